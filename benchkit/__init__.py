@@ -1,0 +1,23 @@
+"""Datasets, fast methods and honest scores for photo-enhancement research."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from benchkit import ops
+    from benchkit.errors import BenchkitError
+    from benchkit.metrics.protocols import score
+    from benchkit.models.weights import load
+
+__all__ = ["BenchkitError", "load", "ops", "score"]
+
+# Imported on first use, so that `benchkit --help` does not wait for PyTorch.
+_MODULES = {"BenchkitError": "errors", "load": "models.weights", "score": "metrics.protocols"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return import_module("benchkit.ops")
+    if name in _MODULES:
+        return getattr(import_module(f"benchkit.{_MODULES[name]}"), name)
+    raise AttributeError(f"module 'benchkit' has no attribute {name!r}")

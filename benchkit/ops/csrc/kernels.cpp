@@ -1,0 +1,9 @@
+// One instruction set's kernels. The build compiles this file once for each, naming it in VARIANT.
+#include "kernels.h"
+
+#include "lut.h"
+
+#define JOIN(a, b) a##b
+#define TABLE(variant) JOIN(variant, _kernels)
+
+const Kernels TABLE(VARIANT) = {pack_lut, widen_lut, unpack_lut, lut_forward, lut_backward};

@@ -1,0 +1,230 @@
+// Trilinear lookup in a 3D LUT, and its gradients.
+#pragma once
+
+#include <cstring>
+
+#include "pixels.h"
+
+namespace {
+
+inline void pack_lut(const float* __restrict lut, Lattice lattice) {
+  const int count = lattice.size * lattice.size * lattice.size;
+  float* __restrict nodes = lattice.nodes;
+  for (Index n = 0; n < count; ++n)
+    for (int c = 0; c < 4; ++c) nodes[4 * n + c] = c < 3 ? lut[c * count + n] : 0.f;
+}
+
+inline void widen_lut(Lattice narrow, Lattice wide) {
+  const Index size = narrow.size;
+  for (Index n = 0; n < size * size * size - size - 1; ++n) {
+    std::memcpy(wide.nodes + 16 * n, narrow.nodes + 4 * n, 32);
+    std::memcpy(wide.nodes + 16 * n + 8, narrow.nodes + 4 * (n + size), 32);
+  }
+}
+
+inline void unpack_lut(Lattice lattice, float* lut) {
+  const int count = lattice.size * lattice.size * lattice.size;
+#pragma omp simd
+  for (Index n = 0; n < count; ++n)
+    for (int c = 0; c < 3; ++c) lut[c * count + n] = lattice.nodes[4 * n + c];
+}
+
+// Each pixel's cell: the offset of its lowest node, and how far along each axis the pixel lies.
+struct Cells {
+  alignas(64) unsigned offset[kBlock];
+  alignas(64) float along[3][kBlock];
+};
+
+inline void locate(const Block& __restrict pixels, Lattice lattice, Cells& __restrict cells) {
+  const int size = lattice.size, shift = lattice.wide ? 4 : 2;
+  const float last_node = size - 1;
+  for (int i = 0; i < kBlock; ++i) {
+    int node = 0;
+    for (int c = 2; c >= 0; --c) {
+      const float position = saturate(pixels.channel[c][i]) * last_node;
+      const int cell = int(least(position, last_node - 1));
+      cells.along[c][i] = position - cell;
+      node = node * size + cell;
+    }
+    cells.offset[i] = node << shift;
+  }
+}
+
+// A cell is four edges along red, each two nodes (eight floats) that lie together in memory.
+struct Edges {
+  float *near, *green, *blue, *far;
+
+  explicit Edges(Lattice lattice)
+      : near(lattice.nodes),
+        green(near + (lattice.wide ? 8 : 4 * lattice.size)),
+        blue(near + (lattice.wide ? 16 : 4) * lattice.size * lattice.size),
+        far(blue + (green - near)) {}
+};
+
+inline float mix(float from, float to, float t) { return from + t * (to - from); }
+
+#if defined(__AVX512F__)
+
+inline __m512 mix(__m512 from, __m512 to, __m512 t) { return _mm512_fmadd_ps(t, _mm512_sub_ps(to, from), from); }
+
+// Sixteen pixels a turn. `face(first, second)` loads two edges into one vector.
+template <class Face>
+void interpolate(const Cells& cells, const Edges edges, Block& out, Face face) {
+  for (int i = 0; i < kBlock; i += 16) {
+    const __m512 r = _mm512_load_ps(cells.along[0] + i), g = _mm512_load_ps(cells.along[1] + i);
+    const auto face_through = [&](int p) {
+      const Index offset = cells.offset[i + p];
+      return mix(face(edges.near + offset, edges.green + offset), face(edges.blue + offset, edges.far + offset),
+                 _mm512_set1_ps(cells.along[2][i + p]));
+    };
+    // The red edges through pixels p and p + 4.
+    const auto edges_through = [&](int p) {
+      const int q = p + 4;
+      const __m512 first = face_through(p), second = face_through(q);
+      const __m512i lanes = _mm512_setr_epi32(p, p, p, p, p, p, p, p, q, q, q, q, q, q, q, q);
+      return mix(_mm512_shuffle_f32x4(first, second, 0x44), _mm512_shuffle_f32x4(first, second, 0xEE),
+                 _mm512_permutexvar_ps(lanes, g));
+    };
+    // The colours of pixels p, p + 4, p + 8 and p + 12.
+    const auto colours = [&](int p, __m512 tr) {
+      const __m512 low = edges_through(p), high = edges_through(p + 8);
+      return mix(_mm512_shuffle_f32x4(low, high, 0x88), _mm512_shuffle_f32x4(low, high, 0xDD), tr);
+    };
+    const __m512 c0 = colours(0, _mm512_permute_ps(r, 0x00)), c1 = colours(1, _mm512_permute_ps(r, 0x55)),
+                 c2 = colours(2, _mm512_permute_ps(r, 0xAA)), c3 = colours(3, _mm512_permute_ps(r, 0xFF));
+    const __m512 rg01 = _mm512_unpacklo_ps(c0, c1), rg23 = _mm512_unpacklo_ps(c2, c3);
+    const __m512 bx01 = _mm512_unpackhi_ps(c0, c1), bx23 = _mm512_unpackhi_ps(c2, c3);
+    _mm512_store_ps(out.channel[0] + i, _mm512_shuffle_ps(rg01, rg23, 0x44));
+    _mm512_store_ps(out.channel[1] + i, _mm512_shuffle_ps(rg01, rg23, 0xEE));
+    _mm512_store_ps(out.channel[2] + i, _mm512_shuffle_ps(bx01, bx23, 0x44));
+  }
+}
+
+inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
+  if (edges.green == edges.near + 8)
+    return interpolate(cells, edges, out, [](const float* first, const float*) { return _mm512_loadu_ps(first); });
+  interpolate(cells, edges, out, [](const float* first, const float* second) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(first)), _mm256_loadu_ps(second), 1);
+  });
+}
+
+#elif defined(__AVX2__)
+
+inline __m256 mix(__m256 from, __m256 to, __m256 t) { return _mm256_fmadd_ps(t, _mm256_sub_ps(to, from), from); }
+
+// Eight pixels a turn, one to a vector.
+inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
+  for (int i = 0; i < kBlock; i += 8) {
+    const __m256 r = _mm256_load_ps(cells.along[0] + i);
+    const auto edge_through = [&](int p) {
+      const Index offset = cells.offset[i + p];
+      const auto at = [&](const float* edge) { return _mm256_loadu_ps(edge + offset); };
+      const __m256 tg = _mm256_set1_ps(cells.along[1][i + p]), tb = _mm256_set1_ps(cells.along[2][i + p]);
+      return mix(mix(at(edges.near), at(edges.green), tg), mix(at(edges.blue), at(edges.far), tg), tb);
+    };
+    // The colours of pixels p and p + 4.
+    const auto colours = [&](int p, __m256 tr) {
+      const __m256 low = edge_through(p), high = edge_through(p + 4);
+      return mix(_mm256_permute2f128_ps(low, high, 0x20), _mm256_permute2f128_ps(low, high, 0x31), tr);
+    };
+    const __m256 c0 = colours(0, _mm256_permute_ps(r, 0x00)), c1 = colours(1, _mm256_permute_ps(r, 0x55)),
+                 c2 = colours(2, _mm256_permute_ps(r, 0xAA)), c3 = colours(3, _mm256_permute_ps(r, 0xFF));
+    const __m256 rg01 = _mm256_unpacklo_ps(c0, c1), rg23 = _mm256_unpacklo_ps(c2, c3);
+    const __m256 bx01 = _mm256_unpackhi_ps(c0, c1), bx23 = _mm256_unpackhi_ps(c2, c3);
+    _mm256_store_ps(out.channel[0] + i, _mm256_shuffle_ps(rg01, rg23, 0x44));
+    _mm256_store_ps(out.channel[1] + i, _mm256_shuffle_ps(rg01, rg23, 0xEE));
+    _mm256_store_ps(out.channel[2] + i, _mm256_shuffle_ps(bx01, bx23, 0x44));
+  }
+}
+
+#else
+
+// One node to a four-lane vector, which is what SSE and NEON have.
+inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
+  alignas(64) float colours[kBlock][4];
+  for (int i = 0; i < kBlock; ++i) {
+    const Index offset = cells.offset[i];
+    const float r = cells.along[0][i], g = cells.along[1][i], b = cells.along[2][i];
+#pragma omp simd
+    for (int c = 0; c < 4; ++c) {
+      const auto at = [&](const float* edge) { return mix(edge[offset + c], edge[offset + 4 + c], r); };
+      colours[i][c] = mix(mix(at(edges.near), at(edges.green), g), mix(at(edges.blue), at(edges.far), g), b);
+    }
+  }
+  for (int i = 0; i < kBlock; ++i)
+    for (int c = 0; c < 3; ++c) out.channel[c][i] = colours[i][c];
+}
+
+#endif
+
+inline void lut_forward(const Image& image, Lattice lattice, bool clamp, const Image& out, Span span) {
+  Block pixels{}, colours;
+  Cells cells;
+  for_each_run(image, span, [&](const Run& run) {
+    load(image, run, pixels);
+    locate(pixels, lattice, cells);
+    interpolate(cells, Edges(lattice), colours);
+    if (clamp) saturate(colours);
+    store(colours, run, out);
+  });
+  finish_stores();
+}
+
+// Shares each pixel's gradient among the eight nodes of its cell.
+inline void scatter(const Cells& cells, const Block& grad, int count, const Edges edges) {
+  alignas(64) float shares[kBlock][8], weights[4][kBlock];
+#pragma omp simd
+  for (int i = 0; i < kBlock; ++i) {
+    const float r = cells.along[0][i], g = cells.along[1][i], b = cells.along[2][i];
+    for (int c = 0; c < 4; ++c) {
+      const float value = c < 3 ? grad.channel[c][i] : 0.f;
+      shares[i][c] = value * (1 - r);
+      shares[i][4 + c] = value * r;
+      weights[c][i] = (c % 2 ? g : 1 - g) * (c / 2 ? b : 1 - b);
+    }
+  }
+  float* const starts[] = {edges.near, edges.green, edges.blue, edges.far};
+  for (int i = 0; i < count; ++i)
+    for (int e = 0; e < 4; ++e) {
+      float* const edge = starts[e] + cells.offset[i];
+#pragma omp simd simdlen(8)
+      for (int k = 0; k < 8; ++k) edge[k] += weights[e][i] * shares[i][k];
+    }
+}
+
+// The lookup is linear along each axis of a cell, so its slope is the difference between opposite faces.
+inline void differentiate(const Block& pixels, const Cells& cells, Lattice lattice, const Block& grad, Block& out) {
+  for (int axis = 0; axis < 3; ++axis) {
+    Block faces[2];
+    Cells moved = cells;
+    for (int side = 0; side < 2; ++side) {
+      for (float& along : moved.along[axis]) along = side;
+      interpolate(moved, Edges(lattice), faces[side]);
+    }
+    for (int i = 0; i < kBlock; ++i) {
+      float slope = 0;
+      for (int c = 0; c < 3; ++c) slope += grad.channel[c][i] * (faces[1].channel[c][i] - faces[0].channel[c][i]);
+      const float value = pixels.channel[axis][i];
+      out.channel[axis][i] = value > 0 && value < 1 ? slope * (lattice.size - 1) : 0.f;
+    }
+  }
+}
+
+inline void lut_backward(const Image& image, Lattice lattice, const Image& grad_out, const Image& grad_image,
+                         Lattice grad_lattice, Span span) {
+  Block pixels{}, grad{}, result;
+  Cells cells;
+  for_each_run(image, span, [&](const Run& run) {
+    load(image, run, pixels);
+    load(grad_out, run, grad);
+    locate(pixels, lattice, cells);
+    if (grad_lattice.nodes) scatter(cells, grad, run.count, Edges(grad_lattice));
+    if (grad_image.data) {
+      differentiate(pixels, cells, lattice, grad, result);
+      store(result, run, grad_image);
+    }
+  });
+  finish_stores();
+}
+
+}  // namespace

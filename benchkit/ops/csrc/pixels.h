@@ -1,0 +1,152 @@
+// Moves pixels of any sample type and strides in and out of small planar float blocks.
+// Kernels see only blocks, which stay in the L1 cache and whose loops the compiler vectorises.
+#pragma once
+
+#include "kernels.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+namespace {
+
+constexpr int kBlock = 64;
+
+struct Block {
+  alignas(64) float channel[3][kBlock];
+};
+
+// Up to kBlock neighbouring pixels of one row.
+struct Run {
+  Index image, y, x;
+  int count;
+};
+
+template <class T>
+T least(T a, T b) {
+  return a < b ? a : b;
+}
+
+// Clamps to [0, 1]. NaN fails the first comparison and becomes 0.
+inline float saturate(float value) {
+  value = value > 0.f ? value : 0.f;
+  return value < 1.f ? value : 1.f;
+}
+
+template <class Visit>
+void for_each_run(const Image& image, Span span, Visit visit) {
+  for (Index pixel = span.begin; pixel < span.end;) {
+    const Index row = pixel / image.width, first = pixel % image.width;
+    const Index last = least(image.width, first + span.end - pixel);
+    Run run{row / image.height, row % image.height, first, 0};
+    for (; run.x < last; run.x += kBlock) {
+      run.count = int(least<Index>(kBlock, last - run.x));
+      visit(run);
+    }
+    pixel += last - first;
+  }
+}
+
+// Calls `visit` with the run's first sample, as a pointer of the image's own type.
+template <class Visit>
+void with_samples(const Image& image, const Run& run, Visit visit) {
+  const Index offset = run.image * image.batch_stride + run.y * image.row_stride + run.x * image.column_stride;
+  switch (image.sample) {
+    case Sample::float32:
+      return visit(static_cast<float*>(image.data) + offset);
+    case Sample::uint8:
+      return visit(static_cast<std::uint8_t*>(image.data) + offset);
+    case Sample::uint16:
+      return visit(static_cast<std::uint16_t*>(image.data) + offset);
+  }
+}
+
+inline float decode(float value) { return value; }
+inline float decode(std::uint8_t code) { return code * (1.f / 255); }
+inline float decode(std::uint16_t code) { return code * (1.f / 65535); }
+
+inline void encode(float value, float& out) { out = value; }
+inline void encode(float value, std::uint8_t& out) { out = std::uint8_t(int(saturate(value) * 255 + .5f)); }
+inline void encode(float value, std::uint16_t& out) { out = std::uint16_t(int(saturate(value) * 65535 + .5f)); }
+
+inline bool is_interleaved(const Image& image) { return image.channel_stride == 1 && image.column_stride == 3; }
+
+// Asks for memory a few blocks ahead, so that fetching it overlaps with the arithmetic on this one.
+template <class T>
+void prefetch([[maybe_unused]] const T* samples, [[maybe_unused]] int per_block) {
+#ifdef __GNUC__
+  const auto ahead = reinterpret_cast<std::uintptr_t>(samples) + 4 * per_block * sizeof(T);
+  for (unsigned byte = 0; byte < per_block * sizeof(T); byte += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + byte));
+#endif
+}
+
+// Lanes past the run's end keep what they held.
+inline void load(const Image& image, const Run& run, Block& __restrict block) {
+  with_samples(image, run, [&](const auto* __restrict samples) {
+    if (run.count == kBlock && image.column_stride == 1) {
+      for (int c = 0; c < 3; ++c) {
+        const auto* plane = samples + c * image.channel_stride;
+        prefetch(plane, kBlock);
+#pragma omp simd
+        for (int i = 0; i < kBlock; ++i) block.channel[c][i] = decode(plane[i]);
+      }
+    } else if (run.count == kBlock && is_interleaved(image)) {
+      // Converting first leaves whole floats to shuffle, which is much cheaper than shuffling bytes.
+      alignas(64) float mixed[3 * kBlock];
+      prefetch(samples, 3 * kBlock);
+      for (int i = 0; i < 3 * kBlock; ++i) mixed[i] = decode(samples[i]);
+      for (int i = 0; i < kBlock; ++i)
+        for (int c = 0; c < 3; ++c) block.channel[c][i] = mixed[3 * i + c];
+    } else {
+      for (int c = 0; c < 3; ++c)
+        for (int i = 0; i < run.count; ++i)
+          block.channel[c][i] = decode(samples[c * image.channel_stride + i * image.column_stride]);
+    }
+  });
+}
+
+template <class T>
+void write(const float* __restrict values, int count, T* __restrict out, bool /* bypass_cache */) {
+  for (int i = 0; i < count; ++i) encode(values[i], out[i]);
+}
+
+#ifdef __AVX2__
+// An ordinary store first reads the line that it overwrites, which makes half as much traffic again.
+inline void write(const float* __restrict values, int count, float* __restrict out, bool bypass_cache) {
+  if (!bypass_cache || reinterpret_cast<std::uintptr_t>(out) % 64) return write<float>(values, count, out, false);
+  for (int i = 0; i < count; i += 8) _mm256_stream_ps(out + i, _mm256_load_ps(values + i));
+}
+#endif
+
+inline void store(const Block& __restrict block, const Run& run, const Image& image) {
+  const bool outgrows_cache = image.batch * image.height * image.width > 2'000'000;
+  with_samples(image, run, [&](auto* __restrict samples) {
+    if (run.count == kBlock && image.column_stride == 1) {
+      for (int c = 0; c < 3; ++c) write(block.channel[c], kBlock, samples + c * image.channel_stride, outgrows_cache);
+    } else if (run.count == kBlock && is_interleaved(image)) {
+      alignas(64) float mixed[3 * kBlock];
+      for (int i = 0; i < kBlock; ++i)
+        for (int c = 0; c < 3; ++c) mixed[3 * i + c] = block.channel[c][i];
+      write(mixed, 3 * kBlock, samples, outgrows_cache);
+    } else {
+      for (int c = 0; c < 3; ++c)
+        for (int i = 0; i < run.count; ++i)
+          encode(block.channel[c][i], samples[c * image.channel_stride + i * image.column_stride]);
+    }
+  });
+}
+
+// Makes stores that bypassed the cache visible to other threads.
+inline void finish_stores() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
+inline void saturate(Block& block) {
+  for (auto& channel : block.channel)
+    for (float& value : channel) value = saturate(value);
+}
+
+}  // namespace

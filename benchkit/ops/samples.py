@@ -1,0 +1,29 @@
+"""Integer code values and the floats in [0, 1] that they stand for."""
+
+import torch
+from torch import Tensor
+
+WHITE = {torch.uint8: 255, torch.uint16: 65535}
+
+
+def check_image(image: Tensor) -> None:
+    if image.ndim != 4 or image.shape[1] != 3:
+        raise ValueError(f"image must be (B, 3, H, W), not {tuple(image.shape)}")
+    if not image.is_floating_point() and image.dtype not in WHITE:
+        raise ValueError(f"image must be floating point, uint8 or uint16, not {image.dtype}")
+
+
+def to_float(image: Tensor) -> Tensor:
+    return image if image.is_floating_point() else image.float().div_(WHITE[image.dtype])
+
+
+def saturate(image: Tensor) -> Tensor:
+    """Clamp to [0, 1], with NaN as 0."""
+    return image.nan_to_num(0.0).clamp(0, 1)
+
+
+def from_float(image: Tensor, dtype: torch.dtype) -> Tensor:
+    """Convert to `dtype`; integers are clamped and rounded."""
+    if dtype.is_floating_point:
+        return image.to(dtype)
+    return saturate(image.float()).mul_(WHITE[dtype]).round_().to(dtype)
