@@ -1,0 +1,42 @@
+"""The command line. Commands import what they need when they run, so that help is instant."""
+
+import sys
+from typing import NoReturn
+
+import typer
+
+from benchkit.cli import demo, listing, prepare, report, run, score
+from benchkit.errors import BenchkitError
+
+app = typer.Typer(
+    help="Prepare datasets, train photo-enhancement methods, and score them. Start with `benchkit demo`.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("demo")(demo.demo)
+app.command("run")(run.run)
+app.command("score")(score.score)
+app.command("list")(listing.list_things)
+app.add_typer(prepare.app, name="prepare")
+app.add_typer(report.app, name="report")
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        sys.exit(app(arguments or ["--help"], prog_name="benchkit", standalone_mode=False))
+    except BenchkitError as error:
+        _fail(str(error), error.exit_status)
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "benchkit")
+        _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", 2)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}; check the path, its permissions and the free space", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    typer.echo(f"benchkit: {' '.join(line.strip() for line in message.splitlines())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,25 @@
+from typing import Annotated, Literal
+
+import typer
+
+from benchkit.cli.common import RUNS, Json, Runs, print_json
+
+_HOW_TO_MAKE = {"datasets": "benchkit prepare pairs", "runs": "benchkit run"}
+
+
+def list_things(
+    what: Annotated[Literal["datasets", "methods", "weights", "protocols", "runs"], typer.Argument()],
+    runs: Runs = RUNS,
+    as_json: Json = False,
+) -> None:
+    """Show the datasets, methods, weights, protocols or runs that there are."""
+    from benchkit.reporting import inventory
+    from benchkit.reporting.tables import print_table
+
+    rows = inventory.runs(runs) if what == "runs" else getattr(inventory, what)()
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(inventory.to_table(what.capitalize(), rows))
+    else:
+        typer.echo(f"No {what} yet. `{_HOW_TO_MAKE[what]}` makes one, and so does `benchkit demo`.")

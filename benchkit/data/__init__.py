@@ -1,0 +1,1 @@
+"""Pairing, preparing and reading datasets."""

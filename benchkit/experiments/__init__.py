@@ -1,0 +1,1 @@
+"""A run: train, evaluate and record."""

@@ -1,0 +1,80 @@
+"""Scoring a model on a split, and recording the result."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchkit.data.dataset import Dataset, Split
+from benchkit.experiments.candidates import Candidate, label_dataset
+from benchkit.experiments.environment import describe_environment
+from benchkit.experiments.records import EVALUATIONS, Evaluation
+from benchkit.experiments.scoring import score_all
+from benchkit.imaging.encodings import convert
+from benchkit.imaging.files import write_png
+from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.models.catalog import count_parameters
+from benchkit.ops import from_float, to_float
+from benchkit.threads import map_ahead
+from benchkit.training.loop import seed_everything
+from benchkit.training.paired import check_output
+
+
+def outputs_folder(run: Path, dataset: Dataset, split: Split) -> Path:
+    return run / "outputs" / _record_name(dataset, split)
+
+
+def _record_name(dataset: Dataset, split: Split) -> str:
+    return f"{split}-{dataset.manifest.fingerprint[:10]}"
+
+
+def _is_unseen(candidate: Candidate, dataset: Dataset, split: Split) -> bool:
+    """Only training on this very dataset, without the scored pairs, proves that they are new to a model."""
+    clean = {dataset.training_fingerprint(split), dataset.training_fingerprint("val")}
+    return candidate.origin == "no training" or candidate.provenance.training_fingerprint in clean
+
+
+def evaluate(
+    candidate: Candidate,
+    dataset: Dataset,
+    split: Split,
+    device: torch.device,
+    save_outputs: bool = False,
+    download: bool = True,
+) -> Evaluation:
+    _, pairs = dataset.divide(split)
+    held = dataset.manifest.input
+    expected = candidate.provenance.input or held
+    model = candidate.model.to(device).eval()
+    seed_everything(0)  # A user's model may be random.
+
+    @torch.no_grad()
+    def outputs_and_targets() -> Iterator[tuple[Tensor, Tensor]]:
+        for pair, (pixels, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
+            image = convert(to_float(pixels[None].to(device)), held, expected).contiguous()
+            output = check_output(model(image), image)[0]
+            if save_outputs:
+                path = outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png"
+                write_png(path, from_float(to_float(output), torch.uint8))
+            yield output, target
+
+    training = candidate.training
+    evaluation = Evaluation(
+        method=candidate.provenance.method,
+        label=candidate.label,
+        origin=candidate.origin,
+        configuration=candidate.configuration,
+        seed=training.seed if training else None,
+        budget=training.budget if training else None,
+        parameters=count_parameters(model),
+        trained_on=candidate.provenance.trained_on,
+        ranked=_is_unseen(candidate, dataset, split),
+        dataset=label_dataset(dataset),
+        split=split,
+        conversion=None if held == expected else (held, expected),
+        scores=score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download),
+        environment=describe_environment(device),
+    )
+    evaluation.save(candidate.folder / EVALUATIONS / f"{_record_name(dataset, split)}.json")
+    return evaluation

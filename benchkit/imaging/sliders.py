@@ -1,0 +1,56 @@
+"""Lightroom-style edits in linear light. Adobe's own maths is unpublished, and these do not equal it."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from benchkit.errors import UsageError, unknown
+from benchkit.imaging.encodings import SRGB_TO_XYZ, Encoding, from_linear, mix_channels, to_linear
+
+_LUMINANCE = SRGB_TO_XYZ[1:2]
+_SKIN_HUE, _SKIN_WIDTH = math.radians(18), math.radians(20)
+
+
+def _black_clipping(light: Tensor, strength: float) -> Tensor:
+    black = 0.01 * strength
+    return (light - black) / (1 - black)
+
+
+def _exposure(light: Tensor, strength: float) -> Tensor:
+    return light * 2 ** (2 * strength)
+
+
+def _white_balance(light: Tensor, strength: float) -> Tensor:
+    gains = light.new_tensor([2 ** (strength / 2), 1, 2 ** (-strength / 2)])
+    return light * gains[:, None, None]
+
+
+def _vibrance(light: Tensor, strength: float) -> Tensor:
+    red, green, blue = light.split(1, dim=-3)
+    muted = (light.amin(-3, keepdim=True) / light.amax(-3, keepdim=True).clamp(min=1e-6)).clamp(0, 1)
+    hue = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue)
+    skin = torch.exp(-(((hue - _SKIN_HUE) / _SKIN_WIDTH) ** 2))
+    return light + strength * muted * (1 - 0.75 * skin) * (light - mix_channels(_LUMINANCE, light))
+
+
+SLIDERS: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "black_clipping": _black_clipping,
+    "exposure": _exposure,
+    "white_balance": _white_balance,
+    "vibrance": _vibrance,
+}
+
+
+def adjust(image: Tensor, slider: str, strength: float, encoding: Encoding = "srgb") -> Tensor:
+    """Move one slider to `strength`, from −1 to 1, on a float image (..., 3, H, W). 0 changes nothing."""
+    if slider not in SLIDERS:
+        raise unknown("slider", slider, SLIDERS)
+    if not -1 <= strength <= 1:
+        raise UsageError(f"{slider} strength {strength} is out of range; use a value from -1 to 1")
+    if encoding == "xyz":
+        raise UsageError("sliders need linear light, which xyz images do not convert to; use another encoding")
+    if strength == 0:
+        return image
+    return from_linear(SLIDERS[slider](to_linear(image, encoding), strength), encoding)

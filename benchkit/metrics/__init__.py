@@ -1,0 +1,1 @@
+"""The metrics and the protocols that define them."""

@@ -1,0 +1,58 @@
+"""LPIPS on AlexNet, and finding its backbone."""
+
+import math
+import os
+import warnings
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from benchkit.download import cache_path, fetch
+from benchkit.errors import BenchkitError
+from benchkit.models.checkpoints import read_tensors
+
+ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
+ALEXNET_SHA256 = "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02"
+# These tell the ImageNet weights from any others of the same shapes, in whatever file they were saved.
+_WEIGHT_NORMS = {0: 17.830, 3: 26.145, 6: 28.639, 8: 26.137, 10: 20.503}
+_REMEDY = "set BENCHKIT_LPIPS_WEIGHTS to torchvision's ImageNet AlexNet"
+MIN_SIDE = 31
+
+
+def load_lpips(device: torch.device, download: bool = True) -> nn.Module:
+    """The network, or a BenchkitError that says why there is none."""
+    if named := os.environ.get("BENCHKIT_LPIPS_WEIGHTS"):
+        return _build(Path(named).expanduser(), device)
+    for known in (cache_path(ALEXNET_URL), Path(torch.hub.get_dir(), "checkpoints", Path(ALEXNET_URL).name)):
+        if known.is_file():
+            return _build(known, device)
+    if not download:
+        raise BenchkitError("its AlexNet backbone is not on this machine; `benchkit run` downloads it")
+    return _build(fetch(ALEXNET_URL, ALEXNET_SHA256), device)
+
+
+@cache
+def _build(backbone: Path, device: torch.device) -> nn.Module:
+    state = read_tensors(backbone, _REMEDY)
+    for layer, norm in _WEIGHT_NORMS.items():
+        weight = state.get(f"features.{layer}.weight")
+        if weight is None or not math.isclose(weight.norm().item(), norm, abs_tol=0.01):
+            raise BenchkitError(f"{backbone} is not the backbone that LPIPS was calibrated on; {_REMEDY}")
+
+    import lpips  # Slow to import, and only now sure to be used.
+
+    # `pnet_rand` keeps it from downloading; every random weight is replaced just below.
+    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+        network = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)
+    network.net.load_state_dict({key: state[f"features.{key.partition('.')[2]}"] for key in network.net.state_dict()})
+    return network.to(device, memory_format=torch.channels_last)
+
+
+def distance(network: nn.Module, output: Tensor, target: Tensor, signed: bool) -> float | None:
+    """Images are (3, H, W) in [0, 1]; `signed` scales them to [−1, 1]. None if AlexNet needs a larger image."""
+    if min(target.shape[1:]) < MIN_SIDE:
+        return None
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return network(output[None], target[None], normalize=signed).item()

@@ -1,0 +1,56 @@
+"""PSNR and the CIE colour differences. Images are sRGB, (3, H, W) in [0, 1]."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from benchkit.imaging.encodings import SRGB_TO_XYZ, mix_channels, to_linear
+from benchkit.metrics.strips import mean_over_strips
+
+_SRGB_TO_RELATIVE_XYZ = SRGB_TO_XYZ / SRGB_TO_XYZ.sum(1, keepdim=True)
+
+
+def psnr(output: Tensor, target: Tensor) -> float:
+    error = mean_over_strips(lambda x, y: (x - y).square(), output, target)
+    return -10 * math.log10(error) if error else math.inf
+
+
+def delta_e(output: Tensor, target: Tensor) -> float:
+    return mean_over_strips(lambda x, y: (to_lab(x) - to_lab(y)).square().sum(0).sqrt(), output, target)
+
+
+def delta_e2000(output: Tensor, target: Tensor) -> float:
+    return mean_over_strips(lambda x, y: ciede2000(to_lab(x), to_lab(y)), output, target)
+
+
+def to_lab(image: Tensor) -> Tensor:
+    """CIELAB under D65."""
+    xyz = mix_channels(_SRGB_TO_RELATIVE_XYZ, to_linear(image, "srgb"))
+    x, y, z = torch.where(xyz > (6 / 29) ** 3, xyz ** (1 / 3), xyz * (29 / 6) ** 2 / 3 + 4 / 29)
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+def ciede2000(first: Tensor, second: Tensor) -> Tensor:
+    """Lab (3, ...) -> (...)."""
+    lightness, a, b = torch.stack([first, second], dim=1)
+
+    def vividness(chroma: Tensor) -> Tensor:
+        seventh = chroma * (chroma**3) ** 2
+        return (seventh / (seventh + 25.0**7)).sqrt()
+
+    a = a * (1.5 - 0.5 * vividness(torch.hypot(a, b).mean(0)))
+    chroma, hue = torch.hypot(a, b), torch.atan2(b, a)
+    # The short way round. Where either colour is neutral, the hue terms vanish whatever these two are.
+    turn = (hue[1] - hue[0] + math.pi) % math.tau - math.pi
+    mean_hue = (hue[0] + turn / 2) % math.tau
+    mean_chroma, off_middle = chroma.mean(0), (lightness.mean(0) - 50) ** 2
+
+    ripples = ((-0.17, 1, -30), (0.24, 2, 0), (0.32, 3, 6), (-0.20, 4, -63))
+    hue_weight = 1 + sum(size * torch.cos(n * mean_hue + math.radians(phase)) for size, n, phase in ripples)
+    d_lightness = (lightness[1] - lightness[0]) / (1 + 0.015 * off_middle / (20 + off_middle).sqrt())
+    d_chroma = (chroma[1] - chroma[0]) / (1 + 0.045 * mean_chroma)
+    d_hue = 2 * (chroma[0] * chroma[1]).sqrt() * torch.sin(turn / 2) / (1 + 0.015 * mean_chroma * hue_weight)
+    blueness = torch.exp(-(((mean_hue.rad2deg() - 275) / 25) ** 2).clamp(max=50))
+    rotation = -2 * vividness(mean_chroma) * torch.sin(math.radians(60) * blueness)
+    return (d_lightness**2 + d_chroma**2 + d_hue**2 + rotation * d_chroma * d_hue).sqrt()

@@ -1,0 +1,1 @@
+"""The architectures, their catalogue and their weights."""

@@ -1,0 +1,1 @@
+"""Stored records as tables and pictures."""

@@ -1,0 +1,85 @@
+"""What there is to choose from, as plain rows."""
+
+from pathlib import Path
+from typing import Any
+
+from benchkit.data.dataset import open_dataset, prepared_names
+from benchkit.experiments.records import TRAINING_FILE, read_evaluations, read_training, run_folders
+from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.models import catalog
+from benchkit.models.weights import WEIGHTS_FILE
+from benchkit.progress import skipping
+from benchkit.reporting.tables import Table
+
+Rows = list[dict[str, Any]]
+
+
+def datasets() -> Rows:
+    rows = []
+    for name in prepared_names():
+        with skipping():
+            manifest = open_dataset(name).manifest
+            rows.append(
+                {"name": name}
+                | {split: len(pairs) for split, pairs in manifest.splits.items()}
+                | {"input": str(manifest.input), "synthetic": manifest.synthetic}
+                | {"fingerprint": manifest.fingerprint[:8]}
+            )
+    return rows
+
+
+def methods() -> Rows:
+    return [
+        {
+            "name": name,
+            "parameters": catalog.count_parameters(method.build({})),
+            "recipes": list(method.recipes),
+            "summary": method.summary,
+        }
+        for name, method in catalog.methods().items()
+    ]
+
+
+def weights() -> Rows:
+    return [
+        {"method": method.name, "name": name, "input": str(release.input)}
+        | release.model_dump(include={"trained_on", "licence"})
+        for method in catalog.methods().values()
+        for name, release in method.weights.items()
+    ]
+
+
+def protocols() -> Rows:
+    return [{"name": name, "version": each.version, "summary": each.summary} for name, each in PROTOCOLS.items()]
+
+
+def runs(folder: Path) -> Rows:
+    rows = []
+    for run in run_folders(folder):
+        with skipping():
+            evaluations = read_evaluations([run])
+            if (run / TRAINING_FILE).exists():
+                status = "trained" if (run / WEIGHTS_FILE).exists() else "unfinished"
+                trained_on: str | None = str(read_training(run).dataset)
+            elif evaluations:
+                status, trained_on = evaluations[0].origin, evaluations[0].trained_on
+            else:
+                continue
+            scored_on = [f"{evaluation.dataset} {evaluation.split}" for evaluation in evaluations]
+            rows.append({"path": str(run), "status": status, "trained_on": trained_on, "scored_on": scored_on})
+    return rows
+
+
+def to_table(title: str, rows: Rows) -> Table:
+    def cell(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, list):
+            return ", ".join(value)
+        return f"{value:,}" if isinstance(value, int) else str(value or "")
+
+    def heading(key: str) -> str:
+        return key.replace("_", " ").capitalize()
+
+    numeric = [heading(key) for key, value in rows[0].items() if type(value) is int]
+    return Table(title, [{heading(key): cell(value) for key, value in row.items()} for row in rows], numeric)

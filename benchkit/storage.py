@@ -1,0 +1,91 @@
+"""Where files live, and how they are written so that none is ever seen half-finished."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import filelock
+import platformdirs
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from benchkit.errors import BenchkitError
+
+
+def home() -> Path:
+    """The folder of prepared datasets and downloads."""
+    return Path(os.environ.get("BENCHKIT_HOME") or platformdirs.user_cache_path("benchkit")).expanduser()
+
+
+def digest(content: object) -> str:
+    """The SHA-256 of bytes, or of anything else as canonical JSON."""
+    data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
+    return hashlib.sha256(data).hexdigest()
+
+
+def folder_name(*words: object) -> str:
+    return "-".join(re.sub(r"[^\w.]+", "-", str(word)).strip("-.")[:40] for word in words)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Keep other processes out of `folder`. The system frees the lock of one that is killed."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=False)
+    except filelock.Timeout:
+        raise BenchkitError(f"another benchkit is writing {folder}; wait for it to finish") from None
+    with lock:
+        yield
+
+
+class Fields(BaseModel):
+    """An immutable group of values. JSON has no infinity, so it is written as the string "Infinity"."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Stored(Fields):
+    """A JSON document in a versioned format."""
+
+    format_version: int = 1
+
+    def save(self, path: Path) -> None:
+        write_file(path, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def read(cls, path: Path, remedy: str) -> Self:
+        return cls.parse(path.read_bytes(), path, remedy)
+
+    @classmethod
+    def parse(cls, text: str | bytes, source: Path, remedy: str) -> Self:
+        try:
+            if Stored.model_validate_json(text).format_version > cls.model_fields["format_version"].default:
+                raise BenchkitError(f"{source} was written by a newer benchkit; upgrade to open it")
+            return cls.model_validate_json(text)
+        except ValidationError:
+            raise BenchkitError(f"{source} is damaged; {remedy}") from None

@@ -1,0 +1,45 @@
+"""Random changes to training pairs. Images are (1, 3, H, W)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchkit.imaging.encodings import mix_channels
+from benchkit.training.recipe import Augment
+
+_LUMA = torch.tensor([[0.299, 0.587, 0.114]])
+
+
+def random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
+    """The index of a crop."""
+    window = [slice(None), slice(None)]
+    for side in size[2:]:
+        length = min(side, settings.patch or max(1, round(side * rng.uniform(settings.crop, 1))))
+        start = rng.integers(side - length + 1)
+        window.append(slice(start, start + length))
+    return tuple(window)
+
+
+def reorient(images: list[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:
+    if settings.flip and rng.random() < 0.5:
+        images = [image.flip(3) for image in images]
+    if settings.turn and (turns := int(rng.integers(4))):
+        images = [image.rot90(turns, (2, 3)) for image in images]
+    return images
+
+
+def recolour(images: list[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:
+    """The same change of brightness, then of saturation, to each float image."""
+    if settings.brightness:
+        factor = 1 + rng.uniform(-settings.brightness, settings.brightness)
+        images = [(image * factor).clamp_(max=1) for image in images]
+    if settings.saturation:
+        factor = 1 + rng.uniform(-settings.saturation, settings.saturation)
+        images = [mix_channels(_LUMA, image).lerp(image, factor).clamp_(0, 1) for image in images]
+    return images
+
+
+def random_pixels(images: list[Tensor], count: int, rng: np.random.Generator) -> list[Tensor]:
+    """The same `count` pixels of each image, as (1, 3, 1, count)."""
+    rows, columns = (torch.from_numpy(rng.integers(side, size=(1, count))) for side in images[0].shape[2:])
+    return [image[:, :, rows, columns] for image in images]

@@ -1,0 +1,70 @@
+"""Everything that decides a training, apart from its seed and its data.
+
+A run is identified by the settings that differ from the defaults here. So a new setting may be added,
+with a default that keeps today's behaviour, but an existing default must never change.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Side = Annotated[int, Field(ge=1, le=16384)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Optimizer(Settings):
+    """Adam."""
+
+    lr: PositiveFloat = 1e-3
+    lr_scale: dict[str, NonNegativeFloat] = {}  # By the name of a model's parameter or child.
+    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
+    weight_decay: NonNegativeFloat = 0
+    schedule: Literal["constant", "one-cycle"] = "constant"
+    halve_at: tuple[PositiveInt, ...] = ()  # Epochs.
+
+
+class Augment(Settings):
+    crop: Annotated[float, Field(gt=0, le=1)] = 1  # Each side keeps at least this share of itself.
+    flip: bool = False
+    turn: bool = False
+    brightness: Fraction = 0  # On the input, a factor within 1 ± this.
+    saturation: Fraction = 0
+    # What a step sees of each crop. With none of these three, all of it.
+    resize: Side | None = None
+    patch: Side | None = None
+    pixels: Annotated[int, Field(ge=1, le=1 << 24)] | None = None
+
+    @model_validator(mode="after")
+    def _one_view(self) -> Self:
+        if sum(view is not None for view in (self.resize, self.patch, self.pixels)) > 1:
+            raise ValueError("use only one of resize, patch and pixels, and set the others to none")
+        return self
+
+
+class Schedule(Settings):
+    epochs: PositiveInt = 100
+    batch_size: PositiveInt = 8
+    optimizer: Optimizer = Optimizer()
+
+
+class Recipe(Schedule):
+    dataset: str | None = None
+    model: dict[str, Any] = {}
+    loss: dict[str, NonNegativeFloat] = {"l1": 1}
+    augment: Augment = Augment()
+
+    def essentials(self) -> dict[str, Any]:
+        """What sets it apart from other recipes. The data is identified by its fingerprint, not its name."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})

@@ -1,0 +1,91 @@
+"""From `--recipe` and `--set` to a checked recipe."""
+
+import copy
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from benchkit.errors import UsageError, unknown
+from benchkit.models.catalog import Method
+from benchkit.training.losses import LOSSES
+from benchkit.training.recipe import Recipe
+
+
+def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] = ()) -> tuple[str, Recipe]:
+    """The recipe's label for tables, and the recipe. `name` is one of the method's, or a TOML file."""
+    name = name or next(iter(method.recipes))
+    if name in method.recipes:
+        label, values = name, method.recipes[name]
+    elif Path(name).is_file():
+        label, values = Path(name).stem, _read_file(method, Path(name))
+    elif Path(name).suffix:
+        raise UsageError(f"recipe file {name} does not exist; check the path")
+    else:
+        raise unknown(f"{method.name} recipe", name, method.recipes, "give a TOML file")
+    values = _merge(values if "loss" in values else {**values, "loss": Recipe().loss}, parse_settings(assignments))
+    try:
+        return " ".join([label, *assignments]), Recipe(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            raise unknown("setting", key, _known_keys(method)) from None
+        message = problem["msg"].removeprefix("Value error, ")
+        given = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r}"
+        raise UsageError(f"recipe {label}: {key}{given}: {message[0].lower()}{message[1:]}") from None
+
+
+def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
+    """["a.b=1"] -> {"a": {"b": 1}}. A value is TOML, `none`, or else a bare word."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise UsageError(f"--set {assignment} is not KEY=VALUE; write it like --set epochs=10")
+        words = {"none": None, "true": True, "false": False}
+        try:
+            value: Any = words[text.lower()] if text.lower() in words else tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        settings = _merge(settings, value)
+    return settings
+
+
+def _read_file(method: Method, path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML; mend this: {error}") from None
+    if "base" not in values:
+        return values
+    base = str(values.pop("base"))
+    if base not in method.recipes:
+        raise unknown(f"{method.name} recipe", base, method.recipes)
+    return _merge(method.recipes[base], values)
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = copy.deepcopy(dict(base))
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def _known_keys(method: Method) -> list[str]:
+    def keys(table: type[BaseModel], prefix: str) -> Iterator[str]:
+        for name, field in table.model_fields.items():
+            yield prefix + name
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, BaseModel):
+                    yield from keys(kind, f"{prefix}{name}.")
+
+    losses = [*LOSSES, *getattr(method.load_factory(), "penalty_names", ())]
+    return [*keys(Recipe, ""), *(f"model.{n}" for n in method.settings()), *(f"loss.{n}" for n in losses)]
