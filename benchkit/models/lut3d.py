@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, validate_call
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
 from benchkit.models.colour_map import ColourMap, Penalties
@@ -15,20 +16,29 @@ from benchkit.ops import apply_lut, identity_lut, resize
 THUMBNAIL = (256, 256)
 
 
+class InstanceNorm(nn.GroupNorm):
+    """One group a channel. Unlike nn.InstanceNorm2d it stays channels-last, which the convolutions prefer."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not features.is_cpu:
+            return super().forward(features)
+        # The CPU's channels-last group norm loses digits, and its backward pass takes a third of a step.
+        return torch.cat([F.batch_norm(one, None, None, self.weight, self.bias, True) for one in features.split(1)])
+
+
 def predictor(outputs: int, norms: int, dropout: float) -> nn.Sequential:
     """(B, 3, 256, 256) -> (B, outputs, 1, 1), with instance norm after the first `norms` blocks."""
     layers: list[nn.Module] = []
     for block, (before, after) in enumerate(pairwise([3, 16, 32, 64, 128, 128])):
         layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.LeakyReLU(0.2, inplace=True)]
         if block < norms:
-            # One group a channel is instance norm, in a form that stays channels-last.
-            layers.append(nn.GroupNorm(after, after))
+            layers.append(InstanceNorm(after, after))
     layers += [nn.Dropout(dropout)] if dropout else []
     layers.append(nn.Conv2d(128, outputs, 8))
     for layer in layers:
         if isinstance(layer, nn.Conv2d):
             nn.init.xavier_normal_(layer.weight)
-        elif isinstance(layer, nn.GroupNorm):
+        elif isinstance(layer, InstanceNorm):
             nn.init.normal_(layer.weight, 1, 0.02)
     return nn.Sequential(*layers)
 

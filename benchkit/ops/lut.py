@@ -7,7 +7,7 @@ from torch import Tensor
 
 from benchkit.ops import reference
 from benchkit.ops.backend import cpu_kernels, has_kernel, needs_gradient, new_output, register
-from benchkit.ops.samples import check_image, saturate
+from benchkit.ops.samples import check_image
 
 MAX_LUT_SIZE = 256
 
@@ -45,8 +45,6 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
     if out is not None:
         torch.ops.benchkit.apply_lut_into(image.detach(), luts.detach(), clamp, out)
         return out
-    if differentiable and clamp:
-        return saturate(torch.ops.benchkit.apply_lut(image, luts, False))
     return torch.ops.benchkit.apply_lut(image, luts, clamp)
 
 
@@ -104,11 +102,15 @@ def _fake_backward(image: Tensor, luts: Tensor, _: Tensor, of_image: bool, of_lu
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, Tensor, bool], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
+    image, luts, ctx.clamp = inputs
+    ctx.save_for_backward(image, luts)
 
 
 def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
     of_image, of_luts, _ = ctx.needs_input_grad
+    if ctx.clamp:
+        unclamped = torch.ops.benchkit.apply_lut(*ctx.saved_tensors, False)
+        grad = grad * (unclamped == unclamped.clamp(0, 1))
     grad_image, grad_luts = torch.ops.benchkit.apply_lut_backward(*ctx.saved_tensors, grad, of_image, of_luts)
     return grad_image if of_image else None, grad_luts if of_luts else None, None
 

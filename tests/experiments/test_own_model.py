@@ -1,0 +1,84 @@
+"""A user's model, in a module of the working directory."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+MODULE = """
+import torch
+from torch import nn
+
+class Gain(nn.Module):
+    def __init__(self, start=1.0):
+        super().__init__()
+        print("a chatty model")
+        self.gain = nn.Parameter(torch.tensor(start))
+
+    def forward(self, image):
+        return image * self.gain
+
+class Double(nn.Module):
+    def forward(self, image):
+        return image * 2
+
+def grey():
+    return nn.Conv2d(3, 1, 1)
+
+def text():
+    return "not a model"
+"""
+RUN = "run --method mine:Gain --dataset tiny --recipe mine.toml"
+
+
+@pytest.fixture(autouse=True)
+def project(tiny, monkeypatch):
+    Path("mine.py").write_text(MODULE)
+    Path("mine.toml").write_text("epochs = 10\nbatch_size = 3\n[optimizer]\nlr = 0.1\nschedule = 'one-cycle'\n")
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    sys.modules.pop("mine", None)
+
+
+def test_it_trains_and_ranks_from_the_installed_command(cli):
+    command = [Path(sysconfig.get_path("scripts"), "benchkit"), *RUN.split(), "--json"]
+    result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert result["parameters"] == 1 and result["mean"]["psnr"] > 30
+    assert "Reusing" in cli.attempt(RUN).err
+    cli("run --method identity --dataset tiny")
+    [table] = cli.json("report leaderboard")["tables"]
+    assert [(row["rank"], row["method"]) for row in table["rows"]] == [(1, "mine:Gain"), (2, "identity")]
+
+
+def test_it_has_a_general_recipe_and_takes_settings(cli):
+    result = cli.json("run --method mine:Gain --dataset tiny --set epochs=1 --set model.start=2.0")
+    assert result["label"].startswith("general") and result["mean"]["psnr"] > 40
+
+
+def test_an_edit_to_its_code_trains_anew_but_a_comment_does_not(cli):
+    def path_with(code):
+        Path("mine.py").write_text(code)
+        return cli.json(f"{RUN} --set epochs=1")["path"]
+
+    assert path_with(MODULE) == path_with(f"# A comment.\n{MODULE}") != path_with(MODULE.replace("image *", "image +"))
+
+
+def test_one_without_parameters_is_only_scored(cli):
+    assert cli.json("run --method mine:Double --dataset tiny")["origin"] == "no training"
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("mien:Gain", 2, "No module named 'mien'"),
+        ("mine:Gian", 2, "no attribute 'Gian'"),
+        ("mine:text", 1, "return an nn.Module"),
+        ("mine:grey", 1, "return one image of the input's shape"),
+        ("mine:grey --set augment.resize=none --set augment.pixels=9", 2, "maps colours alone"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, options, status, message):
+    assert message in cli.error(f"run --dataset tiny --method {options}", status=status)

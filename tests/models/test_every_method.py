@@ -1,0 +1,66 @@
+"""What holds for every method in the catalogue."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import benchkit
+from benchkit.models.catalog import count_parameters, methods
+from benchkit.models.weights import Provenance, save_weights
+from benchkit.training.resolve import resolve_recipe
+from tests.pictures import smooth_picture
+
+PARAMETERS = {"lut3d": 593_516, "identity": 0, "auto": 0}
+LEARNED = [name for name, method in methods().items() if method.recipes]
+
+
+def perturbed(name):
+    """Fresh models start with zeros that would hide whole branches."""
+    model = benchkit.load(name)
+    for parameter in model.parameters():
+        parameter.data += 0.02 * torch.randn_like(parameter)
+    return model
+
+
+def pictures(count, height, width):
+    return torch.stack([smooth_picture(height, width, seed) for seed in range(count)])
+
+
+@pytest.mark.parametrize("name", methods())
+def test_parameter_count(name):
+    assert count_parameters(benchkit.load(name)) == PARAMETERS[name]
+
+
+@pytest.mark.parametrize("name", methods())
+@pytest.mark.parametrize("size", [(37, 53), (301, 130)])
+@torch.no_grad()
+def test_a_batch_equals_its_images_one_at_a_time(name, size):
+    model, batch = perturbed(name), pictures(3, *size)
+    output = model(batch)
+    assert output.shape == batch.shape
+    assert 0 <= output.min() < output.max() <= 1
+    assert_close(output, torch.cat([model(image[None]) for image in batch]), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", LEARNED)
+@torch.no_grad()
+def test_save_and_load(name):
+    model, image = perturbed(name), pictures(1, 40, 50)
+    save_weights(Path("saved.safetensors"), model, Provenance(method=name))
+    assert torch.equal(benchkit.load(name, "saved.safetensors")(image), model(image))
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_every_parameter_has_a_finite_gradient(name):
+    model = perturbed(name).train()
+    model(pictures(2, 40, 50)).square().mean().backward()
+    for key, parameter in model.named_parameters():
+        assert parameter.grad.isfinite().all() and parameter.grad.any(), key
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_recipes_are_valid_and_paper_is_the_default(name):
+    method = methods()[name]
+    assert [resolve_recipe(method, recipe)[0] for recipe in (None, *method.recipes)][:3] == ["paper", "paper", "fast"]

@@ -1,0 +1,35 @@
+"""The ways in which a (B, 3, H, W) tensor can lie in memory."""
+
+import pytest
+import torch
+
+from benchkit import ops
+
+
+def _inside_a_larger_one(image):
+    batch, _, height, width = image.shape
+    larger = image.new_zeros(batch, 4, height + 3, 2 * width + 1)
+    return larger[:, 1:, 2:-1, 1::2].copy_(image)
+
+
+def _cropped(image):
+    return torch.cat([image, image], dim=3)[..., : image.shape[3]]
+
+
+LAYOUTS = {
+    "planar": lambda image: image.contiguous(),
+    "channels-last": lambda image: image.contiguous(memory_format=torch.channels_last),
+    "transposed": lambda image: image.transpose(2, 3).contiguous().transpose(2, 3),
+    "cropped": _cropped,
+    "strided": _inside_a_larger_one,
+}
+
+every_backend = pytest.mark.parametrize("backend", ops.available_backends())
+every_kernel = pytest.mark.parametrize("backend", ops.available_backends()[:-1])
+
+
+def values_and_gradients(backend, function, inputs, upstream):
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    with ops.use_backend(backend):
+        output = function(*inputs)
+        return output, *torch.autograd.grad(output, inputs, upstream)
