@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,15 +53,31 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path, wait: bool = False) -> Iterator[None]:
     """Keep other processes out of `folder`. The system frees the lock of one that is killed."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=False)
+        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=wait)
     except filelock.Timeout:
         raise BenchkitError(f"another benchkit is writing {folder}; wait for it to finish") from None
     with lock:
         yield
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty hidden folder that takes the place of `folder` if the block finishes."""
+    work = folder.with_name(f".{folder.name}.partial")
+    with exclusive(folder):
+        shutil.rmtree(work, ignore_errors=True)
+        try:
+            (work / "new").mkdir(parents=True)
+            yield work / "new"
+            if folder.exists():
+                folder.rename(work / "old")
+            (work / "new").rename(folder)
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
 
 
 class Fields(BaseModel):

@@ -13,6 +13,10 @@ def smooth_picture(height, width, seed=0):
     return F.interpolate(corners, (height, width), mode="bilinear")[0]
 
 
+def pictures(count, height, width):
+    return torch.stack([smooth_picture(height, width, seed) for seed in range(count)])
+
+
 def write_pairs(root, count):
     """Targets, and inputs at half their level; landscape and portrait by turns."""
     for index in range(count):

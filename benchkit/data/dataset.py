@@ -7,20 +7,15 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
+from benchkit.data.stored_pictures import File, read_picture
 from benchkit.errors import BenchkitError, UsageError, nearest
 from benchkit.imaging.encodings import InputKind
-from benchkit.imaging.files import decode
 from benchkit.storage import Fields, Stored, digest, home
 
 MANIFEST = "manifest.json"
 VALIDATION_FRACTION = 0.1
 
 Split = Literal["test", "val"]
-
-
-class File(Fields):
-    path: str  # From the dataset's folder.
-    sha256: str
 
 
 class Pair(Fields):
@@ -75,24 +70,20 @@ class Dataset(NamedTuple):
         return fingerprint(self.manifest.input, self.divide(split)[0])
 
     def read(self, file: File) -> Tensor:
-        """(3, H, W) code values, checked against the manifest so that the fingerprint stays true."""
-        path = self.folder / file.path
-        if not path.is_file() or digest(data := path.read_bytes()) != file.sha256:
-            raise BenchkitError(f"{path} is missing or has changed; prepare {self.manifest.name!r} again")
-        return decode(data, path, declared=self.manifest.input.encoding).pixels
+        return read_picture(self.folder, file)
 
     def read_pair(self, pair: Pair) -> tuple[Tensor, Tensor]:
         return self.read(pair.input), self.read(pair.target)
 
 
-def dataset_folder(name: str) -> Path:
+def dataset_folder(name: str, kind: str = "datasets") -> Path:
     if not re.fullmatch(r"[^\W_][\w.-]{0,79}", name):
         raise UsageError(f"{name!r} cannot name a dataset; use up to 80 letters, digits, '.', '_' and '-'")
-    return home() / "datasets" / name
+    return home() / kind / name
 
 
-def prepared_names() -> list[str]:
-    return sorted(path.parent.name for path in home().glob(f"datasets/[!.]*/{MANIFEST}"))
+def prepared_names(kind: str = "datasets") -> list[str]:
+    return sorted(path.parent.name for path in home().glob(f"{kind}/[!.]*/{MANIFEST}"))
 
 
 def open_dataset(name: str) -> Dataset:

@@ -2,15 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from benchkit.data.dataset import (
     MANIFEST,
     Dataset,
-    File,
     Manifest,
     Pair,
     choose_names,
@@ -19,11 +18,12 @@ from benchkit.data.dataset import (
     open_dataset,
 )
 from benchkit.data.pairing import FilePair, pair_folders, read_names
+from benchkit.data.stored_pictures import File, common_encoding, store_picture
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.encodings import Encoding, InputKind
-from benchkit.imaging.files import Picture, check_same_size, decode, encode_png
+from benchkit.imaging.files import check_same_size
 from benchkit.progress import track
-from benchkit.storage import digest, exclusive
+from benchkit.storage import replacing_folder
 from benchkit.threads import map_ahead
 
 DEFAULT_TEST_FRACTION = 0.1
@@ -74,9 +74,11 @@ def write_dataset(
 ) -> Dataset:
     """Check, convert and store the pairs. `test` is the test split's names, or its share."""
     folder = dataset_folder(name)
-    with _staging(folder) as stage:
+    with replacing_folder(folder) as stage:
+        for split, role in product(("train", "test"), ROLES):
+            (stage / split / role).mkdir(parents=True)
         stored = list(track(map_ahead(lambda p: _store_pair(p, stage, encoding), files), "Preparing", len(files)))
-        kind = InputKind(encoding=_common_encoding(files, [found for _, found in stored]), exposure=exposure)
+        kind = InputKind(encoding=common_encoding([f.input for f in files], [e for _, e in stored]), exposure=exposure)
         pairs = [pair for pair, _ in stored]
         test_names = choose_names(pairs, test, "test") if isinstance(test, int | float) else test
         splits = {
@@ -101,46 +103,11 @@ def write_dataset(
     return Dataset(folder, manifest)
 
 
-@contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
-    """Yield a hidden folder that takes the place of `folder` if the block finishes."""
-    work = folder.with_name(f".{folder.name}.partial")
-    with exclusive(folder):
-        shutil.rmtree(work, ignore_errors=True)
-        try:
-            for split in ("train", "test"):
-                for role in ROLES:
-                    (work / "new" / split / role).mkdir(parents=True)
-            yield work / "new"
-            if folder.exists():
-                folder.rename(work / "old")
-            (work / "new").rename(folder)
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
-
-
 def _store_pair(pair: FilePair, stage: Path, declared: Encoding | None) -> tuple[Pair, Encoding]:
-    def store(role: str, source: Path) -> tuple[File, Picture]:
-        data = source.read_bytes()
-        picture = decode(data, source, declared) if role == "input" else decode(data, source, only_srgb=True)
-        data, suffix = (data, source.suffix.lower()) if picture.verbatim else (encode_png(picture.pixels), ".png")
-        file = File(path=f"train/{role}/{pair.name}{suffix}", sha256=digest(data))
-        (stage / file.path).write_bytes(data)
-        return file, picture
-
-    (input_file, before), (target_file, after) = store("input", pair.input), store("target", pair.target)
+    input_file, before = store_picture(pair.input, stage, f"train/input/{pair.name}", declared)
+    target_file, after = store_picture(pair.target, stage, f"train/target/{pair.name}", only_srgb=True)
     check_same_size(before.pixels, after.pixels, pair.input, pair.target)
     return Pair(name=pair.name, input=input_file, target=target_file), before.encoding
-
-
-def _common_encoding(files: Sequence[FilePair], encodings: Sequence[Encoding]) -> Encoding:
-    for pair, encoding in zip(files, encodings, strict=True):
-        if encoding != encodings[0]:
-            raise BenchkitError(
-                f"{files[0].input} is {encodings[0]} but {pair.input.name} is {encoding}; "
-                "export all inputs alike, or pass --input-encoding if their profiles are wrong"
-            )
-    return encodings[0]
 
 
 def _move_to_test(pair: Pair, stage: Path) -> Pair:

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from benchkit.data.dataset import Dataset, Split
+from benchkit.data.operators import open_operator_data
 from benchkit.errors import BenchkitError
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.records import TRAINING_FILE, Budget, DatasetLabel, Origin, Training, read_training
@@ -76,12 +77,11 @@ def trained(
     device: torch.device,
 ) -> Candidate:
     """Train, or resume or reuse the training with this recipe, seed and data."""
-    pairs, _ = dataset.divide(split)
-    if not pairs:
+    if not dataset.divide(split)[0]:
         raise BenchkitError(f"{dataset.manifest.name!r} leaves no pairs to train on; prepare it with more")
     seed_everything(seed)
     model = method.build(recipe.model).to(device)
-    phases = plan_phases(model, recipe, dataset, pairs, device)
+    phases = plan_phases(model, recipe, dataset, split, device)
 
     provenance = Provenance(
         method=method.name,
@@ -90,9 +90,10 @@ def trained(
         trained_on=dataset.manifest.name,
         training_fingerprint=dataset.training_fingerprint(split),
     )
-    configuration = digest(
-        [method.name, _users_code(method, model), recipe.essentials(), provenance.training_fingerprint]
-    )
+    data = [provenance.training_fingerprint]
+    if recipe.operators and recipe.operators.data:
+        data.append(open_operator_data(recipe.operators.data).manifest.fingerprint)
+    configuration = digest([method.name, _users_code(method, model), recipe.essentials(), *data])
     ending = f"seed{seed}-{configuration[:10]}"
     folder = next(runs.glob(f"[!.]*-{ending}"), runs / folder_name(method.name, label.split()[0], ending))
 

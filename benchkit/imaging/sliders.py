@@ -41,12 +41,20 @@ SLIDERS: dict[str, Callable[[Tensor, float], Tensor]] = {
     "white_balance": _white_balance,
     "vibrance": _vibrance,
 }
+ABBREVIATIONS = {"bc": "black_clipping", "ex": "exposure", "wb": "white_balance", "vb": "vibrance"}
+
+
+def slider_name(name: str) -> str:
+    """The name in SLIDERS that `name` spells or abbreviates."""
+    spelled = name.lower().replace("-", "_")
+    if (full := ABBREVIATIONS.get(spelled, spelled)) not in SLIDERS:
+        raise unknown("operator", name, SLIDERS)
+    return full
 
 
 def adjust(image: Tensor, slider: str, strength: float, encoding: Encoding = "srgb") -> Tensor:
     """Move one slider to `strength`, from −1 to 1, on a float image (..., 3, H, W). 0 changes nothing."""
-    if slider not in SLIDERS:
-        raise unknown("slider", slider, SLIDERS)
+    slider = slider_name(slider)
     if not -1 <= strength <= 1:
         raise UsageError(f"{slider} strength {strength} is out of range; use a value from -1 to 1")
     if encoding == "xyz":

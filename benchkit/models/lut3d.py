@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, validate_call
+from pydantic import Field, NonNegativeFloat, validate_call
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -26,21 +26,15 @@ class InstanceNorm(nn.GroupNorm):
         return torch.cat([F.batch_norm(one, None, None, self.weight, self.bias, True) for one in features.split(1)])
 
 
-def predictor(outputs: int, norms: int, dropout: float) -> nn.Sequential:
-    """(B, 3, 256, 256) -> (B, outputs, 1, 1), with instance norm after the first `norms` blocks."""
+def feature_extractor(norms: int, dropout: float) -> nn.Sequential:
+    """(B, 3, 256, 256) -> (B, 128, 8, 8), with instance norm after the first `norms` blocks."""
     layers: list[nn.Module] = []
     for block, (before, after) in enumerate(pairwise([3, 16, 32, 64, 128, 128])):
-        layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.LeakyReLU(0.2, inplace=True)]
-        if block < norms:
-            layers.append(InstanceNorm(after, after))
-    layers += [nn.Dropout(dropout)] if dropout else []
-    layers.append(nn.Conv2d(128, outputs, 8))
-    for layer in layers:
-        if isinstance(layer, nn.Conv2d):
-            nn.init.xavier_normal_(layer.weight)
-        elif isinstance(layer, InstanceNorm):
-            nn.init.normal_(layer.weight, 1, 0.02)
-    return nn.Sequential(*layers)
+        convolution, norm = nn.Conv2d(before, after, 3, stride=2, padding=1), InstanceNorm(after, after)
+        nn.init.xavier_normal_(convolution.weight)
+        nn.init.normal_(norm.weight, 1, 0.02)
+        layers += [convolution, nn.LeakyReLU(0.2, inplace=True), *([norm] if block < norms else [])]
+    return nn.Sequential(*layers, nn.Dropout(dropout))
 
 
 class Lut3D(ColourMap):
@@ -61,16 +55,15 @@ class Lut3D(ColourMap):
         luts: Annotated[int, Field(ge=1)] = 3,
         size: Annotated[int, Field(ge=2, le=256)] = 33,
         unpaired: bool = False,
-        head_gain: float = 1.0,
+        head_gain: NonNegativeFloat = 1.0,
     ) -> None:
         super().__init__()
-        self.predictor = predictor(luts, norms=1, dropout=0) if unpaired else predictor(luts, norms=4, dropout=0.5)
+        self.features = feature_extractor(norms=1, dropout=0) if unpaired else feature_extractor(norms=4, dropout=0.5)
+        self.head = nn.Conv2d(128, luts, 8)
+        nn.init.xavier_normal_(self.head.weight, head_gain)
+        nn.init.ones_(self.head.get_parameter("bias"))
         self.luts = nn.Parameter(torch.zeros(luts, 3, size, size, size))
-        with torch.no_grad():
-            self.luts[0] = identity_lut(size)
-            head_weight, head_bias = self.predictor[-1].parameters()
-            head_weight.mul_(head_gain)
-            head_bias.fill_(1)
+        self.luts.data[0] = identity_lut(size)
 
     def thumbnail(self, image: Tensor) -> Tensor:
         return resize(image, THUMBNAIL)
@@ -78,7 +71,7 @@ class Lut3D(ColourMap):
     def basis_weights(self, image: Tensor) -> Tensor:
         """(B, 3, H, W) -> (B, luts)."""
         thumbnail = self.thumbnail(image).nan_to_num(0, 1, 0)
-        return self.predictor(thumbnail.contiguous(memory_format=torch.channels_last)).flatten(1)
+        return self.head(self.features(thumbnail.contiguous(memory_format=torch.channels_last))).flatten(1)
 
     def blend(self, weights: Tensor) -> Tensor:
         """(B, luts) -> each image's own LUT, (B, 3, D, D, D)."""
@@ -108,10 +101,12 @@ def lattice_penalties(luts: Tensor) -> tuple[Tensor, Tensor]:
 
 def from_release(release: Release, luts: Mapping[str, Any], classifier: Mapping[str, Tensor]) -> dict[str, Tensor]:
     state = {"luts": torch.stack([luts[str(index)]["LUT"] for index in range(len(luts))])}
+    last = max(int(key.split(".")[1]) for key in classifier)
     for key, tensor in classifier.items():
         _, layer, kind = key.split(".")
-        state[f"predictor.{int(layer) - 1}.{kind}"] = tensor  # Their layer 0 is the resize.
+        owner = "head" if int(layer) == last else f"features.{int(layer) - 1}"  # Their layer 0 is the resize.
+        state[f"{owner}.{kind}"] = tensor
     if release.input.encoding == "fivek-xyz":  # Trained on Z, Y, X.
         state["luts"] = state["luts"].transpose(2, 4)
-        state["predictor.0.weight"] = state["predictor.0.weight"].flip(1)
+        state["features.0.weight"] = state["features.0.weight"].flip(1)
     return state

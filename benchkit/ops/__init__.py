@@ -1,17 +1,24 @@
 """Image operators. Each has a plain PyTorch twin and a faster kernel with the same meaning."""
 
 from benchkit.ops.backend import available_backends, backend_name, use_backend
+from benchkit.ops.curves import Curves
+from benchkit.ops.guide import curve_guide
 from benchkit.ops.lut import apply_lut, identity_lut
-from benchkit.ops.resize import resize
+from benchkit.ops.resizing import resize
 from benchkit.ops.samples import from_float, to_float
+from benchkit.ops.slicing import slice_apply, slice_chain
 
 __all__ = [
+    "Curves",
     "apply_lut",
     "available_backends",
     "backend_name",
+    "curve_guide",
     "from_float",
     "identity_lut",
     "resize",
+    "slice_apply",
+    "slice_chain",
     "to_float",
     "use_backend",
 ]

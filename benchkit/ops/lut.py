@@ -110,7 +110,7 @@ def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None
     of_image, of_luts, _ = ctx.needs_input_grad
     if ctx.clamp:
         unclamped = torch.ops.benchkit.apply_lut(*ctx.saved_tensors, False)
-        grad = grad * (unclamped == unclamped.clamp(0, 1))
+        grad = grad * ((unclamped > 0) & (unclamped < 1))
     grad_image, grad_luts = torch.ops.benchkit.apply_lut_backward(*ctx.saved_tensors, grad, of_image, of_luts)
     return grad_image if of_image else None, grad_luts if of_luts else None, None
 

@@ -7,8 +7,11 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from benchkit.data.dataset import Dataset
+from benchkit.data.operators import OperatorData
 from benchkit.experiments.run import Result
+from benchkit.imaging.encodings import InputKind, convert, convertible
 from benchkit.imaging.files import read_image
+from benchkit.imaging.sliders import SLIDERS
 from benchkit.ops import to_float
 from benchkit.storage import replacing
 
@@ -49,3 +52,18 @@ def write_before_after(path: Path, dataset: Dataset, result: Result) -> None:
         rows.append((f"{label}, {psnr:.1f} dB", [before, read_image(outputs / f"{pair.name}.png"), target]))
     title = f"{evaluation.method} on {evaluation.dataset}, {evaluation.split} split"
     write_grid(path, title, ["Before", "After", "Target"], rows)
+
+
+def write_contact_sheet(path: Path, data: OperatorData) -> None:
+    """Five levels of each operator, on the first scene."""
+    manifest = data.manifest
+    last = manifest.levels - 1
+    levels = sorted({0, manifest.levels // 4, manifest.levels // 2, manifest.levels * 3 // 4, last})
+    held = InputKind(encoding=manifest.encoding)
+    shown = InputKind() if convertible(held, InputKind()) else held
+    rows = [
+        (name.replace("_", " "), [convert(data.render(manifest.scenes[0], name, n), held, shown) for n in levels])
+        for name in SLIDERS
+    ]
+    title = f"Operator levels of {manifest.scenes[0].name}{' (synthetic)' if manifest.synthetic else ''}"
+    write_grid(path, title, [f"level {level}, slider {data.position(level):+.2g}" for level in levels], rows)

@@ -1,23 +1,37 @@
 """Random changes to training pairs. Images are (1, 3, H, W)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from benchkit.imaging.encodings import mix_channels
+from benchkit.ops import resize, to_float
 from benchkit.training.recipe import Augment
 
 _LUMA = torch.tensor([[0.299, 0.587, 0.114]])
 
 
-def random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
-    """The index of a crop."""
+def _random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
     window = [slice(None), slice(None)]
-    for side in size[2:]:
+    for side in size:
         length = min(side, settings.patch or max(1, round(side * rng.uniform(settings.crop, 1))))
         start = rng.integers(side - length + 1)
-        window.append(slice(start, start + length))
+        before, after = rng.integers(min(settings.trim, length // 4) + 1, size=2) if settings.trim else (0, 0)
+        window.append(slice(start + before, start + length - after))
     return tuple(window)
+
+
+def random_crops(images: Sequence[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:
+    """The same window of each (3, H, W) image."""
+    window = _random_window(images[0].shape[1:], settings, rng)
+    return [image[None][window] for image in images]
+
+
+def as_floats(crops: Sequence[Tensor], settings: Augment) -> list[Tensor]:
+    side = settings.resize
+    return [resize(crop, (side, side)) if side else to_float(crop) for crop in crops]
 
 
 def reorient(images: list[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:

@@ -55,7 +55,7 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
     name, schedule, objective, optimizer = phase
     per_epoch = math.ceil(len(objective) / schedule.batch_size)
     total = schedule.epochs * per_epoch
-    order = _shuffled(len(objective), schedule, [seed, progress.phase], *divmod(progress.step, per_epoch))
+    order = _visits(len(objective), schedule, [seed, progress.phase], *divmod(progress.step, per_epoch))
 
     def diverged(what: str) -> BenchkitError:
         return BenchkitError(
@@ -65,7 +65,7 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
 
     save_state(state_path, model, optimizer, progress)
     saved = clock = time.monotonic()
-    with closing(map_ahead(objective.read, order)) as examples:
+    with closing(map_ahead(lambda visit: objective.read(*visit), order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
             epoch, batch = divmod(step, per_epoch)
             size = min(schedule.batch_size, len(objective) - batch * schedule.batch_size)
@@ -92,10 +92,14 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
                 saved = time.monotonic()
 
 
-def _shuffled(count: int, schedule: Schedule, seeds: list[int], first_epoch: int, first_batch: int) -> Iterator[int]:
+def _visits(
+    count: int, schedule: Schedule, seeds: list[int], first_epoch: int, first_batch: int
+) -> Iterator[tuple[int, np.random.Generator]]:
+    """The examples still to come, each with a generator for reading it."""
     for epoch in range(first_epoch, schedule.epochs):
         order = np.random.default_rng([*seeds, epoch, 2]).permutation(count).tolist()
-        yield from order[first_batch * schedule.batch_size :] if epoch == first_epoch else order
+        for index in order[first_batch * schedule.batch_size :] if epoch == first_epoch else order:
+            yield index, np.random.default_rng([*seeds, epoch, 3, index])
 
 
 def _backpropagate(objective: Objective, samples: Iterable[tuple[Tensor, ...]], batch_size: int) -> float:

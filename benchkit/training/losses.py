@@ -1,18 +1,55 @@
 """Losses by name. Each takes an output and a target, (B, 3, H, W), and gives a mean over the batch."""
 
+import math
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from benchkit.metrics.ssim import C1, C2
+from benchkit.training.histogram import histogram
 
-def log_l2(output: Tensor, target: Tensor) -> Tensor:
-    """Falls as the mean PSNR rises, so that the worst images do not outweigh the rest as they do in L2."""
-    return ((output - target).square().mean((1, 2, 3)) + 1e-5).log().mean()
+SIGMAS = (0.5, 1, 2, 4, 8)
+MAX_RADIUS = 16
+
+
+def cosine(output: Tensor, target: Tensor) -> Tensor:
+    """One minus the mean cosine between RGB vectors."""
+    # Summed by hand: PyTorch's norm along the channel axis is many times slower.
+    lengths = (output.square().sum(1) * target.square().sum(1)).clamp(min=1e-16).sqrt()
+    return 1 - ((output * target).sum(1) / lengths).mean()
+
+
+def total_variation(output: Tensor, _: Tensor) -> Tensor:
+    return 2 * (output.diff(dim=2).square().mean() + output.diff(dim=3).square().mean())
+
+
+def ssim_l1(output: Tensor, target: Tensor) -> Tensor:
+    """Zhao, Gallo, Frosio and Kautz (2017). The scales are Gaussians at full size, with zeros beyond the edges."""
+    moments = torch.cat([output, target, output**2 + target**2, output * target, (output - target).abs()], dim=1)
+    similarity = output.new_ones(())
+    for sigma in SIGMAS:
+        mean_x, mean_y, squares, product, l1 = _blur(moments, sigma).split(3, dim=1)
+        cross, power = mean_x * mean_y, mean_x**2 + mean_y**2
+        similarity = similarity * (2 * (product - cross) + C2) / (squares - power + C2)
+    luminance = (2 * cross + C1) / (power + C1)
+    return 0.025 * (1 - (luminance * similarity).mean()) + 0.975 * l1.mean()
+
+
+def _blur(planes: Tensor, sigma: float) -> Tensor:
+    radius, count = min(MAX_RADIUS, math.ceil(5 * sigma)), planes.shape[1]
+    taps = (-(torch.arange(-radius, radius + 1).to(planes) ** 2) / (2 * sigma**2)).softmax(0).expand(count, 1, 1, -1)
+    across = F.conv2d(planes.contiguous(memory_format=torch.channels_last), taps, padding=(0, radius), groups=count)
+    return F.conv2d(across, taps.mT, padding=(radius, 0), groups=count)
 
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "l1": F.l1_loss,
     "l2": F.mse_loss,
-    "log_l2": log_l2,
+    "cosine": cosine,
+    "tv": total_variation,
+    "ssim_l1": ssim_l1,
+    "histogram": histogram,
 }
+NEED_NEIGHBOURS = {"tv", "ssim_l1"}

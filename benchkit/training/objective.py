@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from benchkit.data.stored_pictures import File
+
 CACHE_BYTES = 1 << 30
 
 
@@ -13,8 +15,8 @@ class Objective(Protocol):
     def __len__(self) -> int:
         """Examples in an epoch."""
 
-    def read(self, index: int) -> Any:
-        """Load an example. This runs ahead on other threads, so it uses no randomness and little PyTorch."""
+    def read(self, index: int, rng: np.random.Generator) -> Any:
+        """Load an example. This runs ahead on other threads, so it should use little PyTorch."""
 
     def draw(self, example: Any, rng: np.random.Generator) -> tuple[Tensor, ...]:
         """A random sample of an example: tensors with a leading batch axis of 1."""
@@ -23,19 +25,19 @@ class Objective(Protocol):
         """The mean loss of samples of equal shapes, joined along that axis."""
 
 
-def remembering(read: Callable[[int], tuple[Tensor, ...]]) -> Callable[[int], tuple[Tensor, ...]]:
+def remembering(read: Callable[[File], Tensor]) -> Callable[[File], Tensor]:
     """Keep the first CACHE_BYTES read. Under shuffling, evicting old entries would gain nothing."""
-    kept: dict[int, tuple[Tensor, ...]] = {}
+    kept: dict[File, Tensor] = {}
     room = CACHE_BYTES
 
-    def cached(index: int) -> tuple[Tensor, ...]:
+    def cached(file: File) -> Tensor:
         nonlocal room
-        if index in kept:
-            return kept[index]
-        tensors = read(index)
-        if (size := sum(tensor.nbytes for tensor in tensors)) <= room:
-            room -= size
-            kept[index] = tensors
-        return tensors
+        if file in kept:
+            return kept[file]
+        pixels = read(file)
+        if pixels.nbytes <= room:
+            room -= pixels.nbytes
+            kept[file] = pixels
+        return pixels
 
     return cached

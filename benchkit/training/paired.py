@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from benchkit.data.dataset import Dataset, Pair
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.models.colour_map import ColourMap
-from benchkit.ops import resize, to_float
-from benchkit.training.augment import random_pixels, random_window, recolour, reorient
-from benchkit.training.losses import LOSSES
+from benchkit.ops import to_float
+from benchkit.training.augment import as_floats, random_crops, random_pixels, recolour, reorient
+from benchkit.training.losses import LOSSES, NEED_NEIGHBOURS
 from benchkit.training.objective import remembering
 from benchkit.training.recipe import Recipe
 
@@ -28,33 +28,35 @@ class Paired:
     def __init__(
         self, model: nn.Module, recipe: Recipe, dataset: Dataset, pairs: Sequence[Pair], device: torch.device
     ) -> None:
-        self.model, self.augment, self.device, self.count = model, recipe.augment, device, len(pairs)
+        self.model, self.augment, self.device, self.pairs = model, recipe.augment, device, pairs
         self.weights = {name: weight for name, weight in recipe.loss.items() if weight}
-        self.read = remembering(lambda index: dataset.read_pair(pairs[index]))
+        self.read_file = remembering(dataset.read)
 
         known = [*LOSSES, *getattr(model, "penalty_names", ())]
         for name in recipe.loss.keys() - known:
             raise unknown("setting", f"loss.{name}", [f"loss.{term}" for term in known])
-        if not self.weights.keys() & LOSSES.keys():
+        if not self.weights.keys() & LOSSES.keys() - {"tv"}:
             raise UsageError("the recipe has no loss that compares with the target; add one, as in --set loss.l1=1")
         if self.augment.pixels and not isinstance(model, ColourMap):
             raise UsageError("augment.pixels needs a model that maps colours alone; use augment.resize instead")
+        if self.augment.pixels and (spatial := self.weights.keys() & NEED_NEIGHBOURS):
+            raise UsageError(f"loss.{min(spatial)} needs whole pictures; add --set augment.pixels=none")
 
     def __len__(self) -> int:
-        return self.count
+        return len(self.pairs)
 
-    def draw(self, pair: tuple[Tensor, ...], rng: np.random.Generator) -> tuple[Tensor, ...]:
+    def read(self, index: int, rng: np.random.Generator) -> list[Tensor]:
+        return [self.read_file(self.pairs[index].input), self.read_file(self.pairs[index].target)]
+
+    def draw(self, pair: list[Tensor], rng: np.random.Generator) -> tuple[Tensor, ...]:
         """The input and target or, with `augment.pixels`, some of their pixels and the input's thumbnail."""
-        window = random_window(pair[0][None].shape, self.augment, rng)
-        crops = [image[None][window].to(self.device) for image in pair]
+        crops = [crop.to(self.device) for crop in random_crops(pair, self.augment, rng)]
         if self.augment.pixels and isinstance(self.model, ColourMap):
             pixels, target = map(to_float, random_pixels(crops, self.augment.pixels, rng))
             [thumbnail] = reorient([self.model.thumbnail(crops[0])], self.augment, rng)
             pixels, thumbnail = recolour([pixels, thumbnail], self.augment, rng)
             return pixels, target, thumbnail
-        side = self.augment.resize
-        images = [resize(crop, (side, side)) if side else to_float(crop) for crop in crops]
-        image, target = reorient(images, self.augment, rng)
+        image, target = reorient(as_floats(crops, self.augment), self.augment, rng)
         return *recolour([image], self.augment, rng), target
 
     def loss(self, *batch: Tensor) -> Tensor:

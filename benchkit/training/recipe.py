@@ -16,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from benchkit.data.limits import DEFAULT_LEVELS, DEFAULT_SCENES, MAX_LEVELS, MAX_SCENES
+
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=1, le=16384)]
 
@@ -37,6 +39,7 @@ class Optimizer(Settings):
 
 class Augment(Settings):
     crop: Annotated[float, Field(gt=0, le=1)] = 1  # Each side keeps at least this share of itself.
+    trim: Annotated[int, Field(ge=0)] = 0  # And loses up to this many pixels at either end.
     flip: bool = False
     turn: bool = False
     brightness: Fraction = 0  # On the input, a factor within 1 ± this.
@@ -59,11 +62,21 @@ class Schedule(Settings):
     optimizer: Optimizer = Optimizer()
 
 
+class OperatorPhase(Schedule):
+    """Phase I of the sequential methods: each operator learns its slider."""
+
+    data: str | None = None  # The name of prepared operator data. Without it, scenes come from the training inputs.
+    scenes: Annotated[int, Field(ge=1, le=MAX_SCENES)] = DEFAULT_SCENES
+    levels: Annotated[int, Field(ge=2, le=MAX_LEVELS)] = DEFAULT_LEVELS
+    augment: Augment = Augment()
+
+
 class Recipe(Schedule):
     dataset: str | None = None
     model: dict[str, Any] = {}
     loss: dict[str, NonNegativeFloat] = {"l1": 1}
     augment: Augment = Augment()
+    operators: OperatorPhase | None = None
 
     def essentials(self) -> dict[str, Any]:
         """What sets it apart from other recipes. The data is identified by its fingerprint, not its name."""

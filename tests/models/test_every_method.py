@@ -10,22 +10,11 @@ import benchkit
 from benchkit.models.catalog import count_parameters, methods
 from benchkit.models.weights import Provenance, save_weights
 from benchkit.training.resolve import resolve_recipe
-from tests.pictures import smooth_picture
+from tests.models.perturbed import perturbed
+from tests.pictures import pictures
 
-PARAMETERS = {"lut3d": 593_516, "identity": 0, "auto": 0}
+PARAMETERS = {"lut3d": 593_516, "bilateralops": 69_012, "neurop": 28_108, "identity": 0, "auto": 0}
 LEARNED = [name for name, method in methods().items() if method.recipes]
-
-
-def perturbed(name):
-    """Fresh models start with zeros that would hide whole branches."""
-    model = benchkit.load(name)
-    for parameter in model.parameters():
-        parameter.data += 0.02 * torch.randn_like(parameter)
-    return model
-
-
-def pictures(count, height, width):
-    return torch.stack([smooth_picture(height, width, seed) for seed in range(count)])
 
 
 @pytest.mark.parametrize("name", methods())

@@ -25,7 +25,7 @@ def test_a_checkpoint_cannot_run_code():
 def test_bare_state_dicts(save, name):
     state = benchkit.load("lut3d", luts=2).state_dict()
     save(state, name)
-    assert torch.equal(benchkit.load("lut3d", name, luts=2).predictor[0].weight, state["predictor.0.weight"])
+    assert torch.equal(benchkit.load("lut3d", name, luts=2).head.weight, state["head.weight"])
     with pytest.raises(BenchkitError, match=f"{name} does not hold weights that fit lut3d"):
         benchkit.load("lut3d", name)
     Path(name).write_bytes(Path(name).read_bytes()[:-100])

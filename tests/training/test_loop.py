@@ -44,7 +44,7 @@ def nan_gradient(output):
 def fit(dataset, state, seed=0, **mishap):
     torch.manual_seed(seed)
     model, recipe = Fragile(**mishap), Recipe(epochs=2, batch_size=4, augment={"crop": 0.5, "resize": 8, "flip": True})
-    progress = loop.train(model, plan_phases(model, recipe, dataset, dataset.divide("test")[0], CPU), seed, Path(state))
+    progress = loop.train(model, plan_phases(model, recipe, dataset, "test", CPU), seed, Path(state))
     return model.state_dict(), progress.curve
 
 
@@ -85,19 +85,19 @@ def test_a_batch_of_mixed_sizes_has_the_mean_gradient(tiny, monkeypatch, values_
     assert_close(model.weight.grad, torch.autograd.grad(mean, model.weight)[0])
 
 
-@pytest.mark.parametrize("view", [{}, {"resize": 16}, {"patch": 20}, {"pixels": 50}])
+@pytest.mark.parametrize("view", [{}, {"resize": 16}, {"patch": 20}, {"trim": 20}, {"pixels": 50}])
 def test_augmentation_keeps_input_and_target_aligned(tiny, view):
     recipe = Recipe(augment={"crop": 0.5, "flip": True, "turn": True} | view)
     paired = Paired(benchkit.load("lut3d"), recipe, tiny, tiny.divide("test")[0], CPU)
     for index in range(len(paired)):
-        image, target, *_ = paired.draw(paired.read(index), np.random.default_rng(index))
+        image, target, *_ = paired.draw(paired.read(index, None), np.random.default_rng(index))
         assert_close(2 * image, target, atol=1.6 / 255, rtol=0)
 
 
 def test_the_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(objective, "CACHE_BYTES", 250)
     reads = []
-    read = objective.remembering(lambda index: reads.append(index) or (torch.zeros(25),))
+    read = objective.remembering(lambda index: reads.append(index) or torch.zeros(25))
     for index in [0, 1, 2, 3] * 2:
         read(index)
     assert reads == [0, 1, 2, 3, 2, 3]

@@ -8,6 +8,9 @@
 
 using Index = std::int64_t;
 
+// Pixels that a kernel handles at a time.
+constexpr int kBlock = 64;
+
 enum class Sample { float32, uint8, uint16 };
 
 // A (B, 3, H, W) tensor. Strides count samples. `data` is null for an output that nobody asked for.
@@ -32,6 +35,25 @@ struct Lattice {
   bool wide = false;
 };
 
+// The curve guide's parameters; guide.h has their order.
+struct Curves {
+  const float* values;
+  int knots;
+};
+
+// Bilateral grids as (B, stages, height, width, depth, 12) or, `as_tables`, (B, stages, height, width, 12, 8).
+constexpr int kTableDepth = 8;
+
+struct Grids {
+  const float* values;
+  int stages, height, width, depth;
+  Index row_size;
+  bool as_tables;
+  // Where each row and column of the image lies, from 0 to 1. `columns` runs a block past the last.
+  // With tables it must not fall.
+  const float *rows, *columns;
+};
+
 struct Kernels {
   void (*pack_lut)(const float* lut, Lattice lattice);
   void (*widen_lut)(Lattice narrow, Lattice wide);
@@ -39,6 +61,15 @@ struct Kernels {
   void (*lut_forward)(const Image& image, Lattice lattice, bool clamp, const Image& out, Span span);
   void (*lut_backward)(const Image& image, Lattice lattice, const Image& grad_out, const Image& grad_image,
                        Lattice grad_lattice, Span span);
+  void (*guide_forward)(const Image& image, Curves curves, float* out, Span span);
+  void (*guide_backward)(const Image& image, Curves curves, const float* grad_out, const Image& grad_image,
+                         float* grad_curves, float* scratch, Span span);
+  void (*slice_forward)(const Image& image, const Grids& grids, Curves curves, const float* guides, bool clamp,
+                        const Image& out, float* scratch, Span whole_rows);
+  void (*slice_backward)(const Image& image, const Grids& grids, const float* guides, const Image& grad_out,
+                         const Image& grad_image, float* grad_grids, float* grad_guides, float* scratch, Index index,
+                         int band);
+  bool has_tables;
 };
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;

@@ -61,8 +61,6 @@ struct Edges {
         far(blue + (green - near)) {}
 };
 
-inline float mix(float from, float to, float t) { return from + t * (to - from); }
-
 #if defined(__AVX512F__)
 
 inline __m512 mix(__m512 from, __m512 to, __m512 t) { return _mm512_fmadd_ps(t, _mm512_sub_ps(to, from), from); }

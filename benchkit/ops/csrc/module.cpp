@@ -99,6 +99,74 @@ void lut_backward(const Kernels& kernels, Pixels image_array, Floats lut_array, 
   });
 }
 
+Curves view_curves(const Floats& curves) { return {curves.data(), int(curves.shape(curves.ndim() - 1) - 16) / 6}; }
+
+Span all_pixels(const Image& image) { return {0, image.batch * image.height * image.width}; }
+
+void guide_forward(const Kernels& kernels, Pixels image_array, Floats curves, Floats out, int threads) {
+  Image image = view(image_array);
+  join_rows({&image});
+  const Index parts = 1 + all_pixels(image).end / (1 << 14);
+  parallel_for(parts, threads, 0, [&](Index part, Scratch&) {
+    kernels.guide_forward(image, view_curves(curves), out.data(), piece(all_pixels(image), part, parts));
+  });
+}
+
+// grad_curves is (parts, P): each part of the pixels sums into a row of its own.
+void guide_backward(const Kernels& kernels, Pixels image_array, Floats curves, Floats grad_out,
+                    std::optional<Pixels> grad_image_array, Floats grad_curves, int threads) {
+  Image image = view(image_array), grad_image = view(grad_image_array);
+  join_rows({&image, &grad_image});
+  const Index parts = grad_curves.shape(0), size = grad_curves.shape(1);
+  parallel_for(parts, threads, size * kBlock, [&](Index part, Scratch& scratch) {
+    kernels.guide_backward(image, view_curves(curves), grad_out.data(), grad_image, grad_curves.data() + part * size,
+                           scratch.floats, piece(all_pixels(image), part, parts));
+  });
+}
+
+// Grids, with the padded copy of `columns` that they point into.
+struct PlacedGrids {
+  std::vector<float> columns;
+  Grids grids;
+
+  PlacedGrids(const Floats& values, bool as_tables, const Floats& rows, const Floats& given)
+      : columns(given.data(), given.data() + given.size()) {
+    columns.insert(columns.end(), kBlock, given.data()[given.size() - 1]);
+    const auto size = [&](int axis) { return int(values.shape(axis)); };
+    grids = {
+        values.data(), size(1),     size(2),       size(3), size(as_tables ? 5 : 4), Index(size(3)) * size(4) * size(5),
+        as_tables,     rows.data(), columns.data()};
+  }
+};
+
+void slice_forward(const Kernels& kernels, Pixels image_array, Floats grid_array, bool as_tables, Floats rows,
+                   Floats columns, std::optional<Floats> curves, std::optional<Floats> guides, bool clamp,
+                   Pixels out_array, int threads) {
+  const Image image = view(image_array), out = view(out_array);
+  const PlacedGrids placed(grid_array, as_tables, rows, columns);
+  const Index end = all_pixels(image).end, step = (1 + (1 << 14) / image.width) * image.width;
+  parallel_for((end + step - 1) / step, threads, placed.grids.stages * placed.grids.row_size,
+               [&](Index task, Scratch& scratch) {
+                 kernels.slice_forward(image, placed.grids, curves ? view_curves(*curves) : Curves{},
+                                       guides ? guides->data() : nullptr, clamp, out, scratch.floats,
+                                       {task * step, std::min(end, (task + 1) * step)});
+               });
+}
+
+// Neighbouring bands add into the same row of the grid, so the even ones go first and the odd ones after.
+void slice_backward(const Kernels& kernels, Pixels image_array, Floats grid_array, Floats rows, Floats columns,
+                    Floats guides, Pixels grad_out_array, std::optional<Pixels> grad_image_array, Floats grad_grids,
+                    Floats grad_guides, int threads) {
+  const Image image = view(image_array), grad_out = view(grad_out_array), grad_image = view(grad_image_array);
+  const PlacedGrids placed(grid_array, false, rows, columns);
+  const Index bands = (placed.grids.height + 1) / 2;
+  for (const int parity : {0, 1})
+    parallel_for(image.batch * bands, threads, 2 * placed.grids.row_size, [&](Index task, Scratch& scratch) {
+      kernels.slice_backward(image, placed.grids, guides.data(), grad_out, grad_image, grad_grids.data(),
+                             grad_guides.data(), scratch.floats, task / bands, int(task % bands) * 2 + parity);
+    });
+}
+
 // Touching a fresh output 4 KB at a time costs several times more than computing it.
 void advise_huge_pages([[maybe_unused]] std::uintptr_t address, [[maybe_unused]] std::uintptr_t bytes) {
 #ifdef MADV_HUGEPAGE
@@ -128,7 +196,12 @@ NB_MODULE(_cpu, module) {
   const nb::call_guard<nb::gil_scoped_release> release_gil;
   nb::class_<Kernels>(module, "Kernels")
       .def("lut_forward", lut_forward, release_gil)
-      .def("lut_backward", lut_backward, release_gil);
+      .def("lut_backward", lut_backward, release_gil)
+      .def("guide_forward", guide_forward, release_gil)
+      .def("guide_backward", guide_backward, release_gil)
+      .def("slice_forward", slice_forward, release_gil)
+      .def("slice_backward", slice_backward, release_gil)
+      .def_ro("has_tables", &Kernels::has_tables);
   module.def("variants", variants);
   module.def("advise_huge_pages", advise_huge_pages);
 }

@@ -40,8 +40,8 @@ void parallel_for(Index tasks, int threads, Index scratch_size, Work work) {
 #endif
 }
 
-// One of `parts` nearly equal pieces of `whole`. Cuts fall on multiples of 64, to keep stores aligned.
+// One of `parts` nearly equal pieces of `whole`. Cuts fall on whole blocks, to keep stores aligned.
 inline Span piece(Span whole, Index part, Index parts) {
-  const Index length = ((whole.end - whole.begin + parts - 1) / parts + 63) / 64 * 64;
+  const Index length = ((whole.end - whole.begin + parts - 1) / parts + kBlock - 1) / kBlock * kBlock;
   return {std::min(whole.end, whole.begin + part * length), std::min(whole.end, whole.begin + (part + 1) * length)};
 }

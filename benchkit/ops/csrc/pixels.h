@@ -10,8 +10,6 @@
 
 namespace {
 
-constexpr int kBlock = 64;
-
 struct Block {
   alignas(64) float channel[3][kBlock];
 };
@@ -26,6 +24,8 @@ template <class T>
 T least(T a, T b) {
   return a < b ? a : b;
 }
+
+inline float mix(float from, float to, float t) { return from + t * (to - from); }
 
 // Clamps to [0, 1]. NaN fails the first comparison and becomes 0.
 inline float saturate(float value) {

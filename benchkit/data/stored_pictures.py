@@ -1,0 +1,50 @@
+"""The picture files inside prepared data: plain upright RGB, each with its hash."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor
+
+from benchkit.errors import BenchkitError
+from benchkit.imaging.encodings import Encoding
+from benchkit.imaging.files import Picture, decode, encode_png
+from benchkit.storage import Fields, digest
+
+
+class File(Fields):
+    path: str  # From the folder of the manifest.
+    sha256: str
+
+
+def store_bytes(data: bytes, folder: Path, path: str) -> File:
+    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    (folder / path).write_bytes(data)
+    return File(path=path, sha256=digest(data))
+
+
+def store_picture(
+    source: Path, folder: Path, stem: str, declared: Encoding | None = None, only_srgb: bool = False
+) -> tuple[File, Picture]:
+    """Check a user's file and copy it, or write it as PNG if it needs converting."""
+    data = source.read_bytes()
+    picture = decode(data, source, declared, only_srgb)
+    data, suffix = (data, source.suffix.lower()) if picture.verbatim else (encode_png(picture.pixels), ".png")
+    return store_bytes(data, folder, stem + suffix), picture
+
+
+def read_picture(folder: Path, file: File) -> Tensor:
+    """(3, H, W) code values, checked against their hash so that a fingerprint stays true."""
+    path = folder / file.path
+    if not path.is_file() or digest(data := path.read_bytes()) != file.sha256:
+        raise BenchkitError(f"{path} is missing or has changed; delete {folder} and prepare it again")
+    return decode(data, path, declared="srgb").pixels  # Declaring any encoding leaves the code values alone.
+
+
+def common_encoding(sources: Sequence[Path], encodings: Sequence[Encoding]) -> Encoding:
+    for source, encoding in zip(sources, encodings, strict=True):
+        if encoding != encodings[0]:
+            raise BenchkitError(
+                f"{sources[0]} is {encodings[0]} but {source.name} is {encoding}; "
+                "export all inputs alike, or pass --input-encoding if their profiles are wrong"
+            )
+    return encodings[0]

@@ -1,0 +1,111 @@
+"""Sequential enhancement in bilateral space (Zongnan Bao)."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, validate_call
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from benchkit.imaging.sliders import SLIDERS
+from benchkit.models.catalog import Release
+from benchkit.models.sequential import Look, SequentialModel, rename_release
+from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
+from benchkit.ops.pieces import Places
+from benchkit.ops.resizing import Size
+
+DEPTH, KNOTS = 8, 8
+
+Edit = tuple[Tensor, Curves]
+
+
+def _convolutions(*shapes: tuple[int, int, int, int]) -> nn.ModuleList:
+    """From (inputs, outputs, kernel, stride)."""
+    return nn.ModuleList(nn.Conv2d(a, b, kernel, stride, padding=kernel // 2) for a, b, kernel, stride in shapes)
+
+
+class BilateralOperator(nn.Module):
+    """A small HDRNet that also takes a strength."""
+
+    def __init__(self, identity_start: bool) -> None:
+        super().__init__()
+        self.splat = _convolutions((3, 8, 3, 2), (8, 8, 3, 1), (8, 16, 3, 2), (16, 16, 3, 1), (16, 16, 1, 1))
+        self.local = _convolutions((16, 32, 1, 1), (32, 32, 1, 1), (32, 16, 1, 1))
+        self.cond_net = nn.Conv2d(16, 4, 1, stride=2)
+        self.cond_fc = nn.ModuleList([nn.Linear(64, 64), nn.Linear(64, 16)])
+        self.pred_grid = nn.Conv2d(16, 12 * DEPTH, 1)
+        self.curves = nn.ParameterDict(Curves.identity(KNOTS)._asdict())
+        if identity_start:
+            weight, bias = self.pred_grid.parameters()
+            with torch.no_grad():
+                weight.mul_(0.05)
+                bias.copy_(torch.eye(3, 4).flatten().repeat(DEPTH))
+
+    def forward(self, thumbnail: Tensor, strength: Tensor) -> Edit:
+        """(B, 3, S, S) and (B,) -> a (B, 12, 8, S/4, S/4) grid and its guide's curves."""
+        splat = thumbnail.contiguous(memory_format=torch.channels_last)
+        for layer in self.splat[:-1]:
+            splat = F.leaky_relu_(layer(splat))
+        local = splat = self.splat[-1](splat) + strength[:, None, None, None]
+        for layer in self.local:
+            local = F.leaky_relu_(layer(local))
+        condition = F.adaptive_avg_pool2d(F.leaky_relu_(self.cond_net(splat)), 4).flatten(1)
+        for layer in self.cond_fc:
+            condition = layer(condition).relu_()
+        grid = self.pred_grid((local + condition[..., None, None]).relu_())
+        return grid.unflatten(1, (DEPTH, 12)).transpose(1, 2), Curves(**self.curves)
+
+
+class BilateralOps(SequentialModel[Edit]):
+    """Each operator predicts a bilateral grid from a thumbnail, and slices it at full size.
+
+    Args:
+        order: the operators' names.
+        thumbnail: the side at which the networks see the image. A grid has a quarter as many nodes a side.
+        identity_start: whether a fresh operator changes almost nothing, which short trainings depend on.
+    """
+
+    @validate_call
+    def __init__(
+        self,
+        order: tuple[str, ...] | str = tuple(SLIDERS),
+        thumbnail: Annotated[int, Field(ge=32, le=1024)] = 256,
+        identity_start: bool = True,
+    ) -> None:
+        super().__init__(order, thumbnail, lambda: BilateralOperator(identity_start))
+
+    def sizes_seen(self, image: Tensor) -> list[Size]:
+        return [*super().sizes_seen(image), (self.thumbnail, self.thumbnail)]
+
+    def plan(self, name: str, look: Look, strength: Tensor) -> Edit:
+        return self.operators[name](look((self.thumbnail, self.thumbnail)), strength)
+
+    def apply_edit(self, edit: Edit, image: Tensor) -> Tensor:
+        grid, curves = edit
+        return slice_apply(grid, curve_guide(image, curves), image)
+
+    def apply_edits(self, edits: Sequence[Edit], image: Tensor, places: Places | None, clamp: bool) -> Tensor:
+        return slice_chain(image, edits, places, clamp)
+
+
+_CURVE_NAMES = {
+    "ccm.weight": "matrix",
+    "ccm.bias": "bias",
+    "projection.weight": "projection",
+    "projection.bias": "offset",
+    "shifts": "shifts",
+    "slopes": "slopes",
+}
+
+
+def from_release(_: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+    state = {}
+    for key, tensor in rename_release(checkpoint).items():
+        owner, nested, name = key.partition(".bilateral_model.")
+        name = re.sub(r"(cond_net|cond_fc\.\d)\.0", r"\1", name.replace(".conv.", "."))
+        if name in _CURVE_NAMES:
+            name, tensor = f"curves.{_CURVE_NAMES[name]}", torch.atleast_1d(tensor.squeeze())
+        state[f"{owner}.{name}" if nested else key] = tensor
+    return state

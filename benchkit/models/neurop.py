@@ -1,0 +1,74 @@
+"""Neural colour operators (Wang et al., ECCV 2022)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import torch
+from pydantic import Field, validate_call
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from benchkit.models.catalog import Release
+from benchkit.models.sequential import Look, SequentialModel, Strengths, rename_release
+from benchkit.ops.pieces import Places, in_pieces, places_of
+
+
+class Perceptron(NamedTuple):
+    hidden_weight: Tensor  # (64, 3)
+    hidden_bias: Tensor  # (B, 64, 1)
+    weight: Tensor  # (3, 64)
+    bias: Tensor  # (3, 1)
+
+
+class NeuralOperator(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder, self.mid_conv, self.decoder = nn.Linear(3, 64), nn.Linear(64, 64), nn.Linear(64, 3)
+
+    def forward(self, strength: Tensor) -> Perceptron:
+        """Nothing bends between the first two layers, so they fold into one, at a twelfth of the work."""
+        hidden_weight = self.mid_conv.weight @ self.encoder.weight
+        hidden_bias = self.mid_conv(self.encoder.bias + strength[:, None])
+        return Perceptron(hidden_weight, hidden_bias[..., None], self.decoder.weight, self.decoder.bias[:, None])
+
+
+class NeurOp(SequentialModel[Perceptron]):
+    """Each operator is a small network on one pixel's colour and the strength.
+
+    Args:
+        order: the operators' names.
+        thumbnail: the height at which the encoder sees the image.
+    """
+
+    @validate_call
+    def __init__(
+        self,
+        order: tuple[str, ...] | str = ("black_clipping", "exposure", "vibrance"),
+        thumbnail: Annotated[int, Field(ge=16, le=1024)] = 256,
+    ) -> None:
+        super().__init__(order, thumbnail, NeuralOperator)
+
+    def forward(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
+        output = super().forward(image, strengths)
+        return output.clamp(0, 1) if self.training else output  # Its authors clamp in training too.
+
+    def plan(self, name: str, look: Look, strength: Tensor) -> Perceptron:
+        return self.operators[name](strength)
+
+    def apply_edit(self, edit: Perceptron, image: Tensor) -> Tensor:
+        batch = len(image)
+        hidden = torch.baddbmm(edit.hidden_bias, edit.hidden_weight.expand(batch, -1, -1), image.flatten(2))
+        return torch.baddbmm(edit.bias, edit.weight.expand(batch, -1, -1), F.leaky_relu_(hidden)).view(image.shape)
+
+    def apply_edits(self, edits: Sequence[Perceptron], image: Tensor, places: Places | None, clamp: bool) -> Tensor:
+        def every_edit(piece: Tensor, _: Places) -> Tensor:
+            for edit in edits:
+                piece = self.apply_edit(edit, piece)
+            return piece
+
+        return in_pieces(every_edit, image, places or places_of(image), clamp, cpu_pixels=1 << 14)
+
+
+def from_release(_: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+    state = rename_release(checkpoint)
+    return {key: tensor.flatten(1) if tensor.shape[2:] == (1, 1) else tensor for key, tensor in state.items()}

@@ -1,0 +1,30 @@
+"""Inference that holds no memory for gradients, yet gives them if asked."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class _Recomputed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, fast: Callable[[], Tensor], plain: Callable[[], Tensor], *inputs: Tensor) -> Tensor:
+        ctx.plain = plain
+        ctx.save_for_backward(*inputs)
+        return fast()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        with torch.enable_grad():
+            return None, None, *torch.autograd.grad(ctx.plain(), ctx.saved_tensors, grad, allow_unused=True)
+
+
+def recomputed(fast: Callable[[], Tensor], plain: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Tensor:
+    """The result of `fast`. A backward pass runs its twin `plain`, a function of the same `inputs`.
+
+    So a caller who forgets `torch.no_grad()` does not pay for a graph of full-size images.
+    """
+    wanted = dict.fromkeys(tensor for tensor in inputs if tensor.requires_grad)
+    return _Recomputed.apply(fast, plain, *wanted)

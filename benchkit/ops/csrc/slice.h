@@ -1,0 +1,257 @@
+// Slicing bilateral grids of affine colour transforms, and the gradients of that.
+//
+// A row of pixels shares one position between two rows of the grid. Those two are blended once, into a
+// "sheet" in scratch memory, which leaves each pixel to interpolate along x and z only.
+#pragma once
+
+#include "guide.h"
+
+namespace {
+
+// A position among `size` nodes: the node below it, and how far it lies toward the next.
+struct Between {
+  int node;
+  float along;
+};
+
+// `place` runs from 0 to 1 across the nodes' cells. With one node, `along` is 0.
+inline Between between(float place, int size) {
+  float position = place * size - .5f;
+  position = least(position > 0.f ? position : 0.f, size - 1.f);
+  const int node = int(least(position, size > 1 ? size - 2.f : 0.f));
+  return {node, position - node};
+}
+
+// The two rows of a grid around image row `y`, as offsets into its values.
+struct GridRows {
+  Index top, bottom;
+  float along;
+
+  GridRows(const Grids& grids, Index image, int stage, Index y) {
+    const Between row = between(grids.rows[y], grids.height);
+    top = ((image * grids.stages + stage) * grids.height + row.node) * grids.row_size;
+    bottom = top + (grids.height > 1) * grids.row_size;
+    along = row.along;
+  }
+};
+
+inline void blend_rows(const Grids& grids, GridRows rows, float* __restrict sheet) {
+  const float *top = grids.values + rows.top, *bottom = grids.values + rows.bottom;
+  for (Index n = 0; n < grids.row_size; ++n) sheet[n] = mix(top[n], bottom[n], rows.along);
+}
+
+// Each pixel's cell in a sheet of (x, z, 12), and the steps from it to the next nodes.
+struct SheetCells {
+  alignas(64) int offset[kBlock];
+  Plane x, z;
+  int right, deeper;
+
+  SheetCells(const Grids& grids, const Run& run, const Plane& guide)
+      : right(grids.width > 1 ? 12 * grids.depth : 0), deeper(grids.depth > 1 ? 12 : 0) {
+    const float* columns = grids.columns + run.x;
+    const int width = grids.width, depth = grids.depth;
+#pragma omp simd
+    for (int i = 0; i < kBlock; ++i) {
+      const Between column = between(columns[i], width), layer = between(guide.at[i], depth);
+      offset[i] = 12 * (column.node * depth + layer.node);
+      x.at[i] = column.along;
+      z.at[i] = layer.along;
+    }
+  }
+};
+
+// [o][i] holds output channel o's three weights and its offset, for pixel i.
+struct Transforms {
+  alignas(64) float of[3][kBlock][4];
+};
+
+// `in_depth(near, far, z)` says what to take from the two depths around a pixel.
+template <class InDepth>
+void slice(const float* sheet, const SheetCells& cells, Transforms& __restrict out, InDepth in_depth) {
+  for (int i = 0; i < kBlock; ++i)
+    for (int o = 0; o < 3; ++o) {
+      const float *near = sheet + cells.offset[i] + 4 * o, *far = near + cells.deeper;
+      const float x = cells.x.at[i], z = cells.z.at[i];
+      const Index right = cells.right;
+#pragma omp simd simdlen(4)
+      for (int k = 0; k < 4; ++k)
+        out.of[o][i][k] = in_depth(mix(near[k], near[right + k], x), mix(far[k], far[right + k], x), z);
+    }
+}
+
+inline void slice(const float* sheet, const SheetCells& cells, Transforms& out) {
+  slice(sheet, cells, out, [](float near, float far, float z) { return mix(near, far, z); });
+}
+
+inline Block transform(const Transforms& transforms, const Block& pixels) {
+  Block out;
+  for (int o = 0; o < 3; ++o)
+    for (int i = 0; i < kBlock; ++i) {
+      const float* t = transforms.of[o][i];
+      out.channel[o][i] =
+          t[3] + t[0] * pixels.channel[0][i] + t[1] * pixels.channel[1][i] + t[2] * pixels.channel[2][i];
+    }
+  return out;
+}
+
+#ifdef __AVX2__
+
+#ifdef __AVX512F__
+constexpr int kLanes = 16;
+#else
+constexpr int kLanes = 8;
+#endif
+using Vector = float __attribute__((vector_size(4 * kLanes), may_alias));
+using Indices = int __attribute__((vector_size(4 * kLanes), may_alias));
+
+// table[index] in every lane, for indices below 8.
+inline Vector pick(const float* table, Indices index) {
+#ifdef __AVX512F__
+  return _mm512_permutexvar_ps(__m512i(index), _mm512_castps256_ps512(_mm256_load_ps(table)));
+#else
+  return _mm256_permutevar8x32_ps(_mm256_load_ps(table), __m256i(index));
+#endif
+}
+
+// For a sheet of (x, 12, 8). A coefficient's eight depths fit in one register, so a single shuffle reads them
+// for a whole vector of pixels, and the few grid columns under those pixels are visited in turn.
+inline void apply_tables(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
+  alignas(64) int depths[kBlock];
+  Plane x, z;
+  const float* columns = grids.columns + run.x;
+  const int width = grids.width;
+#pragma omp simd
+  for (int i = 0; i < kBlock; ++i) {
+    const Between column = between(columns[i], width), layer = between(guide.at[i], kTableDepth);
+    x.at[i] = column.node + column.along;
+    z.at[i] = layer.along;
+    depths[i] = layer.node;
+  }
+  for (int i = 0; i < run.count; i += kLanes) {
+    const auto lanes = [&](auto* values) -> Vector& { return *reinterpret_cast<Vector*>(values + i); };
+    const Indices near = *reinterpret_cast<Indices*>(depths + i), far = near + 1;
+    Vector sums[12] = {};
+    const int last = least(int(x.at[i + kLanes - 1]) + 1, width - 1);
+    for (int column = int(x.at[i]); column <= last; ++column) {
+      const Vector gap = lanes(x.at) - float(column), tent = 1.f - Vector(Indices(gap) & 0x7FFFFFFF);
+      const Vector weight = tent > 0.f ? tent : 0.f, of_far = weight * lanes(z.at), of_near = weight - of_far;
+      const float* tables = sheet + 12 * kTableDepth * Index(column);
+#pragma GCC unroll 12
+      for (int c = 0; c < 12; ++c)
+        sums[c] =
+            sums[c] + of_near * pick(tables + kTableDepth * c, near) + of_far * pick(tables + kTableDepth * c, far);
+    }
+    const Vector r = lanes(pixels.channel[0]), g = lanes(pixels.channel[1]), b = lanes(pixels.channel[2]);
+#pragma GCC unroll 3
+    for (int o = 0; o < 3; ++o)
+      lanes(pixels.channel[o]) = sums[4 * o + 3] + sums[4 * o] * r + sums[4 * o + 1] * g + sums[4 * o + 2] * b;
+  }
+}
+
+constexpr bool kHasTables = true;
+#else
+constexpr bool kHasTables = false;
+#endif
+
+inline void apply_sheet(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
+#ifdef __AVX2__
+  if (grids.as_tables) return apply_tables(sheet, grids, run, guide, pixels);
+#endif
+  Transforms transforms;
+  slice(sheet, SheetCells(grids, run, guide), transforms);
+  pixels = transform(transforms, pixels);
+}
+
+// Takes each pixel through every stage before the next is read. A stage's guide comes from its curves or,
+// when there are none, from `guides`. `scratch` holds one sheet a stage.
+inline void slice_forward(const Image& image, const Grids& grids, Curves curves, const float* guides, bool clamp,
+                          const Image& out, float* scratch, Span span) {
+  Block pixels{};
+  for_each_run(image, span, [&](const Run& run) {
+    load(image, run, pixels);
+    for (int stage = 0; stage < grids.stages; ++stage) {
+      float* const sheet = scratch + stage * grids.row_size;
+      if (run.x == 0) blend_rows(grids, GridRows(grids, run.image, stage, run.y), sheet);
+      const Plane guide =
+          guides ? load_plane(guides, image, run)
+                 : unclamped_guide(pixels, {curves.values + stage * CurveLayout{curves.knots}.size(), curves.knots});
+      apply_sheet(sheet, grids, run, guide, pixels);
+    }
+    if (clamp) saturate(pixels);
+    store(pixels, run, out);
+  });
+  finish_stores();
+}
+
+// Shares each pixel's gradient among the four nodes of its cell.
+inline void scatter(const SheetCells& cells, const Block& pixels, const Block& grad, int count, float* sheet) {
+  alignas(64) float inputs[kBlock][4];
+  for (int i = 0; i < kBlock; ++i)
+    for (int k = 0; k < 4; ++k) inputs[i][k] = k < 3 ? pixels.channel[k][i] : 1.f;
+  for (int i = 0; i < count; ++i) {
+    const float x = cells.x.at[i], z = cells.z.at[i];
+    const float grads[] = {grad.channel[0][i], grad.channel[1][i], grad.channel[2][i]};
+    const auto add = [&](int step, float weight) {
+      for (int o = 0; o < 3; ++o) {
+        float* const node = sheet + cells.offset[i] + step + 4 * o;
+#pragma omp simd simdlen(4)
+        for (int k = 0; k < 4; ++k) node[k] += weight * (grads[o] * inputs[i][k]);
+      }
+    };
+    add(0, (1 - x) * (1 - z));
+    add(cells.deeper, (1 - x) * z);
+    add(cells.right, x * (1 - z));
+    add(cells.right + cells.deeper, x * z);
+  }
+}
+
+// Handles the rows of one image that lie between grid rows `band` and `band + 1`, and adds into those two alone.
+// `scratch` holds two sheets.
+inline void slice_backward(const Image& image, const Grids& grids, const float* guides, const Image& grad_out,
+                           const Image& grad_image, float* grad_grids, float* grad_guides, float* scratch, Index index,
+                           int band) {
+  float *const sheet = scratch, *const grad_sheet = scratch + grids.row_size;
+  Block pixels{}, grad{}, result;
+  Transforms transforms;
+  for (Index y = 0; y < image.height; ++y) {
+    if (between(grids.rows[y], grids.height).node != band) continue;
+    const GridRows rows(grids, index, 0, y);
+    blend_rows(grids, rows, sheet);
+    for (Index n = 0; n < grids.row_size; ++n) grad_sheet[n] = 0;
+
+    const Index first = (index * image.height + y) * image.width;
+    for_each_run(image, {first, first + image.width}, [&](const Run& run) {
+      load(image, run, pixels);
+      load(grad_out, run, grad);
+      const Plane guide = load_plane(guides, image, run);
+      const SheetCells cells(grids, run, guide);
+      scatter(cells, pixels, grad, run.count, grad_sheet);
+
+      slice(sheet, cells, transforms, [](float near, float far, float) { return far - near; });
+      const Block slopes = transform(transforms, pixels);
+      Plane grad_guide;
+      for (int i = 0; i < kBlock; ++i) {
+        float sum = 0;
+        for (int o = 0; o < 3; ++o) sum += grad.channel[o][i] * slopes.channel[o][i];
+        const float position = guide.at[i] * grids.depth - .5f;
+        grad_guide.at[i] = (position > 0) & (position < grids.depth - 1) ? sum * grids.depth : 0.f;
+      }
+      store_plane(grad_guide, image, run, grad_guides);
+
+      if (!grad_image.data) return;
+      slice(sheet, cells, transforms);
+      for (int i = 0; i < kBlock; ++i)
+        for (int k = 0; k < 3; ++k) {
+          result.channel[k][i] = 0;
+          for (int o = 0; o < 3; ++o) result.channel[k][i] += grad.channel[o][i] * transforms.of[o][i][k];
+        }
+      store(result, run, grad_image);
+    });
+
+    for (Index n = 0; n < grids.row_size; ++n) grad_grids[rows.top + n] += (1 - rows.along) * grad_sheet[n];
+    for (Index n = 0; n < grids.row_size; ++n) grad_grids[rows.bottom + n] += rows.along * grad_sheet[n];
+  }
+  finish_stores();
+}
+
+}  // namespace

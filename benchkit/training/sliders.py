@@ -1,0 +1,77 @@
+"""Phase I of the sequential methods: each operator learns to imitate its slider."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from benchkit.data.operators import OperatorData
+from benchkit.data.stored_pictures import read_picture
+from benchkit.errors import BenchkitError, UsageError
+from benchkit.imaging.encodings import Encoding, InputKind, convert, convertible
+from benchkit.imaging.sliders import adjust
+from benchkit.models.sequential import SequentialModel
+from benchkit.training.augment import as_floats, random_crops, recolour, reorient
+from benchkit.training.objective import remembering
+from benchkit.training.recipe import Augment
+
+# For each operator: the pictures of two levels, the slider strengths still to apply to them, and the
+# operator's strength that leads from the first to the second.
+Example = list[tuple[list[Tensor], list[float], float]]
+
+
+class Sliders:
+    def __init__(
+        self,
+        model: SequentialModel[Any],
+        augment: Augment,
+        data: OperatorData,
+        encoding: Encoding,
+        device: torch.device,
+    ) -> None:
+        self.model, self.augment, self.data, self.device = model, augment, data, device
+        self.held, self.wanted = InputKind(encoding=data.manifest.encoding), InputKind(encoding=encoding)
+        self.read_file = remembering(lambda file: read_picture(data.folder, file))
+        if not convertible(self.held, self.wanted):
+            raise BenchkitError(f"the operator data is {self.held} and the dataset {self.wanted}; export it as that")
+        if augment.pixels:
+            raise UsageError("operators need whole pictures; use operators.augment.resize instead of pixels")
+
+    def __len__(self) -> int:
+        return len(self.data.manifest.scenes)
+
+    def read(self, index: int, rng: np.random.Generator) -> Example:
+        example = []
+        for operator in self.model.order:
+            levels = rng.choice(self.data.manifest.levels, 2, replace=False).tolist()
+            sources = [self.data.source(self.data.manifest.scenes[index], operator, level) for level in levels]
+            strength = (self.data.position(levels[1]) - self.data.position(levels[0])) / 2
+            example.append(([self.read_file(file) for file, _ in sources], [rest for _, rest in sources], strength))
+        return example
+
+    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, ...]:
+        """Both levels of each operator, (1, operators, 2, 3, H, W), and the strengths, (1, operators)."""
+        # A rendered scene is one picture for all its levels, so it is cropped and resized once.
+        pictures = {id(picture): picture for levels, _, _ in example for picture in levels}
+        crops = [crop.to(self.device) for crop in random_crops(list(pictures.values()), self.augment, rng)]
+        views = recolour(reorient(as_floats(crops, self.augment), self.augment, rng), self.augment, rng)
+        view_of = dict(zip(pictures, views, strict=True))
+        rendered = [
+            adjust(view_of[id(picture)], operator, rest, self.held.encoding)
+            for operator, (levels, rests, _) in zip(self.model.order, example, strict=True)
+            for picture, rest in zip(levels, rests, strict=True)
+        ]
+        images = convert(torch.cat(rendered), self.held, self.wanted).unflatten(0, (1, -1, 2))
+        return images, images.new_tensor([[strength for _, _, strength in example]])
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        """L1(op(A, 0), A) + L1(op(A, s), B), summed over the operators."""
+        losses = []
+        for operator, levels, strength in zip(self.model.order, batch[0].unbind(1), batch[1].unbind(1), strict=True):
+            before, after = levels.unbind(1)
+            strengths = torch.cat([torch.zeros_like(strength), strength])
+            outputs = self.model.operate(operator, torch.cat([before, before]), strengths)
+            losses.append(2 * F.l1_loss(outputs, torch.cat([before, after])))
+        return torch.stack(losses).sum()
