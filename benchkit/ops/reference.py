@@ -35,3 +35,18 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor, places: Places) -> T
     sliced = F.grid_sample(grid.to(dtype), positions, padding_mode="border", align_corners=False)
     transforms = sliced[:, :, 0].unflatten(1, (3, 4))
     return (transforms[:, :, :3] * to_float(image)[:, None]).sum(2) + transforms[:, :, 3]
+
+
+def resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """image (B, 3, H, W), pixel positions (h,) and (w,) within it -> float (B, 3, h, w)."""
+    indexable = image.view(torch.int16) if image.dtype == torch.uint16 else image  # Few devices index uint16.
+
+    def across(lines: Tensor) -> Tensor:
+        left, right = (
+            to_float(indexable[:, :, lines.long()[:, None], ends.long()].view(image.dtype))
+            for ends in (columns.floor(), columns.ceil())
+        )
+        return left.lerp(right, columns.frac().to(left.dtype))
+
+    above, below = across(rows.floor()), across(rows.ceil())
+    return above.lerp(below, rows.frac().to(above.dtype)[:, None])

@@ -7,30 +7,33 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.ops.pieces import Places, places_of
+from benchkit.ops import reference
+from benchkit.ops.backend import cpu_kernels, has_kernel, needs_gradient, register
+from benchkit.ops.pieces import Places
 from benchkit.ops.samples import to_float
 
 Size = tuple[int, int]
 
 
 def resize(image: Tensor, size: Size) -> Tensor:
-    """(B, 3, H, W) of any sample type -> float (B, 3, *size)."""
-    if not image.is_floating_point() and image[0, 0].numel() > 16 * size[0] * size[1]:
-        return Probe.of(image, [size]).resize(size)  # Converts only the pixels that count.
-    image = to_float(image)
-    return image if image.shape[2:] == size else F.interpolate(image, size, mode="bilinear")
+    """(B, 3, H, W) of any sample type -> float (B, 3, *size). Only the pixels that count are read."""
+    if image.shape[2:] == size:
+        return to_float(image)
+    if needs_gradient(image):
+        return F.interpolate(image, size, mode="bilinear")
+    rows, columns = (_sources(side, length, image.device) for side, length in zip(image.shape[2:], size, strict=True))
+    return resample(image, rows, columns)
 
 
-def _taps(side: int, length: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The two source indices of each output, (2, length), and the second one's weight."""
-    positions = ((torch.arange(length, device=device) + 0.5) * (side / length) - 0.5).clamp(min=0)
-    below = positions.long()
-    return torch.stack([below, (below + 1).clamp(max=side - 1)]), positions - below
+def resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Interpolate at each crossing of float32 pixel positions, (h,) and (w,) -> float (B, 3, h, w)."""
+    if has_kernel(image):
+        return torch.ops.benchkit.resample(image.detach(), rows, columns)
+    return reference.resample(image, rows, columns)
 
 
-def _take(image: Tensor, columns: Tensor) -> Tensor:
-    """Several times faster than indexing the last axis."""
-    return image.gather(3, columns.expand(*image.shape[:3], -1))
+def _sources(side: int, length: int, device: torch.device) -> Tensor:
+    return ((torch.arange(length, device=device) + 0.5) * (side / length) - 0.5).clamp_(0, side - 1)
 
 
 class Probe(NamedTuple):
@@ -40,28 +43,44 @@ class Probe(NamedTuple):
     """
 
     pixels: Tensor
-    rows: Tensor
-    columns: Tensor
     places: Places
-    whole: Size
+    sources: dict[Size, tuple[Tensor, Tensor]]  # Each resize's positions among the probe's rows and columns.
 
     @classmethod
     def of(cls, image: Tensor, sizes: Sequence[Size]) -> Self:
         height, width = image.shape[2:]
-        rows, columns = (
-            torch.cat([_taps(side, size[axis], image.device)[0].flatten() for size in sizes]).unique()
-            for axis, side in enumerate((height, width))
-        )
-        all_rows, all_columns = places_of(image)
-        pixels = _take(to_float(image[:, :, rows]), columns)
-        return cls(pixels, rows, columns, (all_rows[rows], all_columns[columns]), (height, width))
+        rows, down = _lines_read(height, [size[0] for size in sizes], image.device)
+        columns, across = _lines_read(width, [size[1] for size in sizes], image.device)
+        sources = {size: (down[size[0]], across[size[1]]) for size in sizes}
+        return cls(resample(image, rows, columns), ((rows + 0.5) / height, (columns + 0.5) / width), sources)
 
     def resize(self, size: Size) -> Tensor:
         """The whole image at one of the sizes that the probe was made for."""
-        (rows, down), (columns, across) = (
-            _taps(side, length, self.pixels.device) for side, length in zip(self.whole, size, strict=True)
-        )
-        above, below = (self.pixels.index_select(2, torch.searchsorted(self.rows, each)) for each in rows)
-        blended = above.lerp_(below, down[:, None].to(above.dtype))
-        left, right = (_take(blended, torch.searchsorted(self.columns, each)) for each in columns)
-        return left.lerp_(right, across.to(left.dtype))
+        return resample(self.pixels, *self.sources[size])
+
+
+def _lines_read(side: int, lengths: Sequence[int], device: torch.device) -> tuple[Tensor, dict[int, Tensor]]:
+    """The lines that resizes to `lengths` read, in order, and each resize's positions among them.
+
+    A line may occur twice. That way their number follows from the sizes alone, and a GPU is never waited for.
+    """
+    sources = {length: _sources(side, length, device) for length in lengths}
+    if side <= 2 * sum(sources):
+        return torch.arange(side, device=device).float(), sources
+    lines = torch.cat([end for each in sources.values() for end in (each.floor(), each.ceil())]).sort().values
+    return lines, {
+        length: torch.searchsorted(lines, each.floor(), right=True) - 1 + each.frac() for length, each in sources.items()
+    }
+
+
+def _new_samples(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return rows.new_empty(len(image), 3, len(rows), len(columns))
+
+
+def _resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    out = _new_samples(image, rows, columns)
+    cpu_kernels().resample(image, rows, columns, out, torch.get_num_threads())
+    return out
+
+
+register("resample", _resample, fake=_new_samples)

@@ -12,9 +12,6 @@ from benchkit.ops.curves import Curves
 from benchkit.ops.pieces import Places, in_pieces, places_of
 from benchkit.ops.samples import check_image, from_float
 
-TABLE_DEPTH = 8
-PIXELS_A_COLUMN_FOR_TABLES = 4
-
 
 def slice_apply(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
     """Transform each pixel by what the grid holds at its position and its guide's depth.
@@ -76,17 +73,8 @@ def _cells(grid: Tensor) -> Tensor:
 def _slice(
     image: Tensor, grids: Sequence[Tensor], places: Places, curves: Tensor | None, guide: Tensor | None, clamp: bool
 ) -> Tensor:
-    kernels, out, (rows, columns) = cpu_kernels(), new_output(image), places
-    _, _, depth, _, width = grids[0].shape
-    as_tables = (
-        kernels.has_tables
-        and depth == TABLE_DEPTH
-        and len(columns) >= PIXELS_A_COLUMN_FOR_TABLES * width
-        and bool((columns.diff() >= 0).all())
-    )
-    packed = torch.stack([_cells(grid).mT if as_tables else _cells(grid) for grid in grids], dim=1).contiguous()
-    threads = torch.get_num_threads()
-    kernels.slice_forward(image.detach(), packed, as_tables, rows, columns, curves, guide, clamp, out, threads)
+    out, packed = new_output(image), torch.stack([_cells(grid) for grid in grids], dim=1).contiguous()
+    cpu_kernels().slice_forward(image.detach(), packed, *places, curves, guide, clamp, out, torch.get_num_threads())
     return out
 
 

@@ -118,6 +118,15 @@ def test_the_identity_keeps_every_level(backend, dtype):
 
 
 @every_backend
+@pytest.mark.parametrize("layout", ["planar", "channels-last"])
+@pytest.mark.parametrize(("value", "code"), [(math.nan, 0), (-3e38, 0), (3e38, 255)])
+def test_a_wild_lut_gives_clamped_integers(backend, layout, value, code):
+    image = LAYOUTS[layout](torch.full((1, 3, 2, 64), 99, dtype=torch.uint8))
+    with ops.use_backend(backend):
+        assert (apply_lut(image, torch.full((3, 2, 2, 2), value)) == code).all()
+
+
+@every_backend
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_out_may_have_any_layout_or_be_the_image(backend, layout):
     image, lut = torch.rand(2, 3, 9, 70), torch.rand(3, 5, 5, 5) * 2 - 0.5

@@ -6,18 +6,25 @@ from torch.testing import assert_close
 
 from benchkit import ops
 from benchkit.ops.resizing import Probe
+from tests.ops.layouts import LAYOUTS, every_backend
 
 sizes = st.tuples(st.integers(1, 90), st.integers(1, 90))
 
 
+@every_backend
 @given(
-    whole=sizes, wanted=st.lists(sizes, min_size=1, max_size=2), dtype=st.sampled_from([torch.float32, torch.uint16])
+    whole=sizes,
+    wanted=st.lists(sizes, min_size=1, max_size=2),
+    dtype=st.sampled_from([torch.float32, torch.uint8, torch.uint16]),
+    layout=st.sampled_from(list(LAYOUTS)),
 )
-def test_a_probe_resizes_like_the_whole_image(whole, wanted, dtype):
-    image = ops.from_float(torch.rand(2, 3, *whole), dtype)
-    probe = Probe.of(image, wanted)
-    for size in wanted:
-        assert_close(probe.resize(size), F.interpolate(ops.to_float(image), size, mode="bilinear"), atol=3e-5, rtol=0)
+def test_resizes_and_probes_agree_with_pytorch(backend, whole, wanted, dtype, layout):
+    image = LAYOUTS[layout](ops.from_float(torch.rand(2, 3, *whole), dtype))
+    with ops.use_backend(backend):
+        probe = Probe.of(image, wanted)
+        for size in wanted:
+            expected = F.interpolate(ops.to_float(image), size, mode="bilinear")
+            assert_close((probe.resize(size), ops.resize(image, size)), (expected, expected), atol=3e-5, rtol=0)
 
 
 def test_a_probe_does_not_grow_with_the_image():

@@ -19,9 +19,9 @@ images = {
     "layout": st.sampled_from(list(LAYOUTS)),
     "seed": st.integers(0, 1000),
 }
-# From one node to more nodes than pixels. Eight layers on a wide image take the kernels' table form.
+# From one node to more nodes than pixels. A wide image takes the kernels' node-by-node form.
 grids = st.tuples(
-    st.sampled_from([1, 2, 5, 8, 8, 8, 11]), st.sampled_from([1, 2, 7, 64]), st.sampled_from([1, 2, 9, 64])
+    st.sampled_from([1, 2, 5, 8, 30, 33]), st.sampled_from([1, 2, 7, 64]), st.sampled_from([1, 2, 9, 64])
 )
 
 

@@ -41,17 +41,14 @@ struct Curves {
   int knots;
 };
 
-// Bilateral grids as (B, stages, height, width, depth, 12) or, `as_tables`, (B, stages, height, width, 12, 8).
-constexpr int kTableDepth = 8;
-
+// Bilateral grids as (B, stages, height, width, depth, 12).
 struct Grids {
   const float* values;
   int stages, height, width, depth;
   Index row_size;
-  bool as_tables;
   // Where each row and column of the image lies, from 0 to 1. `columns` runs a block past the last.
-  // With tables it must not fall.
   const float *rows, *columns;
+  bool dense;  // Whether `columns` never falls, and has several pixels to a node.
 };
 
 struct Kernels {
@@ -69,7 +66,7 @@ struct Kernels {
   void (*slice_backward)(const Image& image, const Grids& grids, const float* guides, const Image& grad_out,
                          const Image& grad_image, float* grad_grids, float* grad_guides, float* scratch, Index index,
                          int band);
-  bool has_tables;
+  void (*resample)(const Image& image, const float* rows, const float* columns, const Image& out, Span span);
 };
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;

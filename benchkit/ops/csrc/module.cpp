@@ -129,21 +129,23 @@ struct PlacedGrids {
   std::vector<float> columns;
   Grids grids;
 
-  PlacedGrids(const Floats& values, bool as_tables, const Floats& rows, const Floats& given)
+  PlacedGrids(const Floats& values, const Floats& rows, const Floats& given)
       : columns(given.data(), given.data() + given.size()) {
     columns.insert(columns.end(), kBlock, given.data()[given.size() - 1]);
     const auto size = [&](int axis) { return int(values.shape(axis)); };
-    grids = {
-        values.data(), size(1),     size(2),       size(3), size(as_tables ? 5 : 4), Index(size(3)) * size(4) * size(5),
-        as_tables,     rows.data(), columns.data()};
+    const auto falls = [](float left, float right) { return !(left <= right); };
+    const bool dense = given.size() >= 4 * values.shape(3) &&
+                       std::adjacent_find(columns.begin(), columns.end(), falls) == columns.end();
+    grids = {values.data(), size(1),        size(2), size(3), size(4), Index(size(3)) * size(4) * 12,
+             rows.data(),   columns.data(), dense};
   }
 };
 
-void slice_forward(const Kernels& kernels, Pixels image_array, Floats grid_array, bool as_tables, Floats rows,
-                   Floats columns, std::optional<Floats> curves, std::optional<Floats> guides, bool clamp,
-                   Pixels out_array, int threads) {
+void slice_forward(const Kernels& kernels, Pixels image_array, Floats grid_array, Floats rows, Floats columns,
+                   std::optional<Floats> curves, std::optional<Floats> guides, bool clamp, Pixels out_array,
+                   int threads) {
   const Image image = view(image_array), out = view(out_array);
-  const PlacedGrids placed(grid_array, as_tables, rows, columns);
+  const PlacedGrids placed(grid_array, rows, columns);
   const Index end = all_pixels(image).end, step = (1 + (1 << 14) / image.width) * image.width;
   parallel_for((end + step - 1) / step, threads, placed.grids.stages * placed.grids.row_size,
                [&](Index task, Scratch& scratch) {
@@ -158,13 +160,21 @@ void slice_backward(const Kernels& kernels, Pixels image_array, Floats grid_arra
                     Floats guides, Pixels grad_out_array, std::optional<Pixels> grad_image_array, Floats grad_grids,
                     Floats grad_guides, int threads) {
   const Image image = view(image_array), grad_out = view(grad_out_array), grad_image = view(grad_image_array);
-  const PlacedGrids placed(grid_array, false, rows, columns);
+  const PlacedGrids placed(grid_array, rows, columns);
   const Index bands = (placed.grids.height + 1) / 2;
   for (const int parity : {0, 1})
     parallel_for(image.batch * bands, threads, 2 * placed.grids.row_size, [&](Index task, Scratch& scratch) {
       kernels.slice_backward(image, placed.grids, guides.data(), grad_out, grad_image, grad_grids.data(),
                              grad_guides.data(), scratch.floats, task / bands, int(task % bands) * 2 + parity);
     });
+}
+
+void resample(const Kernels& kernels, Pixels image_array, Floats rows, Floats columns, Pixels out_array, int threads) {
+  const Image image = view(image_array), out = view(out_array);
+  const Index parts = 1 + all_pixels(out).end / (1 << 14);
+  parallel_for(parts, threads, 0, [&](Index part, Scratch&) {
+    kernels.resample(image, rows.data(), columns.data(), out, piece(all_pixels(out), part, parts));
+  });
 }
 
 // Touching a fresh output 4 KB at a time costs several times more than computing it.
@@ -201,7 +211,7 @@ NB_MODULE(_cpu, module) {
       .def("guide_backward", guide_backward, release_gil)
       .def("slice_forward", slice_forward, release_gil)
       .def("slice_backward", slice_backward, release_gil)
-      .def_ro("has_tables", &Kernels::has_tables);
+      .def("resample", resample, release_gil);
   module.def("variants", variants);
   module.def("advise_huge_pages", advise_huge_pages);
 }

@@ -81,6 +81,30 @@ void prefetch([[maybe_unused]] const T* samples, [[maybe_unused]] int per_block)
 #endif
 }
 
+template <class T>
+void split_channels(const T* __restrict samples, Block& __restrict block) {
+  // Converting first leaves whole floats to shuffle, which compilers do much better than shuffling bytes.
+  alignas(64) float mixed[3 * kBlock];
+  for (int i = 0; i < 3 * kBlock; ++i) mixed[i] = decode(samples[i]);
+  for (int i = 0; i < kBlock; ++i)
+    for (int c = 0; c < 3; ++c) block.channel[c][i] = mixed[3 * i + c];
+}
+
+#ifdef __AVX2__
+// Eight pixels are 24 bytes, read as two overlapping halves. A shuffle index with its top bit set gives zero.
+inline void split_channels(const std::uint8_t* __restrict samples, Block& __restrict block) {
+  const __m256i red = _mm256_or_si256(_mm256_setr_epi32(0, 3, 6, 9, 4, 7, 10, 13), _mm256_set1_epi32(0x80808000));
+  for (int i = 0; i < kBlock; i += 8, samples += 24) {
+    const __m256i bytes =
+        _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(samples + 8), reinterpret_cast<const __m128i*>(samples));
+    for (int c = 0; c < 3; ++c) {
+      const __m256i codes = _mm256_shuffle_epi8(bytes, _mm256_add_epi32(red, _mm256_set1_epi32(c)));
+      _mm256_store_ps(block.channel[c] + i, _mm256_cvtepi32_ps(codes) * (1.f / 255));
+    }
+  }
+}
+#endif
+
 // Lanes past the run's end keep what they held.
 inline void load(const Image& image, const Run& run, Block& __restrict block) {
   with_samples(image, run, [&](const auto* __restrict samples) {
@@ -92,12 +116,8 @@ inline void load(const Image& image, const Run& run, Block& __restrict block) {
         for (int i = 0; i < kBlock; ++i) block.channel[c][i] = decode(plane[i]);
       }
     } else if (run.count == kBlock && is_interleaved(image)) {
-      // Converting first leaves whole floats to shuffle, which is much cheaper than shuffling bytes.
-      alignas(64) float mixed[3 * kBlock];
       prefetch(samples, 3 * kBlock);
-      for (int i = 0; i < 3 * kBlock; ++i) mixed[i] = decode(samples[i]);
-      for (int i = 0; i < kBlock; ++i)
-        for (int c = 0; c < 3; ++c) block.channel[c][i] = mixed[3 * i + c];
+      split_channels(samples, block);
     } else {
       for (int c = 0; c < 3; ++c)
         for (int i = 0; i < run.count; ++i)
@@ -119,16 +139,39 @@ inline void write(const float* __restrict values, int count, float* __restrict o
 }
 #endif
 
+template <class T>
+void merge_channels(const Block& __restrict block, T* __restrict samples, bool bypass_cache) {
+  alignas(64) float mixed[3 * kBlock];
+  for (int i = 0; i < kBlock; ++i)
+    for (int c = 0; c < 3; ++c) mixed[3 * i + c] = block.channel[c][i];
+  write(mixed, 3 * kBlock, samples, bypass_cache);
+}
+
+#ifdef __AVX2__
+// The packing instructions clamp. NaN passes through the minimum and converts to the lowest integer, so becomes 0.
+inline void merge_channels(const Block& __restrict block, std::uint8_t* __restrict samples, bool) {
+  const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 0, 0, 0, 0));
+  for (int i = 0; i < kBlock; i += 8, samples += 24) {
+    const auto codes = [&](int c) {
+      return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(1), _mm256_load_ps(block.channel[c] + i)) * 255);
+    };
+    const __m256i blue = codes(2);
+    const __m256i planes = _mm256_packus_epi16(_mm256_packs_epi32(codes(0), codes(1)), _mm256_packs_epi32(blue, blue));
+    const __m256i bytes =
+        _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(planes, order), _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(samples), _mm256_castsi256_si128(bytes));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(samples + 16), _mm256_extracti128_si256(bytes, 1));
+  }
+}
+#endif
+
 inline void store(const Block& __restrict block, const Run& run, const Image& image) {
   const bool outgrows_cache = image.batch * image.height * image.width > 2'000'000;
   with_samples(image, run, [&](auto* __restrict samples) {
     if (run.count == kBlock && image.column_stride == 1) {
       for (int c = 0; c < 3; ++c) write(block.channel[c], kBlock, samples + c * image.channel_stride, outgrows_cache);
     } else if (run.count == kBlock && is_interleaved(image)) {
-      alignas(64) float mixed[3 * kBlock];
-      for (int i = 0; i < kBlock; ++i)
-        for (int c = 0; c < 3; ++c) mixed[3 * i + c] = block.channel[c][i];
-      write(mixed, 3 * kBlock, samples, outgrows_cache);
+      merge_channels(block, samples, outgrows_cache);
     } else {
       for (int c = 0; c < 3; ++c)
         for (int i = 0; i < run.count; ++i)

@@ -14,10 +14,15 @@ struct Between {
   float along;
 };
 
-// `place` runs from 0 to 1 across the nodes' cells. With one node, `along` is 0.
+// `place` runs from 0 to 1 across the nodes' cells.
+inline float position_among(float place, int size) {
+  const float position = place * size - .5f;
+  return least(position > 0.f ? position : 0.f, size - 1.f);
+}
+
+// With one node, `along` is 0.
 inline Between between(float place, int size) {
-  float position = place * size - .5f;
-  position = least(position > 0.f ? position : 0.f, size - 1.f);
+  const float position = position_among(place, size);
   const int node = int(least(position, size > 1 ? size - 2.f : 0.f));
   return {node, position - node};
 }
@@ -104,58 +109,54 @@ constexpr int kLanes = 8;
 using Vector = float __attribute__((vector_size(4 * kLanes), may_alias));
 using Indices = int __attribute__((vector_size(4 * kLanes), may_alias));
 
-// table[index] in every lane, for indices below 8.
-inline Vector pick(const float* table, Indices index) {
-#ifdef __AVX512F__
-  return _mm512_permutexvar_ps(__m512i(index), _mm512_castps256_ps512(_mm256_load_ps(table)));
-#else
-  return _mm256_permutevar8x32_ps(_mm256_load_ps(table), __m256i(index));
-#endif
+inline Vector tent(Vector position, int node) {
+  const Vector height = 1.f - Vector(Indices(position - float(node)) & 0x7FFFFFFF);
+  return height > 0.f ? height : 0.f;
 }
 
-// For a sheet of (x, 12, 8). A coefficient's eight depths fit in one register, so a single shuffle reads them
-// for a whole vector of pixels, and the few grid columns under those pixels are visited in turn.
-inline void apply_tables(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
-  alignas(64) int depths[kBlock];
+// Neighbouring pixels of a photo lie among the same few nodes. So each of those nodes is visited once for a
+// whole vector of pixels, each weighing it by its own distance, and nothing is gathered or shuffled.
+inline void apply_by_node(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
+  alignas(64) unsigned layers[kBlock];  // A bit for each layer that the pixel reads.
   Plane x, z;
   const float* columns = grids.columns + run.x;
-  const int width = grids.width;
+  const int width = grids.width, depth = grids.depth;
 #pragma omp simd
   for (int i = 0; i < kBlock; ++i) {
-    const Between column = between(columns[i], width), layer = between(guide.at[i], kTableDepth);
-    x.at[i] = column.node + column.along;
-    z.at[i] = layer.along;
-    depths[i] = layer.node;
+    x.at[i] = position_among(columns[i], width);
+    z.at[i] = position_among(guide.at[i], depth);
+    layers[i] = 3u << int(z.at[i]);
+  }
+  unsigned touched[kBlock / kLanes];
+  for (int v = 0; v < kBlock / kLanes; ++v) {
+    unsigned any = 0;
+#pragma omp simd reduction(| : any)
+    for (int i = 0; i < kLanes; ++i) any |= layers[v * kLanes + i];
+    touched[v] = any & ((1u << depth) - 1);
   }
   for (int i = 0; i < run.count; i += kLanes) {
-    const auto lanes = [&](auto* values) -> Vector& { return *reinterpret_cast<Vector*>(values + i); };
-    const Indices near = *reinterpret_cast<Indices*>(depths + i), far = near + 1;
-    Vector sums[12] = {};
+    const auto lanes = [&](float* values) -> Vector& { return *reinterpret_cast<Vector*>(values + i); };
+    const Vector r = lanes(pixels.channel[0]), g = lanes(pixels.channel[1]), b = lanes(pixels.channel[2]);
+    Vector sums[3] = {};
     const int last = least(int(x.at[i + kLanes - 1]) + 1, width - 1);
     for (int column = int(x.at[i]); column <= last; ++column) {
-      const Vector gap = lanes(x.at) - float(column), tent = 1.f - Vector(Indices(gap) & 0x7FFFFFFF);
-      const Vector weight = tent > 0.f ? tent : 0.f, of_far = weight * lanes(z.at), of_near = weight - of_far;
-      const float* tables = sheet + 12 * kTableDepth * Index(column);
-#pragma GCC unroll 12
-      for (int c = 0; c < 12; ++c)
-        sums[c] =
-            sums[c] + of_near * pick(tables + kTableDepth * c, near) + of_far * pick(tables + kTableDepth * c, far);
+      const Vector of_column = tent(lanes(x.at), column);
+      for (unsigned rest = touched[i / kLanes]; rest; rest &= rest - 1) {
+        const int layer = __builtin_ctz(rest);
+        const Vector weight = of_column * tent(lanes(z.at), layer);
+        const float* t = sheet + 12 * (Index(column) * depth + layer);
+        for (int o = 0; o < 3; ++o, t += 4) sums[o] += weight * (t[3] + t[0] * r + t[1] * g + t[2] * b);
+      }
     }
-    const Vector r = lanes(pixels.channel[0]), g = lanes(pixels.channel[1]), b = lanes(pixels.channel[2]);
-#pragma GCC unroll 3
-    for (int o = 0; o < 3; ++o)
-      lanes(pixels.channel[o]) = sums[4 * o + 3] + sums[4 * o] * r + sums[4 * o + 1] * g + sums[4 * o + 2] * b;
+    for (int o = 0; o < 3; ++o) lanes(pixels.channel[o]) = sums[o];
   }
 }
 
-constexpr bool kHasTables = true;
-#else
-constexpr bool kHasTables = false;
 #endif
 
 inline void apply_sheet(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
 #ifdef __AVX2__
-  if (grids.as_tables) return apply_tables(sheet, grids, run, guide, pixels);
+  if (grids.dense && grids.depth <= 30) return apply_by_node(sheet, grids, run, guide, pixels);
 #endif
   Transforms transforms;
   slice(sheet, SheetCells(grids, run, guide), transforms);
