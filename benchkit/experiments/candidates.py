@@ -11,7 +11,6 @@ from torch import nn
 
 from benchkit.data.dataset import Dataset, Split
 from benchkit.data.operators import open_operator_data
-from benchkit.errors import BenchkitError
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.records import TRAINING_FILE, Budget, DatasetLabel, Origin, Training, read_training
 from benchkit.imaging.encodings import InputKind
@@ -20,6 +19,7 @@ from benchkit.models.weights import WEIGHTS_FILE, Provenance, load_weights, save
 from benchkit.progress import note
 from benchkit.storage import digest, exclusive, folder_name
 from benchkit.training.loop import seed_everything, train
+from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
 from benchkit.training.recipe import Recipe
 
@@ -77,11 +77,9 @@ def trained(
     device: torch.device,
 ) -> Candidate:
     """Train, or resume or reuse the training with this recipe, seed and data."""
-    if not dataset.divide(split)[0]:
-        raise BenchkitError(f"{dataset.manifest.name!r} leaves no pairs to train on; prepare it with more")
     seed_everything(seed)
     model = method.build(recipe.model).to(device)
-    phases = plan_phases(model, recipe, dataset, split, device)
+    phases = plan_phases(Setup(model, recipe, dataset, split, device))
 
     provenance = Provenance(
         method=method.name,

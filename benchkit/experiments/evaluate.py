@@ -18,7 +18,7 @@ from benchkit.models.catalog import count_parameters
 from benchkit.ops import from_float, to_float
 from benchkit.threads import map_ahead
 from benchkit.training.loop import seed_everything
-from benchkit.training.paired import check_output
+from benchkit.training.objective import check_output
 
 
 def outputs_folder(run: Path, dataset: Dataset, split: Split) -> Path:

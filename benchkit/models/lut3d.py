@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, validate_call
@@ -10,17 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
-from benchkit.models.colour_map import ColourMap, Penalties
-from benchkit.ops import apply_lut, identity_lut, resize
-
-THUMBNAIL = (256, 256)
+from benchkit.models.planned import Penalties, Planned
+from benchkit.models.tone_mapping import plan_gains, tone_map
+from benchkit.ops import apply_lut, identity_lut
+from benchkit.ops.pieces import Places, places_of
 
 
 class InstanceNorm(nn.GroupNorm):
     """One group a channel. Unlike nn.InstanceNorm2d it stays channels-last, which the convolutions prefer."""
 
     def forward(self, features: Tensor) -> Tensor:
-        if not features.is_cpu:
+        if not features.is_cpu or torch.compiler.is_exporting():
             return super().forward(features)
         # The CPU's channels-last group norm loses digits, and its backward pass takes a third of a step.
         return torch.cat([F.batch_norm(one, None, None, self.weight, self.bias, True) for one in features.split(1)])
@@ -37,14 +37,28 @@ def feature_extractor(norms: int, dropout: float) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Dropout(dropout))
 
 
-class Lut3D(ColourMap):
+def basis_luts(count: int, size: int) -> nn.Parameter:
+    """The identity, then zeros."""
+    return nn.Parameter(torch.cat([identity_lut(size)[None], torch.zeros(count - 1, 3, size, size, size)]))
+
+
+class Edit(NamedTuple):
+    weights: Tensor  # (B, luts)
+    luts: Tensor  # Their blend, (B, 3, D, D, D).
+    gains: Tensor | None  # Of tone mapping.
+
+
+class Lut3D(Planned[Edit]):
     """A small network looks at a thumbnail and weighs basis LUTs; their blend is applied once.
 
     Args:
         luts: how many basis LUTs.
         size: nodes along each axis.
+        adaptive: without the network, every photo gets the sum of the LUTs.
         unpaired: the predictor of unpaired training, with one norm and no dropout.
         head_gain: scales the last layer's starting weights. Below 1, training starts nearer the identity.
+        pooled: the last layer sees each feature's mean in every place, so it cannot learn photos by their layout.
+        tone_mapping: how much of the large-scale contrast to remove before the LUT, from 0 to 1.
     """
 
     penalty_names = ("smoothness", "monotonicity")
@@ -52,39 +66,52 @@ class Lut3D(ColourMap):
     @validate_call
     def __init__(
         self,
-        luts: Annotated[int, Field(ge=1)] = 3,
+        luts: Annotated[int, Field(ge=1, le=64)] = 3,
         size: Annotated[int, Field(ge=2, le=256)] = 33,
+        adaptive: bool = True,
         unpaired: bool = False,
         head_gain: NonNegativeFloat = 1.0,
+        pooled: bool = False,
+        tone_mapping: Annotated[float, Field(ge=0, le=1)] = 0,
     ) -> None:
         super().__init__()
-        self.features = feature_extractor(norms=1, dropout=0) if unpaired else feature_extractor(norms=4, dropout=0.5)
-        self.head = nn.Conv2d(128, luts, 8)
-        nn.init.xavier_normal_(self.head.weight, head_gain)
-        nn.init.ones_(self.head.get_parameter("bias"))
-        self.luts = nn.Parameter(torch.zeros(luts, 3, size, size, size))
-        self.luts.data[0] = identity_lut(size)
-
-    def thumbnail(self, image: Tensor) -> Tensor:
-        return resize(image, THUMBNAIL)
+        self.adaptive, self.pooled, self.tone_mapping = adaptive, pooled, tone_mapping
+        self.is_global = not tone_mapping
+        self.features: nn.Module = nn.Identity()
+        self.head: nn.Module = nn.Identity()
+        if adaptive:
+            self.features = feature_extractor(norms=1, dropout=0) if unpaired else feature_extractor(4, dropout=0.5)
+            self.head = nn.Conv2d(128, luts, 8)
+            nn.init.xavier_normal_(self.head.weight, head_gain)
+            nn.init.ones_(self.head.get_parameter("bias"))
+        self.luts = basis_luts(luts, size)
 
     def basis_weights(self, image: Tensor) -> Tensor:
         """(B, 3, H, W) -> (B, luts)."""
-        thumbnail = self.thumbnail(image).nan_to_num(0, 1, 0)
-        return self.head(self.features(thumbnail.contiguous(memory_format=torch.channels_last))).flatten(1)
+        return self.plan(self.thumbnail(image)).weights
 
-    def blend(self, weights: Tensor) -> Tensor:
-        """(B, luts) -> each image's own LUT, (B, 3, D, D, D)."""
-        return torch.tensordot(weights, self.luts, dims=1)
+    def plan(self, thumbnail: Tensor) -> Edit:
+        gains = plan_gains(thumbnail, self.tone_mapping) if self.tone_mapping else None
+        if gains is not None:
+            thumbnail = tone_map(gains, thumbnail, places_of(thumbnail)).clamp(0, 1)
+        if self.adaptive:
+            features = self.features(thumbnail.contiguous(memory_format=torch.channels_last))
+            if self.pooled:
+                features = features.mean((2, 3), keepdim=True).expand_as(features)
+            weights = self.head(features).flatten(1)
+        else:
+            weights = self.luts.new_ones(len(thumbnail), len(self.luts))
+        return Edit(weights, torch.tensordot(weights, self.luts, dims=1), gains)
 
-    def forward(self, image: Tensor) -> Tensor:
-        return apply_lut(image, self.blend(self.basis_weights(image)), clamp=not self.training)
+    def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
+        return apply_lut(pixels if edit.gains is None else tone_map(edit.gains, pixels, places), edit.luts)
 
-    def map_colours(self, pixels: Tensor, thumbnail: Tensor) -> tuple[Tensor, Penalties]:
-        weights = self.basis_weights(thumbnail)
+    def edit_whole(self, edit: Edit, image: Tensor) -> Tensor:
+        return apply_lut(image, edit.luts, clamp=True) if self.is_global else super().edit_whole(edit, image)
+
+    def penalties(self, edit: Edit, pixels: Tensor) -> Penalties:
         roughness, reversals = lattice_penalties(self.luts)
-        penalties = {"smoothness": roughness + weights.square().mean(), "monotonicity": reversals}
-        return apply_lut(pixels, self.blend(weights)), penalties
+        return {"smoothness": roughness + edit.weights.square().mean(), "monotonicity": reversals}
 
 
 def lattice_penalties(luts: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,7 +133,12 @@ def from_release(release: Release, luts: Mapping[str, Any], classifier: Mapping[
         _, layer, kind = key.split(".")
         owner = "head" if int(layer) == last else f"features.{int(layer) - 1}"  # Their layer 0 is the resize.
         state[f"{owner}.{kind}"] = tensor
-    if release.input.encoding == "fivek-xyz":  # Trained on Z, Y, X.
-        state["luts"] = state["luts"].transpose(2, 4)
-        state["features.0.weight"] = state["features.0.weight"].flip(1)
+    if release.input.encoding == "fivek-xyz":
+        reverse_inputs(state)
     return state
+
+
+def reverse_inputs(state: dict[str, Tensor]) -> None:
+    """The released XYZ weights were trained on Z, Y, X."""
+    state["luts"] = state["luts"].transpose(2, 4)
+    state["features.0.weight"] = state["features.0.weight"].flip(1)

@@ -22,9 +22,13 @@ class _Recomputed(torch.autograd.Function):
 
 
 def recomputed(fast: Callable[[], Tensor], plain: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Tensor:
-    """The result of `fast`. A backward pass runs its twin `plain`, a function of the same `inputs`.
+    """The result of `fast`. A backward pass, or an export, runs its twin `plain`, a function of the same `inputs`.
 
     So a caller who forgets `torch.no_grad()` does not pay for a graph of full-size images.
     """
+    if torch.compiler.is_exporting():
+        return plain()
+    if not torch.is_grad_enabled():
+        return fast()
     wanted = dict.fromkeys(tensor for tensor in inputs if tensor.requires_grad)
     return _Recomputed.apply(fast, plain, *wanted)

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from benchkit.ops.curves import Curves
 from benchkit.ops.pieces import Places
-from benchkit.ops.samples import from_float, saturate, to_float
+from benchkit.ops.samples import from_float, pick, saturate, to_float
 
 
 def apply_lut(image: Tensor, luts: Tensor, clamp: bool = False) -> Tensor:
@@ -39,13 +39,9 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor, places: Places) -> T
 
 def resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """image (B, 3, H, W), pixel positions (h,) and (w,) within it -> float (B, 3, h, w)."""
-    indexable = image.view(torch.int16) if image.dtype == torch.uint16 else image  # Few devices index uint16.
 
     def across(lines: Tensor) -> Tensor:
-        left, right = (
-            to_float(indexable[:, :, lines.long()[:, None], ends.long()].view(image.dtype))
-            for ends in (columns.floor(), columns.ceil())
-        )
+        left, right = (pick(image, lines.long()[:, None], ends.long()) for ends in (columns.floor(), columns.ceil()))
         return left.lerp(right, columns.frac().to(left.dtype))
 
     above, below = across(rows.floor()), across(rows.ceil())

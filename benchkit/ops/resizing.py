@@ -69,7 +69,8 @@ def _lines_read(side: int, lengths: Sequence[int], device: torch.device) -> tupl
         return torch.arange(side, device=device).float(), sources
     lines = torch.cat([end for each in sources.values() for end in (each.floor(), each.ceil())]).sort().values
     return lines, {
-        length: torch.searchsorted(lines, each.floor(), right=True) - 1 + each.frac() for length, each in sources.items()
+        length: torch.searchsorted(lines, each.floor(), right=True) - 1 + each.frac()
+        for length, each in sources.items()
     }
 
 

@@ -17,6 +17,12 @@ def to_float(image: Tensor) -> Tensor:
     return image if image.is_floating_point() else image.float().div_(WHITE[image.dtype])
 
 
+def pick(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """`image[:, :, rows, columns]` as floats."""
+    indexable = image.view(torch.int16) if image.dtype == torch.uint16 else image  # Few devices index uint16.
+    return to_float(indexable[:, :, rows, columns].view(image.dtype))
+
+
 def saturate(image: Tensor) -> Tensor:
     """Clamp to [0, 1], with NaN as 0."""
     return image.nan_to_num(0.0).clamp(0, 1)

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import mix_channels
+from benchkit.imaging.encodings import LUMA, mix_channels
 from benchkit.ops import resize, to_float
+from benchkit.ops.samples import pick
 from benchkit.training.recipe import Augment
-
-_LUMA = torch.tensor([[0.299, 0.587, 0.114]])
 
 
 def _random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
@@ -49,11 +48,11 @@ def recolour(images: list[Tensor], settings: Augment, rng: np.random.Generator) 
         images = [(image * factor).clamp_(max=1) for image in images]
     if settings.saturation:
         factor = 1 + rng.uniform(-settings.saturation, settings.saturation)
-        images = [mix_channels(_LUMA, image).lerp(image, factor).clamp_(0, 1) for image in images]
+        images = [mix_channels(LUMA, image).lerp(image, factor).clamp_(0, 1) for image in images]
     return images
 
 
 def random_pixels(images: list[Tensor], count: int, rng: np.random.Generator) -> list[Tensor]:
-    """The same `count` pixels of each image, as (1, 3, 1, count)."""
+    """The same `count` pixels of each image, as float (1, 3, 1, count)."""
     rows, columns = (torch.from_numpy(rng.integers(side, size=(1, count))) for side in images[0].shape[2:])
-    return [image[:, :, rows, columns] for image in images]
+    return [pick(image, rows, columns) for image in images]

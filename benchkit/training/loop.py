@@ -38,8 +38,7 @@ def seed_everything(seed: int) -> None:
 
 def train(model: nn.Module, phases: Sequence[Phase], seed: int, state_path: Path) -> Progress:
     """Train `model` in place, from the state at `state_path` if there is one."""
-    optimizers = [phase.optimizer for phase in phases]
-    progress = load_state(state_path, model, optimizers) if state_path.exists() else Progress()
+    progress = load_state(state_path, model, phases) if state_path.exists() else Progress()
     if progress.step:
         note(f"Resuming from step {progress.step} of {phases[progress.phase].name}.")
     model.train()
@@ -63,7 +62,7 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
             f"{state_path}; lower optimizer.lr, or check the model"
         )
 
-    save_state(state_path, model, optimizer, progress)
+    save_state(state_path, model, phase, progress)
     saved = clock = time.monotonic()
     with closing(map_ahead(lambda visit: objective.read(*visit), order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
@@ -78,7 +77,7 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
             if not math.isfinite(loss):
                 raise diverged("the loss became")
             for group in optimizer.param_groups:
-                group["lr"] = group["scale"] * learning_rate(schedule.optimizer, epoch, (step + 0.5) / total)
+                group["lr"] = learning_rate(schedule.optimizer, group["part"], epoch, (step + 0.5) / total)
             optimizer.step()
 
             now = time.monotonic()
@@ -88,7 +87,7 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
             progress.advance(name, epoch, loss * size / len(objective), now - clock)
             clock = now
             if due:
-                save_state(state_path, model, optimizer, progress)
+                save_state(state_path, model, phase, progress)
                 saved = time.monotonic()
 
 

@@ -14,11 +14,19 @@ SIGMAS = (0.5, 1, 2, 4, 8)
 MAX_RADIUS = 16
 
 
+def _cosines(output: Tensor, target: Tensor) -> Tensor:
+    # Summed by hand: PyTorch's norm along the channel axis is many times slower.
+    return (output * target).sum(1) / (output.square().sum(1) * target.square().sum(1)).clamp(min=1e-16).sqrt()
+
+
 def cosine(output: Tensor, target: Tensor) -> Tensor:
     """One minus the mean cosine between RGB vectors."""
-    # Summed by hand: PyTorch's norm along the channel axis is many times slower.
-    lengths = (output.square().sum(1) * target.square().sum(1)).clamp(min=1e-16).sqrt()
-    return 1 - ((output * target).sum(1) / lengths).mean()
+    return 1 - _cosines(output, target).mean()
+
+
+def angle(output: Tensor, target: Tensor) -> Tensor:
+    """The mean angle between RGB vectors, in radians. Its slope would be infinite where they agree."""
+    return _cosines(output, target).clamp(-1 + 1e-6, 1 - 1e-6).acos().mean()
 
 
 def total_variation(output: Tensor, _: Tensor) -> Tensor:
@@ -48,6 +56,7 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "l1": F.l1_loss,
     "l2": F.mse_loss,
     "cosine": cosine,
+    "angle": angle,
     "tv": total_variation,
     "ssim_l1": ssim_l1,
     "histogram": histogram,

@@ -3,18 +3,17 @@
 from typing import NamedTuple
 
 import torch
-from torch import nn
 
-from benchkit.data.dataset import Dataset, Split
-from benchkit.data.operators import open_operator_data
-from benchkit.data.prepare_operators import prepare_scenes
-from benchkit.errors import UsageError
-from benchkit.models.sequential import SequentialModel
-from benchkit.training.objective import Objective
+from benchkit.errors import unknown
+from benchkit.training.conditional_gan import ConditionalGan
+from benchkit.training.objective import Objective, Setup
 from benchkit.training.optimizer import make_optimizer
 from benchkit.training.paired import Paired
-from benchkit.training.recipe import Recipe, Schedule
+from benchkit.training.recipe import Schedule
 from benchkit.training.sliders import Sliders
+from benchkit.training.unpaired import Unpaired
+
+OBJECTIVES: dict[str, type[Objective]] = {"paired": Paired, "unpaired": Unpaired, "conditional-gan": ConditionalGan}
 
 
 class Phase(NamedTuple):
@@ -24,16 +23,14 @@ class Phase(NamedTuple):
     optimizer: torch.optim.Optimizer
 
 
-def plan_phases(model: nn.Module, recipe: Recipe, dataset: Dataset, split: Split, device: torch.device) -> list[Phase]:
-    paired = Paired(model, recipe, dataset, dataset.divide(split)[0], device)
-    phases = [Phase("paired", recipe, paired, make_optimizer(model, recipe.optimizer))]
-    if settings := recipe.operators:
-        if not isinstance(model, SequentialModel):
-            raise UsageError("this model has no operators to train; remove `operators` from the recipe")
-        if settings.data:
-            data = open_operator_data(settings.data).without_scenes_in(dataset.divide(split)[1])
-        else:
-            data = prepare_scenes(dataset, split, settings.scenes, settings.levels)
-        sliders = Sliders(model, settings.augment, data, dataset.manifest.input.encoding, device)
-        phases.insert(0, Phase("operators", settings, sliders, make_optimizer(model, settings.optimizer)))
-    return phases
+def plan_phases(setup: Setup) -> list[Phase]:
+    def phase(name: str, schedule: Schedule, objective: Objective) -> Phase:
+        return Phase(name, schedule, objective, make_optimizer(setup.model, objective.critic, schedule.optimizer))
+
+    recipe = setup.recipe
+    if recipe.objective not in OBJECTIVES:
+        raise unknown("objective", recipe.objective, OBJECTIVES)
+    last = phase(recipe.objective, recipe, OBJECTIVES[recipe.objective](setup))
+    return (
+        [phase("operators", recipe.operators, Sliders(setup, recipe.operators)), last] if recipe.operators else [last]
+    )

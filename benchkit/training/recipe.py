@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -31,6 +32,7 @@ class Optimizer(Settings):
 
     lr: PositiveFloat = 1e-3
     lr_scale: dict[str, NonNegativeFloat] = {}  # By the name of a model's parameter or child.
+    frozen_epochs: dict[str, NonNegativeInt] = {}  # By the same names: how long a part waits before it learns.
     betas: tuple[Fraction, Fraction] = (0.9, 0.999)
     weight_decay: NonNegativeFloat = 0
     schedule: Literal["constant", "one-cycle"] = "constant"
@@ -74,6 +76,7 @@ class OperatorPhase(Schedule):
 class Recipe(Schedule):
     dataset: str | None = None
     model: dict[str, Any] = {}
+    objective: str = "paired"
     loss: dict[str, NonNegativeFloat] = {"l1": 1}
     augment: Augment = Augment()
     operators: OperatorPhase | None = None

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from benchkit.errors import UsageError, unknown
 from benchkit.models.catalog import Method
-from benchkit.training.losses import LOSSES
+from benchkit.training.phases import OBJECTIVES
 from benchkit.training.recipe import Recipe
 
 
@@ -87,5 +87,6 @@ def _known_keys(method: Method) -> list[str]:
                 if isinstance(kind, type) and issubclass(kind, BaseModel):
                     yield from keys(kind, f"{prefix}{name}.")
 
-    losses = [*LOSSES, *getattr(method.load_factory(), "penalty_names", ())]
+    losses = [term for objective in OBJECTIVES.values() for term in objective.own_terms]
+    losses += getattr(method.load_factory(), "penalty_names", ())
     return [*keys(Recipe, ""), *(f"model.{n}" for n in method.settings()), *(f"loss.{n}" for n in losses)]

@@ -7,37 +7,40 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.data.operators import OperatorData
+from benchkit.data.operators import open_operator_data
+from benchkit.data.prepare_operators import prepare_scenes
 from benchkit.data.stored_pictures import read_picture
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.encodings import Encoding, InputKind, convert, convertible
+from benchkit.imaging.encodings import InputKind, convert, convertible
 from benchkit.imaging.sliders import adjust
 from benchkit.models.sequential import SequentialModel
 from benchkit.training.augment import as_floats, random_crops, recolour, reorient
-from benchkit.training.objective import remembering
-from benchkit.training.recipe import Augment
+from benchkit.training.objective import Objective, Setup, remembering
+from benchkit.training.recipe import OperatorPhase
 
 # For each operator: the pictures of two levels, the slider strengths still to apply to them, and the
 # operator's strength that leads from the first to the second.
 Example = list[tuple[list[Tensor], list[float], float]]
 
 
-class Sliders:
-    def __init__(
-        self,
-        model: SequentialModel[Any],
-        augment: Augment,
-        data: OperatorData,
-        encoding: Encoding,
-        device: torch.device,
-    ) -> None:
-        self.model, self.augment, self.data, self.device = model, augment, data, device
-        self.held, self.wanted = InputKind(encoding=data.manifest.encoding), InputKind(encoding=encoding)
-        self.read_file = remembering(lambda file: read_picture(data.folder, file))
+class Sliders(Objective):
+    model: SequentialModel[Any]
+
+    def __init__(self, setup: Setup, settings: OperatorPhase) -> None:
+        if not isinstance(setup.model, SequentialModel):
+            raise UsageError("this model has no operators to train; remove `operators` from the recipe")
+        if settings.augment.pixels:
+            raise UsageError("operators need whole pictures; use operators.augment.resize instead of pixels")
+        self.model, self.augment, self.device, dataset = setup.model, settings.augment, setup.device, setup.dataset
+        if settings.data:
+            self.data = open_operator_data(settings.data).without_scenes_in(dataset.divide(setup.split)[1])
+        else:
+            self.data = prepare_scenes(dataset, setup.split, settings.scenes, settings.levels)
+        self.held = InputKind(encoding=self.data.manifest.encoding)
+        self.wanted = InputKind(encoding=dataset.manifest.input.encoding)
+        self.read_file = remembering(lambda file: read_picture(self.data.folder, file))
         if not convertible(self.held, self.wanted):
             raise BenchkitError(f"the operator data is {self.held} and the dataset {self.wanted}; export it as that")
-        if augment.pixels:
-            raise UsageError("operators need whole pictures; use operators.augment.resize instead of pixels")
 
     def __len__(self) -> int:
         return len(self.data.manifest.scenes)

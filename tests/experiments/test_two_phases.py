@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import benchkit
-from benchkit.data.prepare_operators import prepare_scenes
 from benchkit.imaging.encodings import to_linear
 from benchkit.training import loop
+from benchkit.training.objective import Setup
 from benchkit.training.paired import Paired
-from benchkit.training.recipe import Augment
+from benchkit.training.recipe import OperatorPhase, Recipe
 from benchkit.training.sliders import Sliders
 
 SHORT = "--dataset tiny --set epochs=2 --set batch_size=5 --set operators.epochs=2 --set operators.scenes=4"
@@ -51,8 +51,8 @@ def test_it_resumes_in_either_phase(cli, tiny, monkeypatch, objective, call):
 
 
 def test_a_unit_of_strength_is_two_of_the_sliders(tiny):
-    model, data = benchkit.load("neurop", order="exposure"), prepare_scenes(tiny, "test", 9, 20)
-    sliders = Sliders(model, Augment(), data, "srgb", torch.device("cpu"))
+    setup = Setup(benchkit.load("neurop", order="exposure"), Recipe(), tiny, "test", torch.device("cpu"))
+    sliders = Sliders(setup, OperatorPhase(scenes=9))
     for index in range(9):
         rng = np.random.default_rng(index)
         images, strength = sliders.draw(sliders.read(index, rng), rng)

@@ -13,7 +13,18 @@ from benchkit.training.resolve import resolve_recipe
 from tests.models.perturbed import perturbed
 from tests.pictures import pictures
 
-PARAMETERS = {"lut3d": 593_516, "bilateralops": 69_012, "neurop": 28_108, "identity": 0, "auto": 0}
+PARAMETERS = {
+    "lut3d": 593_516,
+    "bilateralops": 69_012,
+    "neurop": 28_108,
+    "csrnet": 36_489,
+    "adaint": 619_724,
+    "hdrnet": 482_080,
+    "upe": 482_080,
+    "pix2pix": 11_383_427,
+    "identity": 0,
+    "auto": 0,
+}
 LEARNED = [name for name, method in methods().items() if method.recipes]
 
 

@@ -20,9 +20,7 @@ images = {
     "seed": st.integers(0, 1000),
 }
 # From one node to more nodes than pixels. A wide image takes the kernels' node-by-node form.
-grids = st.tuples(
-    st.sampled_from([1, 2, 5, 8, 30, 33]), st.sampled_from([1, 2, 7, 64]), st.sampled_from([1, 2, 9, 64])
-)
+grids = st.tuples(st.sampled_from([1, 2, 5, 8, 30, 33]), st.sampled_from([1, 2, 7, 64]), st.sampled_from([1, 2, 9, 64]))
 
 
 def random_curves(knots):

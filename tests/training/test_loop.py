@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import benchkit
 from benchkit.errors import BenchkitError
 from benchkit.training import loop, objective
+from benchkit.training.objective import Setup
 from benchkit.training.optimizer import learning_rate
 from benchkit.training.paired import Paired
 from benchkit.training.phases import plan_phases
@@ -44,7 +45,7 @@ def nan_gradient(output):
 def fit(dataset, state, seed=0, **mishap):
     torch.manual_seed(seed)
     model, recipe = Fragile(**mishap), Recipe(epochs=2, batch_size=4, augment={"crop": 0.5, "resize": 8, "flip": True})
-    progress = loop.train(model, plan_phases(model, recipe, dataset, "test", CPU), seed, Path(state))
+    progress = loop.train(model, plan_phases(Setup(model, recipe, dataset, "test", CPU)), seed, Path(state))
     return model.state_dict(), progress.curve
 
 
@@ -81,14 +82,16 @@ def test_a_batch_of_mixed_sizes_has_the_mean_gradient(tiny, monkeypatch, values_
     model = nn.Conv2d(3, 3, 1)
     samples = [tuple(torch.rand(2, 1, 3, *size)) for size in [(4, 6), (6, 4), (4, 6)]]
     mean = sum(nn.functional.l1_loss(model(image), target) for image, target in samples) / 3
-    assert loop._backpropagate(Paired(model, Recipe(), tiny, [], CPU), samples, 3) == pytest.approx(mean.item())
+    assert loop._backpropagate(Paired(Setup(model, Recipe(), tiny, "test", CPU)), samples, 3) == pytest.approx(
+        mean.item()
+    )
     assert_close(model.weight.grad, torch.autograd.grad(mean, model.weight)[0])
 
 
 @pytest.mark.parametrize("view", [{}, {"resize": 16}, {"patch": 20}, {"trim": 20}, {"pixels": 50}])
 def test_augmentation_keeps_input_and_target_aligned(tiny, view):
     recipe = Recipe(augment={"crop": 0.5, "flip": True, "turn": True} | view)
-    paired = Paired(benchkit.load("lut3d"), recipe, tiny, tiny.divide("test")[0], CPU)
+    paired = Paired(Setup(benchkit.load("lut3d"), recipe, tiny, "test", CPU))
     for index in range(len(paired)):
         image, target, *_ = paired.draw(paired.read(index, None), np.random.default_rng(index))
         assert_close(2 * image, target, atol=1.6 / 255, rtol=0)
@@ -104,6 +107,8 @@ def test_the_cache_is_bounded(monkeypatch):
 
 
 def test_schedules():
-    assert [learning_rate(Optimizer(lr=8, halve_at=(2, 4)), epoch, 0) for epoch in range(5)] == [8, 8, 4, 4, 2]
-    cycle = [learning_rate(Optimizer(lr=8, schedule="one-cycle"), 0, at) for at in (0.05, 0.1, 0.55, 1)]
+    assert [learning_rate(Optimizer(lr=8, halve_at=(2, 4)), "any", epoch, 0) for epoch in range(5)] == [8, 8, 4, 4, 2]
+    cycle = [learning_rate(Optimizer(lr=8, schedule="one-cycle"), "any", 0, at) for at in (0.05, 0.1, 0.55, 1)]
     assert cycle == pytest.approx([4, 8, 4, 0])
+    waiting = Optimizer(lr=8, lr_scale={"late": 0.5}, frozen_epochs={"late": 2})
+    assert [learning_rate(waiting, part, epoch, 0) for part in ("late", "any") for epoch in (1, 2)] == [0, 4, 8, 8]

@@ -1,0 +1,87 @@
+"""AdaInt (Yang et al., CVPR 2022): the 3D LUT, with the nodes of each axis placed for the photo."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import NonNegativeFloat, validate_call
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from benchkit.models.catalog import Release
+from benchkit.models.lut3d import basis_luts, feature_extractor, lattice_penalties, reverse_inputs
+from benchkit.models.planned import Penalties, Planned
+from benchkit.ops import Curves, apply_lut, curve_guide
+from benchkit.ops.pieces import Places
+
+LUTS, SIZE = 3, 33
+MIN_INTERVAL = 1e-5  # A steeper curve would lose its digits in float32.
+
+
+class Edit(NamedTuple):
+    weights: Tensor  # (B, LUTS)
+    luts: Tensor  # (B, 3, SIZE, SIZE, SIZE)
+    curves: list[list[Curves]]  # For each image and channel.
+
+
+def evening_curves(intervals: Tensor) -> list[Curves]:
+    """(3, SIZE − 1) widths that sum to 1 -> for each channel, the curve that moves its nodes to even places.
+
+    A curve guide sums three curves, so here all three read the one channel and share out its knots.
+    """
+    intervals = intervals.float().clamp(min=MIN_INTERVAL)
+    shifts = F.pad(intervals.cumsum(1), (1, 0))
+    bends = F.pad(1 / (intervals * (SIZE - 1)), (1, 1)).diff(dim=1)
+    zeros, selectors = shifts.new_zeros(3), torch.eye(3, device=shifts.device)
+    return [
+        Curves(selector.expand(3, 3), zeros, zeros + 1, zeros[:1], knots.view(3, -1), slopes.view(3, -1))
+        for selector, knots, slopes in zip(selectors, shifts, bends, strict=True)
+    ]
+
+
+class AdaInt(Planned[Edit]):
+    """`head_gain` scales the starting weights of the layer that weighs the LUTs, as in lut3d."""
+
+    penalty_names = ("sparsity", "monotonicity")
+    cpu_pixels = 1 << 19
+    is_global = True
+
+    @validate_call
+    def __init__(self, head_gain: NonNegativeFloat = 1.0) -> None:
+        super().__init__()
+        self.features = feature_extractor(norms=4, dropout=0.5)
+        self.head, self.intervals = nn.Linear(512, LUTS), nn.Linear(512, 3 * (SIZE - 1))
+        self.luts = basis_luts(LUTS, SIZE)
+        nn.init.xavier_normal_(self.head.weight, head_gain)
+        nn.init.zeros_(self.intervals.weight)
+        for layer in (self.head, self.intervals):
+            nn.init.ones_(layer.bias)
+
+    def plan(self, thumbnail: Tensor) -> Edit:
+        features = F.avg_pool2d(self.features(thumbnail.contiguous(memory_format=torch.channels_last)), 4).flatten(1)
+        weights, intervals = self.head(features), self.intervals(features).unflatten(1, (3, -1)).softmax(2)
+        return Edit(weights, torch.tensordot(weights, self.luts, dims=1), [evening_curves(one) for one in intervals])
+
+    def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
+        images = zip(pixels.split(1), edit.curves, strict=True)
+        evened = torch.cat([curve_guide(image, curve) for image, curves in images for curve in curves], dim=1)
+        return apply_lut(evened.view(pixels.shape), edit.luts)
+
+    def penalties(self, edit: Edit, pixels: Tensor) -> Penalties:
+        return {"sparsity": edit.weights.square().mean(), "monotonicity": lattice_penalties(self.luts)[1]}
+
+
+def from_release(release: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+    theirs = dict(checkpoint["state_dict"])
+    state = {"luts": theirs.pop("lut_generator.basis_luts_bank.weight").T.reshape(LUTS, 3, SIZE, SIZE, SIZE)}
+    for key, tensor in theirs.items():
+        owner, *inner, kind = key.split(".")
+        if owner == "backbone":
+            state[f"features.{3 * int(inner[0]) + int(inner[1])}.{kind}"] = tensor
+        else:
+            state[f"{'intervals' if owner == 'adaint' else 'head'}.{kind}"] = tensor
+    if release.input.encoding == "fivek-xyz":
+        reverse_inputs(state)
+        for key in ("intervals.weight", "intervals.bias"):
+            state[key] = state[key].unflatten(0, (3, -1)).flip(0).flatten(0, 1)
+    return state

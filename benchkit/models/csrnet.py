@@ -1,0 +1,88 @@
+"""Conditional sequential retouching (He, Liu, Qiao and Dong, ECCV 2020)."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated
+
+import torch
+from pydantic import Field, validate_call
+from torch import Tensor, nn
+
+from benchkit.errors import BenchkitError
+from benchkit.models.catalog import Release
+from benchkit.models.planned import Planned
+from benchkit.ops import resize, to_float
+from benchkit.ops.pieces import Places
+
+WIDTHS = (3, 64, 64, 3)
+MIN_SIDE = 5
+STRIDE = 8  # Of the condition network. Its features also reach less than this far beyond their own rows.
+BAND_PIXELS = 1 << 19
+
+Edit = list[tuple[Tensor, Tensor]]  # Each layer's weight, (B, outputs, inputs), and bias, (B, outputs, 1).
+
+
+class CSRNet(Planned[Edit]):
+    """A network on one pixel's colour, whose layers are scaled and shifted by a summary of the photo.
+
+    Args:
+        thumbnail: the side at which the photo is summarised. Without it, that is done at full size, as published.
+    """
+
+    cpu_pixels = 1 << 12
+    is_global = True
+
+    @validate_call
+    def __init__(self, thumbnail: Annotated[int, Field(ge=16, le=1024)] | None = None) -> None:
+        super().__init__()
+        self.side = thumbnail
+        shapes = ((3, 7), (32, 3), (32, 3))
+        self.condition = nn.ModuleList(nn.Conv2d(inputs, 32, size, stride=2, padding=1) for inputs, size in shapes)
+        self.layers = nn.ModuleList(nn.Linear(before, after) for before, after in pairwise(WIDTHS))
+        self.scales, self.shifts = (nn.ModuleList(nn.Linear(32, width) for width in WIDTHS[1:]) for _ in range(2))
+
+    def thumbnail(self, image: Tensor) -> Tensor:
+        return resize(image, (self.side, self.side)) if self.side else image
+
+    def features(self, image: Tensor) -> Tensor:
+        features = to_float(image).nan_to_num(0, 1, 0).contiguous(memory_format=torch.channels_last)
+        for layer in self.condition:
+            features = layer(features).relu_()
+        return features
+
+    def summary(self, image: Tensor) -> Tensor:
+        """(B, 32): the mean of the features. Inference takes it a band at a time, with a margin on both sides."""
+        height, width = image.shape[2:]
+        if height < MIN_SIDE or width < MIN_SIDE:
+            raise BenchkitError(f"a {width}×{height} picture is too small for csrnet; use {MIN_SIDE} pixels a side")
+        if self.training or torch.compiler.is_exporting():
+            return self.features(image).mean((2, 3))
+        count = max(4, BAND_PIXELS // (STRIDE * width * len(image)))
+        rows = []
+        for top in range(0, height, count * STRIDE):
+            band = self.features(image[:, :, max(0, top - STRIDE) : top + (count + 1) * STRIDE])
+            rows.append(band.mean(3)[:, :, int(top > 0) :][:, :, :count])
+        return torch.cat(rows, dim=2).mean(2)
+
+    def plan(self, thumbnail: Tensor) -> Edit:
+        summary, edit = self.summary(thumbnail), []
+        for layer, scale, shift in zip(self.layers, self.scales, self.shifts, strict=True):
+            gain, (weight, bias) = 1 + scale(summary), layer.parameters()
+            edit.append((gain[..., None] * weight, (gain * bias + shift(summary))[..., None]))
+        return edit
+
+    def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
+        values = pixels.flatten(2)
+        for index, (weight, bias) in enumerate(edit):
+            values = torch.baddbmm(bias, weight, values.relu_() if index else values.to(weight.dtype))
+        return values.view(pixels.shape)
+
+
+def from_release(_: Release, checkpoint: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    owners = {"cond_net.conv": "condition", "conv": "layers", "cond_scale": "scales", "cond_shift": "shifts"}
+    state = {}
+    for key, tensor in checkpoint.items():
+        owner, number, kind = re.split(r"(\d)\.", key)
+        state[f"{owners[owner]}.{int(number) - 1}.{kind}"] = tensor.squeeze() if owner == "conv" else tensor
+    return state

@@ -1,0 +1,39 @@
+"""Underexposed photo enhancement by estimating illumination (Wang et al., CVPR 2019), on HDRNet's network."""
+
+import torch
+from torch import Tensor
+
+from benchkit.models.hdrnet import HDRNet
+from benchkit.models.planned import Penalties, Planned
+from benchkit.ops.pieces import Places, places_of
+
+DARKEST = 0.01  # The least illumination, so the gain is at most 100.
+EDGE_POWER, EDGE_FLOOR = 1.2, 1e-4
+
+
+class UPE(HDRNet):
+    """The grid gives each pixel's illumination, and the result is the input divided by it."""
+
+    penalty_names = ("smoothness",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Halfway between its two bounds, beyond which it has no gradient.
+        self.start_at(torch.cat([torch.eye(3), torch.ones(3, 1)], dim=1) / 2)
+
+    def illumination(self, grid: Tensor, pixels: Tensor, places: Places) -> Tensor:
+        return super().edit(grid, pixels, places).maximum(pixels).clamp(DARKEST, 1)
+
+    def edit(self, edit: Tensor, pixels: Tensor, places: Places) -> Tensor:
+        return pixels / self.illumination(edit, pixels, places)
+
+    def edit_whole(self, edit: Tensor, image: Tensor) -> Tensor:
+        return Planned.edit_whole(self, edit, image)
+
+    def penalties(self, edit: Tensor, pixels: Tensor) -> Penalties:
+        light, level = self.illumination(edit, pixels, places_of(pixels)), pixels.clamp(min=DARKEST).log()
+        across, down = (
+            (light.diff(dim=axis).square() / (level.diff(dim=axis).abs() ** EDGE_POWER + EDGE_FLOOR)).mean()
+            for axis in (3, 2)
+        )
+        return {"smoothness": across + down}

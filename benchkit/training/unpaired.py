@@ -1,0 +1,58 @@
+"""Training toward the look of unrelated photos: WGAN-GP, as in the 3D LUT paper."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from benchkit.errors import BenchkitError, UsageError
+from benchkit.models.lut3d import feature_extractor
+from benchkit.models.planned import THUMBNAIL
+from benchkit.ops import resize
+from benchkit.training.augment import as_floats, random_crops, recolour, reorient
+from benchkit.training.objective import Objective, Setup, contest, frozen, remembering, run_model
+
+
+class Unpaired(Objective):
+    own_terms = ("adversarial", "content", "gradient_penalty")
+    critic: nn.Module
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.inputs, self.targets = setup.dataset.unpaired(setup.split)
+        self.read_file = remembering(setup.dataset.read)
+        if not self.inputs or not self.targets:
+            raise BenchkitError(f"{setup.dataset.manifest.name!r} is too small to halve; prepare it with more pairs")
+        if "adversarial" not in self.weights:
+            raise UsageError("unpaired training learns only from its critic; add --set loss.adversarial=1")
+        if self.augment.pixels:
+            raise UsageError("the critic needs whole pictures; add --set augment.pixels=none")
+        self.critic = nn.Sequential(feature_extractor(norms=1, dropout=0), nn.Conv2d(128, 1, 8)).to(self.device)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def read(self, index: int, rng: np.random.Generator) -> list[Tensor]:
+        return [self.read_file(self.inputs[index]), self.read_file(self.targets[rng.integers(len(self.targets))])]
+
+    def draw(self, example: list[Tensor], rng: np.random.Generator) -> tuple[Tensor, ...]:
+        """An input, and an unrelated target as the critic sees it."""
+        image, target = (random_crops([picture], self.augment, rng)[0].to(self.device) for picture in example)
+        [image] = recolour(reorient(as_floats([image], self.augment), self.augment, rng), self.augment, rng)
+        return image, *reorient([resize(target, THUMBNAIL)], self.augment, rng)
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        image, real = batch
+        output, terms = run_model(self.model, image)
+        fake = resize(output, THUMBNAIL)
+        with frozen(self.critic):
+            terms |= {"adversarial": -self._rate(fake).mean(), "content": F.mse_loss(output, image)}
+
+        between = real.lerp(fake.detach(), torch.rand_like(real[:, :1, :1, :1])).requires_grad_()
+        [slopes] = torch.autograd.grad(self._rate(between).sum(), between, create_graph=True)
+        steepness = ((slopes.square().sum((1, 2, 3)) + 1e-12).sqrt() - 1).square().mean()
+        gap = self._rate(fake.detach()).mean() - self._rate(real).mean()
+        return contest(self.total(terms), gap + self.weights.get("gradient_penalty", 0) * steepness)
+
+    def _rate(self, thumbnails: Tensor) -> Tensor:
+        return self.critic(thumbnails.contiguous(memory_format=torch.channels_last))
