@@ -90,7 +90,7 @@ def resized(photo: Tensor, width: int, height: int) -> Tensor:
 
 def lut_races(photo: Tensor, rounds: int) -> None:
     model, planar = benchkit.load("lut3d", "fivek"), resized(photo, 3840, 2160)
-    [lut] = model.blend(model.basis_weights(planar))
+    [lut] = model.plan(model.thumbnail(planar)).luts
     packed = ops.from_float(planar, torch.uint8).contiguous(memory_format=torch.channels_last)
     for kind, image in {"float32 planar": planar, "uint8 channels-last": packed}.items():
         out, kernels = torch.empty_like(image), ops.available_backends()[:-1]
@@ -100,7 +100,7 @@ def lut_races(photo: Tensor, rounds: int) -> None:
 
     def on_grid_sample() -> Tensor:
         """The least that the model needs, without the plain twin's care for NaN and layout."""
-        luts, positions = model.blend(model.basis_weights(planar)), planar.permute(0, 2, 3, 1)[:, None] * 2 - 1
+        luts, positions = model.plan(model.thumbnail(planar)).luts, planar.permute(0, 2, 3, 1)[:, None] * 2 - 1
         return F.grid_sample(luts, positions, padding_mode="border", align_corners=True)[:, :, 0].clamp_(0, 1)
 
     jobs = {"benchkit": lambda: model(planar), "on grid_sample": on_grid_sample, COPY: copy_of(planar)}

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import typer
 
-from benchkit.cli import demo, listing, prepare, report, run, score
+from benchkit.cli import check, demo, doctor, enhance, export, listing, prepare, report, run, score, speed, sweep
 from benchkit.errors import BenchkitError
 
 app = typer.Typer(
@@ -18,9 +18,15 @@ app = typer.Typer(
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("score")(score.score)
+app.command("speed")(speed.speed)
+app.command("sweep")(sweep.sweep)
+app.command("check")(check.check)
+app.command("enhance")(enhance.enhance)
+app.command("doctor")(doctor.doctor)
 app.command("list")(listing.list_things)
 app.add_typer(prepare.app, name="prepare")
 app.add_typer(report.app, name="report")
+app.add_typer(export.app, name="export")
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

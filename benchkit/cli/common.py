@@ -1,7 +1,10 @@
 """Options and output that commands share."""
 
+import math
+import sys
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -10,10 +13,39 @@ if TYPE_CHECKING:
 
 RUNS = Path("runs")
 
+
+def a_number(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):  # NaN passes any range.
+        raise typer.BadParameter("nan is not a number")
+    return value
+
+
 Runs = Annotated[Path, typer.Option("--runs", metavar="DIR", help="The folder of runs.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps.", show_default="the best available")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Method = Annotated[str, typer.Option(help="A name from `benchkit list methods`, or module:factory.")]
+Weights = Annotated[str | None, typer.Option(help="A released name, run folder or file.", show_default="released ones")]
+ModelSettings = Annotated[list[str] | None, typer.Option("--set", metavar="model.KEY=VALUE", help="A model's setting.")]
+InputExposure = Annotated[
+    float,
+    typer.Option(
+        "--input-exposure",
+        min=-10,
+        max=10,
+        callback=a_number,
+        metavar="STOPS",
+        help="How far the inputs are from a normal exposure.",
+    ),
+]
+Split = Annotated[
+    Literal["test", "val"], typer.Option(help="val holds out a tenth of the training pairs, to choose settings.")
+]
 Protocol = Annotated[str, typer.Option(help="How to score: standard, lut3d or neurop.")]
+
+
+def users_prints_aside() -> AbstractContextManager[object]:
+    """A user's model may print, and standard output is for results."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(content: object) -> None:

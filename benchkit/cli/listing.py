@@ -8,11 +8,11 @@ _HOW_TO_MAKE = {"datasets": "benchkit prepare pairs", "runs": "benchkit run"}
 
 
 def list_things(
-    what: Annotated[Literal["datasets", "methods", "weights", "protocols", "runs"], typer.Argument()],
+    what: Annotated[Literal["datasets", "methods", "weights", "protocols", "sweeps", "runs"], typer.Argument()],
     runs: Runs = RUNS,
     as_json: Json = False,
 ) -> None:
-    """Show the datasets, methods, weights, protocols or runs that there are."""
+    """Show the datasets, methods, weights, protocols, sweeps or runs that there are."""
     from benchkit.reporting import inventory
     from benchkit.reporting.tables import print_table
 
@@ -20,6 +20,7 @@ def list_things(
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(inventory.to_table(what.capitalize(), rows))
+        notes = [inventory.cited_only()] if what == "methods" else []
+        print_table(inventory.to_table(what.capitalize(), rows)._replace(notes=notes))
     else:
         typer.echo(f"No {what} yet. `{_HOW_TO_MAKE[what]}` makes one, and so does `benchkit demo`.")

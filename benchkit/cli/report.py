@@ -1,31 +1,118 @@
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from benchkit.cli.common import RUNS, Json, Protocol, Runs, print_json
+from benchkit.cli.common import RUNS, Json, Runs, print_json, users_prints_aside
+from benchkit.errors import BenchkitError
 
-app = typer.Typer(help="Turn stored runs into tables.")
+if TYPE_CHECKING:
+    from benchkit.experiments.speed import Speed
+    from benchkit.reporting.boards import Board
+    from benchkit.reporting.tables import Table
+
+app = typer.Typer(help="Turn stored runs into tables, figures and a page.")
+
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="For the files.", show_default="RUNS/report")]
+Protocol = Annotated[
+    str | None, typer.Option(help="standard, lut3d or neurop.", show_default="the dataset's published one, or standard")
+]
+
+
+def _boards(runs: Path, protocol: str | None, speeds: Sequence["Speed"] = ()) -> list["Board"]:
+    from benchkit.experiments.records import read_evaluations, run_folders
+    from benchkit.reporting.boards import build_boards
+
+    if not (boards := build_boards(read_evaluations(run_folders(runs)), protocol, speeds)):
+        raise BenchkitError(f"{runs} has no scored runs; make one with `benchkit run`, or point --runs at them")
+    return boards
+
+
+def _show(tables: Iterable["Table"], files: Sequence[Path], as_json: bool, /, **content: object) -> None:
+    from benchkit.reporting.tables import print_table
+
+    if as_json:
+        return print_json(content | {"files": [path.resolve() for path in files]})
+    for table in tables:
+        print_table(table)
+    return typer.echo("\n  ".join(["Written:", *map(str, files)]))
 
 
 @app.command()
 def leaderboard(
-    protocol: Protocol = "standard",
+    protocol: Protocol = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="A line for every table.", show_default=False)] = "",
+    photos: Annotated[bool, typer.Option(help="Put example results into the page.")] = True,
     runs: Runs = RUNS,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="For the files.", show_default="RUNS/report")] = None,
+    out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the runs on each dataset, in the terminal and as Markdown and CSV."""
-    from benchkit.experiments.records import read_evaluations, run_folders
-    from benchkit.reporting.leaderboard import board_tables, build_boards, write_leaderboard
-    from benchkit.reporting.tables import print_table
+    """Rank the runs on each dataset: here, as Markdown, CSV and LaTeX, as figures, and as one HTML page."""
+    from benchkit.experiments.speed import read_speeds
+    from benchkit.reporting.leaderboard import board_tables, write_leaderboard
+    from benchkit.reporting.page import write_page
 
-    boards = build_boards(read_evaluations(run_folders(runs)), protocol)
-    files = write_leaderboard(boards, out or runs / "report")
-    if as_json:
-        print_json({"tables": boards, "files": [path.resolve() for path in files]})
-    else:
-        for board in boards:
-            for table in board_tables(board):
-                print_table(table)
-        typer.echo(f"Written: {', '.join(map(str, files))}")
+    speeds, out = read_speeds(runs), out or runs / "report"
+    boards = _boards(runs, protocol, speeds)
+    files = [*write_leaderboard(boards, out, note), write_page(boards, speeds, out, note, photos)]
+    _show((table for board in boards for table in board_tables(board, note)), files, as_json, tables=boards)
+
+
+@app.command()
+def speed(runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
+    """Time and memory against resolution, for each machine."""
+    from benchkit.experiments.speed import read_speeds
+    from benchkit.reporting.speed import speed_tables, write_speeds
+
+    if not (speeds := read_speeds(runs)):
+        raise BenchkitError(f"{runs} has no timings; measure some with `benchkit speed --method lut3d`")
+    _show(speed_tables(speeds), write_speeds(speeds, out or runs / "report"), as_json, speeds=speeds)
+
+
+@app.command()
+def gallery(
+    methods: Annotated[list[str] | None, typer.Option("--method", help="Only this one; repeatable.")] = None,
+    protocol: Protocol = None,
+    runs: Runs = RUNS,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Each method's best, median and worst result, and the stages of the sequential methods."""
+    from benchkit.reporting.gallery import write_galleries
+
+    with users_prints_aside():
+        files = write_galleries(_boards(runs, protocol), methods or [], out or runs / "report")
+    _show([], files, as_json)
+
+
+@app.command()
+def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
+    """Slices of the best lut3d's basis LUTs, and of their blends for three photos."""
+    from benchkit.reporting.gallery import write_luts
+
+    _show([], write_luts(_boards(runs, protocol), out or runs / "report"), as_json)
+
+
+@app.command()
+def ablation(
+    setting: Annotated[str | None, typer.Option(metavar="KEY", help="Only this one, as in model.luts.")] = None,
+    metric: Annotated[str, typer.Option(help="psnr, ssim, delta_e, delta_e2000 or lpips.")] = "psnr",
+    protocol: Protocol = None,
+    runs: Runs = RUNS,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """A metric against each setting in which otherwise equal trainings differ."""
+    from benchkit.reporting.ablation import ablation_table, find_ablations, write_ablations
+
+    found = find_ablations(_boards(runs, protocol), setting)
+    listed = [
+        {
+            "setting": each.setting,
+            "dataset": each.board.dataset,
+            "points": [{"value": v, "row": r} for v, r in each.points],
+        }
+        for each in found
+    ]
+    _show(map(ablation_table, found), write_ablations(found, metric, out or runs / "report"), as_json, ablations=listed)

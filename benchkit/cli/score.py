@@ -3,26 +3,43 @@ from typing import Annotated
 
 import typer
 
-from benchkit.cli.common import Device, Json, Protocol, print_json, summarise
+from benchkit.cli.common import RUNS, Device, Json, Protocol, Runs, Split, print_json, summarise
+from benchkit.errors import UsageError
 
 
 def score(
     output_dir: Annotated[Path, typer.Argument(help="Any method's outputs.")],
-    target_dir: Annotated[Path, typer.Argument(help="The targets, under the same names.")],
+    target_dir: Annotated[Path | None, typer.Argument(help="The targets, under the same names.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="Or use its targets, and add a row to its leaderboard.")] = None,
+    name: Annotated[str | None, typer.Option(help="What to call that row.")] = None,
+    split: Split = "test",
     protocol: Protocol = "standard",
+    runs: Runs = RUNS,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Score a folder of outputs against a folder of targets."""
+    """Score a folder of outputs, against a folder of targets or a prepared dataset."""
     from benchkit.devices import choose_device
+    from benchkit.experiments.outside import record_outputs
+    from benchkit.experiments.run import open_scored
     from benchkit.experiments.scoring import score_folders
+    from benchkit.metrics.protocols import find_protocol
     from benchkit.reporting.cells import HEADINGS, format_scores, score_notes
     from benchkit.reporting.tables import Table, print_table
 
-    scored = score_folders(output_dir, target_dir, protocol, choose_device(device))
+    find_protocol(protocol)
+    if target_dir and dataset is None and name is None:
+        scored, folder = score_folders(output_dir, target_dir, protocol, choose_device(device)), None
+    elif dataset is not None and name is not None and not target_dir:
+        evaluation = record_outputs(output_dir, name, open_scored(dataset, split), split, runs, choose_device(device))
+        scored, folder = evaluation.scores, evaluation.folder
+    else:
+        raise UsageError("give either a folder of targets, or both --dataset and --name")
     scores = scored.protocols[protocol]
     if as_json:
-        print_json(summarise(scored, protocol) | {"images": scored.images, "per_image": scores.per_image})
+        details = {"images": scored.images, "per_image": scores.per_image, "path": folder and folder.resolve()}
+        print_json(summarise(scored, protocol) | details)
     else:
-        title = f"{output_dir}, {len(scored.images)} pairs, {protocol} protocol"
-        print_table(Table(title, [format_scores(scores.mean)], [*HEADINGS.values()], score_notes(scored, protocol)))
+        title = f"{name or output_dir}, {len(scored.images)} pairs, {protocol} protocol"
+        notes = score_notes(scored, protocol) + [f"Recorded in {folder}."] * bool(folder)
+        print_table(Table(title, [format_scores(scores.mean)], [*HEADINGS.values()], notes))

@@ -14,7 +14,7 @@ from benchkit.data.operators import open_operator_data
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.records import TRAINING_FILE, Budget, DatasetLabel, Origin, Training, read_training
 from benchkit.imaging.encodings import InputKind
-from benchkit.models.catalog import Method
+from benchkit.models.catalog import Method, find_method
 from benchkit.models.weights import WEIGHTS_FILE, Provenance, load_weights, save_weights
 from benchkit.progress import note
 from benchkit.storage import digest, exclusive, folder_name
@@ -33,7 +33,9 @@ class Candidate(NamedTuple):
     label: str
     configuration: str
     folder: Path
+    weights: str | None = None  # Their source, unless they lie in the folder.
     training: Training | None = None
+    recipe: Recipe | None = None  # While it is still to be trained.
 
 
 def label_dataset(dataset: Dataset) -> DatasetLabel:
@@ -48,39 +50,39 @@ def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, run
     configuration = digest([method.name, settings, _users_code(method, model)])
     label = " ".join(f"model.{name}={value}" for name, value in settings.items())
     folder = runs / folder_name(method.name, configuration[:8])
-    return Candidate(model, Provenance(method=method.name, input=kind), "no training", label, configuration, folder)
+    return Candidate(
+        model,
+        Provenance(method=method.name, model=dict(settings), input=kind),
+        "no training",
+        label,
+        configuration,
+        folder,
+    )
 
 
 def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path) -> Candidate:
     model, provenance, sha256 = load_weights(method, source, settings)
+    path = Path(source).resolve()
+    weights = source if source in method.weights else str(path)
     if source not in method.weights and not settings:
-        path = Path(source).resolve()
         folder = path.parent if path.name == WEIGHTS_FILE else path
         if (folder / TRAINING_FILE).is_file():
             training = read_training(folder)
-            label, configuration = training.label, training.configuration
-            return Candidate(model, provenance, "trained here", label, configuration, runs / folder.name, training)
+            label, configuration, own = training.label, training.configuration, runs / folder.name
+            elsewhere = None if own.resolve() == folder else weights
+            return Candidate(model, provenance, "trained here", label, configuration, own, elsewhere, training)
     label = " ".join([Path(source).name, *(f"model.{name}={value}" for name, value in settings.items())])
     configuration = digest([method.name, sha256, settings])
     folder = runs / folder_name(method.name, Path(source).stem, configuration[:8])
-    return Candidate(model, provenance, "re-scored", label, configuration, folder)
+    return Candidate(model, provenance, "re-scored", label, configuration, folder, weights)
 
 
-def trained(
-    method: Method,
-    label: str,
-    recipe: Recipe,
-    seed: int,
-    dataset: Dataset,
-    split: Split,
-    runs: Path,
-    device: torch.device,
+def fresh(
+    method: Method, label: str, recipe: Recipe, seed: int, dataset: Dataset, split: Split, runs: Path
 ) -> Candidate:
-    """Train, or resume or reuse the training with this recipe, seed and data."""
+    """The start of a training, and the folder that its recipe, seed and data identify."""
     seed_everything(seed)
-    model = method.build(recipe.model).to(device)
-    phases = plan_phases(Setup(model, recipe, dataset, split, device))
-
+    model = method.build(recipe.model)
     provenance = Provenance(
         method=method.name,
         model=recipe.model,
@@ -89,21 +91,30 @@ def trained(
         training_fingerprint=dataset.training_fingerprint(split),
     )
     data = [provenance.training_fingerprint]
+    if recipe.objective == "unpaired":
+        data.append(dataset.unpaired_fingerprint(split))
     if recipe.operators and recipe.operators.data:
         data.append(open_operator_data(recipe.operators.data).manifest.fingerprint)
     configuration = digest([method.name, _users_code(method, model), recipe.essentials(), *data])
     ending = f"seed{seed}-{configuration[:10]}"
     folder = next(runs.glob(f"[!.]*-{ending}"), runs / folder_name(method.name, label.split()[0], ending))
+    return Candidate(model, provenance, "trained here", label, configuration, folder, recipe=recipe)
 
-    with exclusive(folder):
+
+def trained(start: Candidate, seed: int, dataset: Dataset, split: Split, device: torch.device, wait: bool) -> Candidate:
+    """Train a fresh candidate, or resume or reuse its training."""
+    assert start.recipe is not None
+    model, folder = start.model.to(device), start.folder
+    with exclusive(folder, wait):
         if (folder / WEIGHTS_FILE).exists() and (folder / TRAINING_FILE).exists():
             note(f"Reusing the finished training in {folder}.")
         else:
+            phases = plan_phases(Setup(model, start.recipe, dataset, split, device))
             record = Training(
-                method=method.name,
-                label=label,
-                recipe=recipe.model_dump(mode="json") | {"dataset": dataset.manifest.name},
-                configuration=configuration,
+                method=start.provenance.method,
+                label=start.label,
+                recipe=start.recipe.model_dump(mode="json") | {"dataset": dataset.manifest.name},
+                configuration=start.configuration,
                 seed=seed,
                 dataset=label_dataset(dataset),
                 split=split,
@@ -113,8 +124,8 @@ def trained(
             progress = train(model, phases, seed, folder / STATE_FILE)
             budget = Budget(steps=progress.steps, seconds=progress.seconds)
             record.model_copy(update={"budget": budget, "curve": progress.curve}).save(folder / TRAINING_FILE)
-            save_weights(folder / WEIGHTS_FILE, model, provenance)  # Last: it marks the run as finished.
-    return loaded(method, str(folder.resolve()), {}, runs)
+            save_weights(folder / WEIGHTS_FILE, model, start.provenance)  # Last: it marks the run as finished.
+    return loaded(find_method(start.provenance.method), str(folder.resolve()), {}, folder.parent)
 
 
 def _users_code(method: Method, model: nn.Module) -> list[str]:

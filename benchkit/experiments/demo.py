@@ -2,29 +2,24 @@
 
 from pathlib import Path
 
-from benchkit.data.dataset import Dataset
+import torch
+
 from benchkit.data.synthetic import NAME, prepare_demo
-from benchkit.experiments.run import Result, run
+from benchkit.experiments.records import Evaluation
+from benchkit.experiments.run import Job, run
+from benchkit.experiments.speed import Speed, Subject, measure_speeds
 from benchkit.progress import note
 
 RECIPES = {"identity": None, "auto": None, "lut3d": "fast"}
 
 
-def run_demo(runs: Path, device_name: str | None) -> tuple[Dataset, list[Result]]:
+def run_demo(runs: Path, device: torch.device) -> tuple[list[Evaluation], list[Speed]]:
     note("Making a synthetic dataset from four sample photos.")
-    dataset = prepare_demo()
+    prepare_demo()
     results = []
     for method, recipe in RECIPES.items():
         note(f"{'Training and scoring' if recipe else 'Scoring'} {method}.")
-        results.append(
-            run(
-                method,
-                NAME,
-                recipe_name=recipe,
-                runs=runs,
-                device_name=device_name,
-                save_outputs=True,
-                download=False,
-            )
-        )
-    return dataset, results
+        results.append(run(Job(method=method, dataset=NAME, recipe=recipe), runs, device, download=False))
+    evaluations = [result.evaluation for result in results if result.evaluation]
+    subjects = [Subject(each.method, each.model) for each in evaluations if each.method != "identity"]
+    return evaluations, list(measure_speeds(subjects, ["1920x1080"], device, runs))

@@ -15,8 +15,17 @@ class Environment(Fields):
     software: dict[str, str]
     system: str
     hardware: str
+    device: str
     threads: int
     backend: str
+
+    @property
+    def machine(self) -> str:
+        """Timings are comparable only where this is equal."""
+        threads = f", {self.threads} thread{'s' * (self.threads > 1)}"
+        return self.hardware + (
+            threads if self.device == "cpu" else "" if self.device == "cuda" else f", {self.device}"
+        )
 
 
 def describe_environment(device: torch.device) -> Environment:
@@ -25,6 +34,7 @@ def describe_environment(device: torch.device) -> Environment:
         software={"python": platform.python_version()} | {name: version(name) for name in packages},
         system=f"{platform.system()} {platform.machine()}",
         hardware=torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
+        device=device.type,
         threads=torch.get_num_threads(),
         backend=backend_name(device),
     )
@@ -32,5 +42,8 @@ def describe_environment(device: torch.device) -> Environment:
 
 def _processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
-    named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
-    return named[1] if named else platform.processor() or platform.machine()
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)", cpuinfo.read_text(), re.MULTILINE)) if cpuinfo.exists() else {}
+    name = facts.get("model name") or platform.processor() or platform.machine()
+    # A virtual machine may give only a brand, which spans years of processors.
+    is_vague = "cpu family" in facts and not re.search(r"\d", name)
+    return f"{name} (family {facts['cpu family']}, model {facts['model']})" if is_vague else name

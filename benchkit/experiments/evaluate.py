@@ -14,7 +14,7 @@ from benchkit.experiments.scoring import score_all
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import write_png
 from benchkit.metrics.protocols import PROTOCOLS
-from benchkit.models.catalog import count_parameters
+from benchkit.models.catalog import count_parameters, find_method
 from benchkit.ops import from_float, to_float
 from benchkit.threads import map_ahead
 from benchkit.training.loop import seed_everything
@@ -25,14 +25,24 @@ def outputs_folder(run: Path, dataset: Dataset, split: Split) -> Path:
     return run / "outputs" / _record_name(dataset, split)
 
 
+def evaluation_path(run: Path, dataset: Dataset, split: Split) -> Path:
+    return run / EVALUATIONS / f"{_record_name(dataset, split)}.json"
+
+
 def _record_name(dataset: Dataset, split: Split) -> str:
     return f"{split}-{dataset.manifest.fingerprint[:10]}"
 
 
 def _is_unseen(candidate: Candidate, dataset: Dataset, split: Split) -> bool:
-    """Only training on this very dataset, without the scored pairs, proves that they are new to a model."""
+    """Only training on this very dataset, without the scored pairs, proves that they are new to a model.
+
+    Released weights were trained on the published split, so that is proof for the published dataset.
+    """
+    provenance, published = candidate.provenance, label_dataset(dataset).published_as
+    if candidate.weights in find_method(provenance.method).weights:
+        return split == "test" and provenance.trained_on == published
     clean = {dataset.training_fingerprint(split), dataset.training_fingerprint("val")}
-    return candidate.origin == "no training" or candidate.provenance.training_fingerprint in clean
+    return candidate.origin == "no training" or provenance.training_fingerprint in clean
 
 
 def evaluate(
@@ -53,7 +63,8 @@ def evaluate(
     def outputs_and_targets() -> Iterator[tuple[Tensor, Tensor]]:
         for pair, (pixels, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
             image = convert(to_float(pixels[None].to(device)), held, expected).contiguous()
-            output = check_output(model(image), image)[0]
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # So that a GPU scores as a CPU does.
+                output = check_output(model(image), image)[0]
             if save_outputs:
                 path = outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png"
                 write_png(path, from_float(to_float(output), torch.uint8))
@@ -65,8 +76,9 @@ def evaluate(
         label=candidate.label,
         origin=candidate.origin,
         configuration=candidate.configuration,
-        seed=training.seed if training else None,
-        budget=training.budget if training else None,
+        model=candidate.provenance.model,
+        weights=candidate.weights,
+        **(training.model_dump(include={"recipe", "seed", "budget", "curve"}) if training else {}),
         parameters=count_parameters(model),
         trained_on=candidate.provenance.trained_on,
         ranked=_is_unseen(candidate, dataset, split),
@@ -75,6 +87,7 @@ def evaluate(
         conversion=None if held == expected else (held, expected),
         scores=score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download),
         environment=describe_environment(device),
+        folder=candidate.folder,
     )
-    evaluation.save(candidate.folder / EVALUATIONS / f"{_record_name(dataset, split)}.json")
+    evaluation.save(evaluation_path(candidate.folder, dataset, split))
     return evaluation

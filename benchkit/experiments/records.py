@@ -2,27 +2,33 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
 
 from benchkit.data.dataset import Split
 from benchkit.experiments.environment import Environment
 from benchkit.imaging.encodings import InputKind
+from benchkit.metrics.protocols import METRICS, PROTOCOLS
 from benchkit.progress import skipping
 from benchkit.storage import Fields, Stored
 
 TRAINING_FILE = "training.json"
 EVALUATIONS = "evaluations"
 
-Origin = Literal["trained here", "re-scored", "no training"]
+Origin = Literal["trained here", "re-scored", "no training", "outside outputs"]
 
 
 class DatasetLabel(Fields):
     name: str
     fingerprint: str
     synthetic: bool
+    partial: bool = False
+    published_as: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.name} (synthetic)" if self.synthetic else self.name
+        marks = ["synthetic"] * self.synthetic + ["partial"] * self.partial
+        return f"{self.name} ({', '.join(marks)})" if marks else self.name
 
 
 class Budget(Fields):
@@ -58,22 +64,42 @@ class Scored(Fields):
 
 
 class Evaluation(Stored):
-    """One set of weights on one split. A report needs nothing else."""
+    """One set of weights, or of outside outputs, on one split. A report's tables and charts need nothing else."""
 
     method: str
-    label: str
+    label: str = ""
     origin: Origin
     configuration: str
-    seed: int | None
-    budget: Budget | None
-    parameters: int
-    trained_on: str | None
+    model: dict[str, Any] = {}  # Its settings.
+    parameters: int | None = None
+    weights: str | None = None  # A released name or a path, unless they lie in this run's folder.
+    outputs: str | None = None  # The folder of outside outputs.
+    recipe: dict[str, Any] | None = None
+    seed: int | None = None
+    budget: Budget | None = None
+    curve: dict[str, list[float]] = {}
+    trained_on: str | None = None
     ranked: bool  # False when the weights may have seen these images.
     dataset: DatasetLabel
     split: Split
-    conversion: tuple[InputKind, InputKind] | None  # From the dataset's inputs to the weights'.
+    conversion: tuple[InputKind, InputKind] | None = None  # From the dataset's inputs to the weights'.
     scores: Scored
     environment: Environment
+    folder: Path = Field(default=Path(), exclude=True)  # Where the run lies now.
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        protocols, count = self.scores.protocols, len(self.scores.images)
+        if PROTOCOLS.keys() - protocols.keys() or not count:
+            raise ValueError("it has no scores")
+        for each in protocols.values():
+            if any(metric not in each.mean or len(each.per_image.get(metric, ())) != count for metric in METRICS):
+                raise ValueError("it lacks some scores")
+        return self
+
+
+def read_evaluation(path: Path) -> Evaluation:
+    return Evaluation.read(path, "repeat its run to score it again").model_copy(update={"folder": path.parents[1]})
 
 
 def read_training(folder: Path) -> Training:
@@ -90,5 +116,5 @@ def read_evaluations(folders: Iterable[Path]) -> list[Evaluation]:
     for folder in folders:
         for path in sorted(folder.glob(f"{EVALUATIONS}/[!.]*.json")):
             with skipping():
-                evaluations.append(Evaluation.read(path, "repeat its run to score it again"))
+                evaluations.append(read_evaluation(path))
     return evaluations

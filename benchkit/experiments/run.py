@@ -1,77 +1,95 @@
 """One experiment, from the names that a user gives to a stored evaluation."""
 
-from collections.abc import Sequence
+import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import torch
+from pydantic import ConfigDict, Field
+
+from benchkit.data import synthetic
 from benchkit.data.dataset import Dataset, Split, open_dataset, prepared_names
-from benchkit.devices import choose_device
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments import candidates
+from benchkit.experiments.candidates import Candidate
 from benchkit.experiments.evaluate import evaluate, outputs_folder
 from benchkit.experiments.records import Evaluation
 from benchkit.models.catalog import Method, count_parameters, find_method
-from benchkit.training.resolve import parse_settings, resolve_recipe
+from benchkit.storage import Fields
+from benchkit.training.resolve import model_settings, resolve_recipe
+
+
+class Job(Fields):
+    """The options of `benchkit run` that decide its result."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    method: str
+    dataset: str | None = None
+    recipe: str | None = None
+    weights: str | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    set: tuple[str, ...] = ()
+    split: Split = "test"
+
+    def __str__(self) -> str:
+        options = self.model_dump(exclude_defaults=True, include=Job.model_fields.keys() - {"set"})
+        pairs = [*options.items(), *(("set", each) for each in self.set)]
+        return shlex.join(word for name, value in pairs for word in (f"--{name}", str(value)))
 
 
 class Result(NamedTuple):
-    evaluation: Evaluation
+    evaluation: Evaluation | None  # None for a dataset of unrelated folders, which has nothing to score against.
     folder: Path
-    outputs: Path | None
+    outputs: Path | None = None
+
+
+def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
+    """The model and the data that a job names. Nothing is trained or written."""
+    method = find_method(job.method)
+    if job.weights is not None:
+        if job.recipe:
+            raise UsageError("--weights only evaluates, so it takes no --recipe; leave out one of them")
+        candidate = candidates.loaded(method, job.weights, model_settings(job.set), runs)
+        return candidate, open_scored(job.dataset or candidate.provenance.trained_on, job.split)
+    if not _learns(method, job):
+        dataset = open_scored(job.dataset, job.split)
+        return candidates.untrained(method, model_settings(job.set), dataset, runs), dataset
+    label, recipe = resolve_recipe(method, job.recipe, job.set)
+    dataset = open_scored(job.dataset or recipe.dataset, job.split, or_unpaired=True)
+    return candidates.fresh(method, label, recipe, job.seed, dataset, job.split, runs), dataset
 
 
 def run(
-    method_name: str,
-    dataset_name: str | None = None,
-    *,
-    recipe_name: str | None = None,
-    weights: str | None = None,
-    seed: int = 0,
-    assignments: Sequence[str] = (),
-    split: Split = "test",
-    runs: Path = Path("runs"),
-    device_name: str | None = None,
-    save_outputs: bool = False,
-    download: bool = True,
+    job: Job, runs: Path, device: torch.device, *, save_outputs: bool = False, download: bool = True, wait: bool = False
 ) -> Result:
-    """Train unless there are weights or nothing to learn, then evaluate."""
-    method, device = find_method(method_name), choose_device(device_name)
-    if weights is not None:
-        if recipe_name:
-            raise UsageError("--weights only evaluates, so it takes no --recipe; leave out one of them")
-        candidate = candidates.loaded(method, weights, _model_settings(assignments), runs)
-        dataset = _open(dataset_name or candidate.provenance.trained_on, split)
-    elif not _learns(method, recipe_name, assignments):
-        dataset = _open(dataset_name, split)
-        candidate = candidates.untrained(method, _model_settings(assignments), dataset, runs)
-    else:
-        label, recipe = resolve_recipe(method, recipe_name, assignments)
-        dataset = _open(dataset_name or recipe.dataset, split)
-        candidate = candidates.trained(method, label, recipe, seed, dataset, split, runs, device)
-    evaluation = evaluate(candidate, dataset, split, device, save_outputs, download)
-    outputs = outputs_folder(candidate.folder, dataset, split) if save_outputs else None
+    """Train unless there are weights or nothing to learn, then evaluate. `wait` outlasts another's lock."""
+    candidate, dataset = find(job, runs)
+    if candidate.recipe:
+        candidate = candidates.trained(candidate, job.seed, dataset, job.split, device, wait)
+    if not dataset.divide(job.split)[1]:
+        return Result(None, candidate.folder)
+    evaluation = evaluate(candidate, dataset, job.split, device, save_outputs, download)
+    outputs = outputs_folder(candidate.folder, dataset, job.split) if save_outputs else None
     return Result(evaluation, candidate.folder, outputs)
 
 
-def _learns(method: Method, recipe_name: str | None, assignments: Sequence[str]) -> bool:
+def _learns(method: Method, job: Job) -> bool:
     if not method.is_users:
         return bool(method.recipes)
-    return count_parameters(method.build(resolve_recipe(method, recipe_name, assignments)[1].model)) > 0
+    return count_parameters(method.build(resolve_recipe(method, job.recipe, job.set)[1].model)) > 0
 
 
-def _model_settings(assignments: Sequence[str]) -> dict[str, Any]:
-    for assignment in assignments:
-        if not assignment.startswith("model."):
-            raise UsageError(f"--set {assignment} has no effect when nothing is trained; leave it out")
-    return parse_settings(assignments).get("model", {})
-
-
-def _open(name: str | None, split: Split) -> Dataset:
+def open_scored(name: str | None, split: Split, or_unpaired: bool = False) -> Dataset:
     if name is None:
         choices = ", ".join(prepared_names()) or "none yet, see `benchkit prepare --help`"
         raise UsageError(f"no dataset is named; pass --dataset (prepared: {choices})")
-    dataset = open_dataset(name)
-    if not dataset.divide(split)[1]:
+    is_unmade_demo = name == synthetic.NAME and name not in prepared_names()
+    dataset = synthetic.prepare_demo() if is_unmade_demo else open_dataset(name)
+    if not any(dataset.manifest.splits.values()):
+        if not or_unpaired:
+            raise BenchkitError(f"{name!r} has no pairs, so nothing can be scored on it; choose another --dataset")
+    elif not dataset.divide(split)[1]:
         other = "val" if split == "test" else "test"
         raise BenchkitError(f"{name!r} has no {split} pairs to score; use --split {other}, or prepare it with some")
     return dataset

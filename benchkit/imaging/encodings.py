@@ -38,7 +38,6 @@ _BRADFORD_D65_TO_D50 = _CONES.inverse() @ ((_CONES @ _D50) / (_CONES @ _D65)).di
 SRGB_TO_XYZ = _rgb_to_xyz([(0.64, 0.33), (0.30, 0.60), (0.15, 0.06)], _D65)
 _PROPHOTO_TO_XYZ = _rgb_to_xyz([(0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001)], _D50)
 _SRGB_TO_PROPHOTO = _PROPHOTO_TO_XYZ.inverse() @ _BRADFORD_D65_TO_D50 @ SRGB_TO_XYZ
-LUMA = torch.tensor([[0.299, 0.587, 0.114]])  # Of code values.
 
 
 def mix_channels(matrix: Tensor, image: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ Scores = dict[str, float | None]
 Measure = Callable[[Tensor, Tensor], float]
 
 METRICS = ("psnr", "ssim", "delta_e", "delta_e2000", "lpips")
+HIGHER_IS_BETTER = ("psnr", "ssim")
 
 
 class Protocol(NamedTuple):

@@ -9,7 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
-from benchkit.models.lut3d import basis_luts, feature_extractor, lattice_penalties, reverse_inputs
+from benchkit.models.lut3d import (
+    Pooled,
+    basis_luts,
+    blend,
+    feature_extractor,
+    lattice_penalties,
+    predict,
+    reverse_inputs,
+)
 from benchkit.models.planned import Penalties, Planned
 from benchkit.ops import Curves, apply_lut, curve_guide
 from benchkit.ops.pieces import Places
@@ -40,16 +48,17 @@ def evening_curves(intervals: Tensor) -> list[Curves]:
 
 
 class AdaInt(Planned[Edit]):
-    """`head_gain` scales the starting weights of the layer that weighs the LUTs, as in lut3d."""
+    """The settings mean what they do in lut3d."""
 
     penalty_names = ("sparsity", "monotonicity")
     cpu_pixels = 1 << 19
     is_global = True
 
     @validate_call
-    def __init__(self, head_gain: NonNegativeFloat = 1.0) -> None:
+    def __init__(self, head_gain: NonNegativeFloat = 1.0, normalise: bool = True, pooled: Pooled = None) -> None:
         super().__init__()
-        self.features = feature_extractor(norms=4, dropout=0.5)
+        self.pooled, self.side = pooled, pooled or self.side
+        self.features = feature_extractor(norms=4, dropout=0.5, normalise=normalise)
         self.head, self.intervals = nn.Linear(512, LUTS), nn.Linear(512, 3 * (SIZE - 1))
         self.luts = basis_luts(LUTS, SIZE)
         nn.init.xavier_normal_(self.head.weight, head_gain)
@@ -58,9 +67,9 @@ class AdaInt(Planned[Edit]):
             nn.init.ones_(layer.bias)
 
     def plan(self, thumbnail: Tensor) -> Edit:
-        features = F.avg_pool2d(self.features(thumbnail.contiguous(memory_format=torch.channels_last)), 4).flatten(1)
+        features = predict(self.features, nn.AvgPool2d(4), thumbnail, bool(self.pooled))
         weights, intervals = self.head(features), self.intervals(features).unflatten(1, (3, -1)).softmax(2)
-        return Edit(weights, torch.tensordot(weights, self.luts, dims=1), [evening_curves(one) for one in intervals])
+        return Edit(weights, blend(weights, self.luts), [evening_curves(one) for one in intervals])
 
     def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
         images = zip(pixels.split(1), edit.curves, strict=True)

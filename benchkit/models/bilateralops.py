@@ -51,7 +51,7 @@ class BilateralOperator(nn.Module):
         local = splat = self.splat[-1](splat) + strength[:, None, None, None]
         for layer in self.local:
             local = F.leaky_relu_(layer(local))
-        condition = F.adaptive_avg_pool2d(F.leaky_relu_(self.cond_net(splat)), 4).flatten(1)
+        condition = F.avg_pool2d(F.leaky_relu_(self.cond_net(splat)), thumbnail.shape[2] // 32).flatten(1)
         for layer in self.cond_fc:
             condition = layer(condition).relu_()
         grid = self.pred_grid((local + condition[..., None, None]).relu_())
@@ -71,7 +71,7 @@ class BilateralOps(SequentialModel[Edit]):
     def __init__(
         self,
         order: tuple[str, ...] | str = tuple(SLIDERS),
-        thumbnail: Annotated[int, Field(ge=32, le=1024)] = 256,
+        thumbnail: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 256,
         identity_start: bool = True,
     ) -> None:
         super().__init__(order, thumbnail, lambda: BilateralOperator(identity_start))

@@ -42,6 +42,7 @@ class Method(Fields):
     summary: str = ""
     recipes: dict[str, dict[str, Any]] = {}  # The first is the default.
     weights: dict[str, Release] = {}
+    sweeps: dict[str, dict[str, Any]] = {}
 
     @property
     def is_users(self) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from benchkit.errors import BenchkitError
 from benchkit.models.catalog import Release
 from benchkit.models.planned import Planned
-from benchkit.ops import resize, to_float
+from benchkit.ops import to_float
 from benchkit.ops.pieces import Places
 
 WIDTHS = (3, 64, 64, 3)
@@ -36,14 +36,14 @@ class CSRNet(Planned[Edit]):
     @validate_call
     def __init__(self, thumbnail: Annotated[int, Field(ge=16, le=1024)] | None = None) -> None:
         super().__init__()
-        self.side = thumbnail
+        self.at_full_size, self.side = thumbnail is None, thumbnail or self.side
         shapes = ((3, 7), (32, 3), (32, 3))
         self.condition = nn.ModuleList(nn.Conv2d(inputs, 32, size, stride=2, padding=1) for inputs, size in shapes)
         self.layers = nn.ModuleList(nn.Linear(before, after) for before, after in pairwise(WIDTHS))
         self.scales, self.shifts = (nn.ModuleList(nn.Linear(32, width) for width in WIDTHS[1:]) for _ in range(2))
 
     def thumbnail(self, image: Tensor) -> Tensor:
-        return resize(image, (self.side, self.side)) if self.side else image
+        return image if self.at_full_size else super().thumbnail(image)
 
     def features(self, image: Tensor) -> Tensor:
         features = to_float(image).nan_to_num(0, 1, 0).contiguous(memory_format=torch.channels_last)

@@ -15,6 +15,8 @@ from benchkit.models.tone_mapping import plan_gains, tone_map
 from benchkit.ops import apply_lut, identity_lut
 from benchkit.ops.pieces import Places, places_of
 
+Pooled = Annotated[int, Field(ge=64, le=1024)] | None
+
 
 class InstanceNorm(nn.GroupNorm):
     """One group a channel. Unlike nn.InstanceNorm2d it stays channels-last, which the convolutions prefer."""
@@ -26,20 +28,40 @@ class InstanceNorm(nn.GroupNorm):
         return torch.cat([F.batch_norm(one, None, None, self.weight, self.bias, True) for one in features.split(1)])
 
 
-def feature_extractor(norms: int, dropout: float) -> nn.Sequential:
+class ScaleAndShift(nn.GroupNorm):
+    """A norm's parameters without its normalising, which would hide how bright the photo is."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.addcmul(self.bias[:, None, None], features, self.weight[:, None, None])
+
+
+def feature_extractor(norms: int, dropout: float, normalise: bool = True) -> nn.Sequential:
     """(B, 3, 256, 256) -> (B, 128, 8, 8), with instance norm after the first `norms` blocks."""
     layers: list[nn.Module] = []
     for block, (before, after) in enumerate(pairwise([3, 16, 32, 64, 128, 128])):
-        convolution, norm = nn.Conv2d(before, after, 3, stride=2, padding=1), InstanceNorm(after, after)
+        convolution = nn.Conv2d(before, after, 3, stride=2, padding=1)
+        norm = (InstanceNorm if normalise else ScaleAndShift)(after, after)
         nn.init.xavier_normal_(convolution.weight)
         nn.init.normal_(norm.weight, 1, 0.02)
         layers += [convolution, nn.LeakyReLU(0.2, inplace=True), *([norm] if block < norms else [])]
     return nn.Sequential(*layers, nn.Dropout(dropout))
 
 
+def predict(features: nn.Module, head: nn.Module, thumbnail: Tensor, pooled: bool) -> Tensor:
+    """(B, 3, S, S) -> (B, outputs). A `pooled` head sees each feature's mean at all of its 8×8 places."""
+    maps = features(thumbnail.contiguous(memory_format=torch.channels_last))
+    return head(maps.mean((2, 3), keepdim=True).expand(-1, -1, 8, 8) if pooled else maps).flatten(1)
+
+
 def basis_luts(count: int, size: int) -> nn.Parameter:
     """The identity, then zeros."""
     return nn.Parameter(torch.cat([identity_lut(size)[None], torch.zeros(count - 1, 3, size, size, size)]))
+
+
+def blend(weights: Tensor, luts: Tensor) -> Tensor:
+    """(B, N) and (N, 3, D, D, D) -> each image's own LUT. In half precision it would band."""
+    with torch.autocast(luts.device.type, enabled=False):
+        return torch.tensordot(weights.to(luts.dtype), luts, dims=1)
 
 
 class Edit(NamedTuple):
@@ -57,7 +79,9 @@ class Lut3D(Planned[Edit]):
         adaptive: without the network, every photo gets the sum of the LUTs.
         unpaired: the predictor of unpaired training, with one norm and no dropout.
         head_gain: scales the last layer's starting weights. Below 1, training starts nearer the identity.
-        pooled: the last layer sees each feature's mean in every place, so it cannot learn photos by their layout.
+        normalise: without it, the norms only scale and shift.
+        pooled: look at a thumbnail of this side, and only at each feature's mean. The published network sees
+            where each feature lies at 256×256, which lets it learn a few hundred photos by heart.
         tone_mapping: how much of the large-scale contrast to remove before the LUT, from 0 to 1.
     """
 
@@ -71,16 +95,17 @@ class Lut3D(Planned[Edit]):
         adaptive: bool = True,
         unpaired: bool = False,
         head_gain: NonNegativeFloat = 1.0,
-        pooled: bool = False,
+        normalise: bool = True,
+        pooled: Pooled = None,
         tone_mapping: Annotated[float, Field(ge=0, le=1)] = 0,
     ) -> None:
         super().__init__()
         self.adaptive, self.pooled, self.tone_mapping = adaptive, pooled, tone_mapping
-        self.is_global = not tone_mapping
+        self.is_global, self.side = not tone_mapping, pooled or self.side
         self.features: nn.Module = nn.Identity()
         self.head: nn.Module = nn.Identity()
         if adaptive:
-            self.features = feature_extractor(norms=1, dropout=0) if unpaired else feature_extractor(4, dropout=0.5)
+            self.features = feature_extractor(1 if unpaired else 4, 0 if unpaired else 0.5, normalise)
             self.head = nn.Conv2d(128, luts, 8)
             nn.init.xavier_normal_(self.head.weight, head_gain)
             nn.init.ones_(self.head.get_parameter("bias"))
@@ -95,13 +120,10 @@ class Lut3D(Planned[Edit]):
         if gains is not None:
             thumbnail = tone_map(gains, thumbnail, places_of(thumbnail)).clamp(0, 1)
         if self.adaptive:
-            features = self.features(thumbnail.contiguous(memory_format=torch.channels_last))
-            if self.pooled:
-                features = features.mean((2, 3), keepdim=True).expand_as(features)
-            weights = self.head(features).flatten(1)
+            weights = predict(self.features, self.head, thumbnail, bool(self.pooled))
         else:
             weights = self.luts.new_ones(len(thumbnail), len(self.luts))
-        return Edit(weights, torch.tensordot(weights, self.luts, dims=1), gains)
+        return Edit(weights, blend(weights, self.luts), gains)
 
     def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
         return apply_lut(pixels if edit.gains is None else tone_map(edit.gains, pixels, places), edit.luts)

@@ -40,6 +40,8 @@ class NeurOp(SequentialModel[Perceptron]):
         thumbnail: the height at which the encoder sees the image.
     """
 
+    is_global = True
+
     @validate_call
     def __init__(
         self,

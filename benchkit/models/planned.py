@@ -1,6 +1,7 @@
 """Models that decide an edit from a look at the whole photo, and then make it pixel by pixel."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
@@ -14,8 +15,6 @@ from benchkit.ops.samples import check_image, saturate
 Edit = TypeVar("Edit")
 Penalties = dict[str, Tensor]
 
-THUMBNAIL = (256, 256)
-
 
 class Planned(nn.Module, ABC, Generic[Edit]):
     """Inference takes any sample type and returns the same, in memory that does not grow with the photo."""
@@ -25,10 +24,11 @@ class Planned(nn.Module, ABC, Generic[Edit]):
     # Whether a pixel's result depends on its colour alone. Then a sample of pixels can train the model,
     # and a LUT can hold its edit.
     is_global: bool = False
+    side: int = 256  # Of the thumbnail.
 
     def thumbnail(self, image: Tensor) -> Tensor:
         """All of the image that `plan` needs."""
-        return resize(image, THUMBNAIL).nan_to_num(0, 1, 0)
+        return resize(image, (self.side, self.side)).nan_to_num(0, 1, 0)
 
     @abstractmethod
     def plan(self, thumbnail: Tensor) -> Edit:
@@ -41,6 +41,11 @@ class Planned(nn.Module, ABC, Generic[Edit]):
     def edit_whole(self, edit: Edit, image: Tensor) -> Tensor:
         """For inference: clamped, and in the image's own sample type."""
         return in_pieces(partial(self.edit, edit), image, places_of(image), True, self.cpu_pixels)
+
+    def colour_map(self, image: Tensor) -> Callable[[Tensor], Tensor]:
+        """For a global model: what it does to this image's colours, unclamped, as a function of any."""
+        edit = self.plan(self.thumbnail(image))
+        return lambda pixels: self.edit(edit, pixels, places_of(pixels))
 
     def penalties(self, edit: Edit, pixels: Tensor) -> Penalties:
         """The regularisers that `penalty_names` lists."""

@@ -50,6 +50,8 @@ class Encoder(nn.Module):
 class SequentialModel(nn.Module, ABC, Generic[Edit]):
     """Every method here takes `strengths`, by operator name from −1 to 1, to use in place of predicted ones."""
 
+    is_global = False  # Whether a pixel's result depends on its colour alone.
+
     def __init__(self, order: Sequence[str] | str, thumbnail: int, make_operator: Callable[[], nn.Module]) -> None:
         super().__init__()
         self.order = tuple(map(slider_name, re.findall(r"[\w-]+", order) if isinstance(order, str) else order))
@@ -99,13 +101,17 @@ class SequentialModel(nn.Module, ABC, Generic[Edit]):
 
     def stages(self, image: Tensor, strengths: Strengths | None = None) -> list[Stage]:
         """Each operator's strength and the whole image after it."""
-        size, given = self.sizes_seen(image)[0], self._checked(strengths, image)
+        size, given = self.sizes_seen(image)[0], self.check_strengths(strengths, len(image))
         stages, image = [], to_float(image)
         for name in self.order:
             strength = given[name] if name in given else self._predict(name, resize(image, size))
             image = self.operate(name, image, strength)
             stages.append(Stage(name, strength, image))
         return stages
+
+    def colour_map(self, image: Tensor) -> Callable[[Tensor], Tensor]:
+        """For a global model: what it does to this image's colours, unclamped, as a function of any."""
+        return partial(self.apply_edits, self._plan_all(image, None)[1], places=None, clamp=False)
 
     def operate(self, name: str, image: Tensor, strength: Tensor) -> Tensor:
         """One operator alone, on a float image."""
@@ -114,7 +120,7 @@ class SequentialModel(nn.Module, ABC, Generic[Edit]):
     @torch.no_grad()
     def _plan_all(self, image: Tensor, strengths: Strengths | None) -> tuple[list[Tensor], list[Edit]]:
         """Decide every edit, taking only the pixels that the thumbnails read through the earlier ones."""
-        sizes, given = self.sizes_seen(image), self._checked(strengths, image)
+        sizes, given = self.sizes_seen(image), self.check_strengths(strengths, len(image))
         probe = Probe.of(image, sizes)
         chosen: list[Tensor] = []
         edits: list[Edit] = []
@@ -128,15 +134,16 @@ class SequentialModel(nn.Module, ABC, Generic[Edit]):
     def _predict(self, name: str, thumbnail: Tensor) -> Tensor:
         return self.heads[name](self.encoder(thumbnail)).tanh()[:, 0]
 
-    def _checked(self, strengths: Strengths | None, image: Tensor) -> dict[str, Tensor]:
+    def check_strengths(self, strengths: Strengths | None, batch: int) -> dict[str, Tensor]:
+        """By each operator's full name, (batch,)."""
         checked = {}
         for key, value in (strengths or {}).items():
             if (name := slider_name(key)) not in self.order:
                 raise UsageError(f"this model has no {name} operator; choose from {', '.join(self.order)}")
             strength = torch.as_tensor(value).to(self.encoder.conv1.weight).flatten()
-            if len(strength) not in (1, len(image)) or not (strength.abs() <= 1).all():
+            if len(strength) not in (1, batch) or not (strength.abs() <= 1).all():
                 raise UsageError(f"{name} strength {value} is out of range; give one from -1 to 1, or one per image")
-            checked[name] = strength.expand(len(image))
+            checked[name] = strength.expand(batch)
         return checked
 
 

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.imaging.encodings import LUMA, mix_channels
 from benchkit.ops.pieces import Places
 
 RADIUS = 16  # In pixels of the thumbnail, so that the look does not depend on the photo's size.
@@ -13,7 +12,8 @@ BLACK = 0.02  # Keeps the noise in black from counting as huge steps.
 
 
 def _log_luma(image: Tensor) -> Tensor:
-    return (mix_channels(LUMA, image).clamp(0, 1) + BLACK).log()
+    red, green, blue = image.split(1, dim=1)
+    return ((0.299 * red + 0.587 * green + 0.114 * blue).clamp(0, 1) + BLACK).log()
 
 
 def _local_mean(planes: Tensor) -> Tensor:

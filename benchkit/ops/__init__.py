@@ -4,12 +4,14 @@ from benchkit.ops.backend import available_backends, backend_name, use_backend
 from benchkit.ops.curves import Curves
 from benchkit.ops.guide import curve_guide
 from benchkit.ops.lut import apply_lut, identity_lut
+from benchkit.ops.replay import Replay
 from benchkit.ops.resizing import resize
 from benchkit.ops.samples import from_float, to_float
 from benchkit.ops.slicing import slice_apply, slice_chain
 
 __all__ = [
     "Curves",
+    "Replay",
     "apply_lut",
     "available_backends",
     "backend_name",

@@ -8,33 +8,43 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchkit.ops.cuda.driver import Gpu
+from benchkit.ops.cuda.kernels import CudaKernels
+from benchkit.ops.kernels import Kernels
+from benchkit.ops.self_check import find_fault
+
+CPU = torch.device("cpu")
+REFERENCE = "reference"
+
+# Each kind of device's kernels by backend name, fastest first, and the reason where it has none.
+_kernels: dict[str, dict[str, Kernels]] = {}
+_absent: dict[str, str] = {}
 try:
-    import benchkit.ops._cpu as _cpu
+    from benchkit.ops.cpu import variants
 
-    _VARIANTS = {f"cpu-{name}": kernels for name, kernels in _cpu.variants().items()}
+    _kernels["cpu"] = variants()
 except ImportError as error:
-    _VARIANTS = {}
-    warnings.warn(
-        f"benchkit's C++ kernels did not load ({error}), so slower plain PyTorch is used. "
-        "Install a C++ compiler and reinstall benchkit.",
-        stacklevel=1,
-    )
+    _absent["cpu"] = f"the C++ kernels did not load ({error}); install a C++ compiler and reinstall benchkit"
+    warnings.warn(f"benchkit uses slower plain PyTorch, as {_absent['cpu']}", stacklevel=1)
+if torch.version.cuda:  # AMD's GPUs also go by "cuda".
+    _kernels["cuda"] = {"cuda": CudaKernels(Gpu)}
+
+_chosen: str | None = None
+_faults: dict[tuple[str, torch.device, torch.dtype], str | None] = {}
 
 
-def available_backends() -> list[str]:
-    """What this machine can run, fastest first."""
-    return [*_VARIANTS, "reference"]
-
-
-_chosen = available_backends()[0]
+def available_backends(device: torch.device = CPU) -> list[str]:
+    """What a device can run, fastest first."""
+    return [*_kernels.get(device.type, ()), REFERENCE]
 
 
 @contextmanager
 def use_backend(name: str) -> Iterator[None]:
     """Run the operators on one of `available_backends()`, in every thread, until the block ends."""
     global _chosen
-    if name not in available_backends():
-        raise ValueError(f"backend must be one of {', '.join(available_backends())}, not {name!r}")
+    known = [*(each for names in _kernels.values() for each in names), REFERENCE]
+    if name not in known:
+        raise ValueError(f"backend must be one of {', '.join(known)}, not {name!r}")
     previous, _chosen = _chosen, name
     try:
         yield
@@ -42,34 +52,61 @@ def use_backend(name: str) -> Iterator[None]:
         _chosen = previous
 
 
+def _preferred(device: torch.device) -> str:
+    names = available_backends(device)
+    return _chosen if _chosen in names else names[0]
+
+
 def backend_name(device: torch.device) -> str:
-    return _chosen if device.type == "cpu" else "reference"
+    """For records. It names any operator whose kernel has failed its check."""
+    name = _preferred(device)
+    failed = sorted({operator for (operator, where, _), fault in _faults.items() if where == device and fault})
+    return f"{name}, {REFERENCE} for {', '.join(failed)}" if failed and name != REFERENCE else name
 
 
-def has_kernel(image: Tensor) -> bool:
-    supported = image.dtype in (torch.float32, torch.uint8, torch.uint16)
-    return supported and backend_name(image.device) != "reference" and image.numel() > 0
+def why_no_kernels(device: torch.device) -> str | None:
+    return (
+        None if device.type in _kernels else _absent.get(device.type, "benchkit has no kernels for this kind of device")
+    )
 
 
-def cpu_kernels() -> Any:
+def kernels(device: torch.device) -> Kernels:
     # A backward pass may outlive the `use_backend` block of its forward pass.
-    return _VARIANTS.get(_chosen) or next(iter(_VARIANTS.values()))
+    choices = _kernels[device.type]
+    return choices.get(_preferred(device)) or next(iter(choices.values()))
+
+
+def has_kernel(operator: str, image: Tensor) -> bool:
+    if _preferred(image.device) == REFERENCE or torch.compiler.is_exporting() or image.numel() == 0:
+        return False
+    chosen = kernels(image.device)
+    if image.dtype not in chosen.dtypes or not chosen.needs_check:
+        return image.dtype in chosen.dtypes
+    return _passes(operator, image.device, image.dtype)
+
+
+def _passes(operator: str, device: torch.device, dtype: torch.dtype) -> bool:
+    key = operator, device, dtype
+    if key not in _faults:
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            return False  # The check would wait for the GPU, which a capture forbids.
+        _faults[key] = fault = find_fault(*key)
+        if fault:
+            warnings.warn(f"benchkit uses slower plain PyTorch for {operator} on {device}: {fault}", stacklevel=1)
+    return _faults[key] is None
+
+
+# What torch.compiler.assume_constant_result does, without the second that importing the compiler takes.
+vars(_passes)["_dynamo_marked_constant"] = True
 
 
 def needs_gradient(*tensors: Tensor) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def new_output(like: Tensor) -> Tensor:
-    """An uninitialised CPU tensor with the layout of `like`, on huge pages where the system has them."""
-    output = torch.empty_like(like)
-    _cpu.advise_huge_pages(output.data_ptr(), output.nbytes)
-    return output
-
-
-def register(name: str, cpu: Callable[..., Any], fake: Callable[..., Any], mutates: Sequence[str] = ()) -> None:
+def register(name: str, run: Callable[..., Any], fake: Callable[..., Any], mutates: Sequence[str] = ()) -> None:
     """Define `torch.ops.benchkit.<name>`. Unlike `custom_op`, this spares a first call the compiler's import."""
     qualified = f"benchkit::{name}"
-    torch.library.define(qualified, torch.library.infer_schema(cpu, mutates_args=mutates))
-    torch.library.impl(qualified, "cpu", cpu)
+    torch.library.define(qualified, torch.library.infer_schema(run, mutates_args=mutates))
+    torch.library.impl(qualified, ("cpu", "cuda"), run)
     torch.library.register_fake(qualified, fake)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from benchkit.ops import reference
-from benchkit.ops.backend import cpu_kernels, has_kernel, new_output, register
+from benchkit.ops.backend import has_kernel, kernels, register
 from benchkit.ops.curves import Curves
 from benchkit.ops.samples import check_image
 
@@ -18,7 +18,11 @@ def curve_guide(image: Tensor, curves: Curves) -> Tensor:
     """
     check_image(image)
     packed = curves.pack()
-    return torch.ops.benchkit.curve_guide(image, packed) if has_kernel(image) else reference.curve_guide(image, curves)
+    if packed.device != image.device:
+        raise ValueError(f"curves must be on {image.device}, not {packed.device}")
+    if not has_kernel("curve_guide", image):
+        return reference.curve_guide(image, curves)
+    return torch.ops.benchkit.curve_guide(image, packed)
 
 
 def _new_guide(image: Tensor, curves: Tensor) -> Tensor:
@@ -27,17 +31,14 @@ def _new_guide(image: Tensor, curves: Tensor) -> Tensor:
 
 def _forward(image: Tensor, curves: Tensor) -> Tensor:
     guide = _new_guide(image, curves)
-    cpu_kernels().guide_forward(image.detach(), curves.detach(), guide, torch.get_num_threads())
+    kernels(image.device).guide_forward(image, curves, guide)
     return guide
 
 
 def _backward(image: Tensor, curves: Tensor, grad: Tensor, of_image: bool) -> tuple[Tensor, Tensor]:
-    grad_image = new_output(image) if of_image else None
-    sums = curves.new_empty(1 + grad.numel() // (1 << 14), len(curves))
-    cpu_kernels().guide_backward(
-        image.detach(), curves.detach(), grad.detach().contiguous(), grad_image, sums, torch.get_num_threads()
-    )
-    return image.new_empty(0) if grad_image is None else grad_image, sums.sum(0)
+    grad_image = kernels(image.device).new_output(image) if of_image else None
+    grad_curves = kernels(image.device).guide_backward(image, curves, grad.contiguous(), grad_image)
+    return image.new_empty(0) if grad_image is None else grad_image, grad_curves
 
 
 def _fake_backward(image: Tensor, curves: Tensor, _: Tensor, of_image: bool) -> tuple[Tensor, Tensor]:

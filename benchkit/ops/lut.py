@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from benchkit.ops import reference
-from benchkit.ops.backend import cpu_kernels, has_kernel, needs_gradient, new_output, register
+from benchkit.ops.backend import has_kernel, kernels, needs_gradient, register
 from benchkit.ops.samples import check_image
 
 MAX_LUT_SIZE = 256
@@ -38,7 +38,7 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
     if out is not None and differentiable:
         raise ValueError("out= cannot carry gradients; leave it out, or call under torch.no_grad()")
 
-    if not has_kernel(image):
+    if not has_kernel("apply_lut", image):
         result = reference.apply_lut(image, luts, clamp)
         return (torch.empty_like(image) if out is None else out).copy_(result)
     luts = luts.float().contiguous()
@@ -68,8 +68,8 @@ def _check(image: Tensor, luts: Tensor, out: Tensor | None) -> None:
 
 
 def _forward(image: Tensor, luts: Tensor, clamp: bool) -> Tensor:
-    out = new_output(image)
-    cpu_kernels().lut_forward(image.detach(), luts.detach(), clamp, out, torch.get_num_threads())
+    out = kernels(image.device).new_output(image)
+    kernels(image.device).lut_forward(image, luts, clamp, out)
     return out
 
 
@@ -77,21 +77,17 @@ def _forward_into(image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None
     shares_memory = image.untyped_storage().data_ptr() == out.untyped_storage().data_ptr()
     if shares_memory and not image.is_set_to(out):
         image = image.clone()
-    cpu_kernels().lut_forward(image, luts, clamp, out.detach(), torch.get_num_threads())
+    kernels(image.device).lut_forward(image, luts, clamp, out)
     torch.autograd.graph.increment_version(out)
 
 
 def _backward(image: Tensor, luts: Tensor, grad: Tensor, of_image: bool, of_luts: bool) -> tuple[Tensor, Tensor]:
     """The two gradients; one that is not wanted is empty."""
-    # Parts of a fixed length keep the float32 sums short, and the same on any number of threads.
-    parts = 1 + image[:, 0].numel() // len(luts) // max(2 * luts[0, 0].numel(), 1 << 15)
-    grad_image = new_output(image) if of_image else None
-    sums = luts.new_empty(len(luts), parts, *luts.shape[1:]) if of_luts else None
-    cpu_kernels().lut_backward(
-        image.detach(), luts.detach(), grad.detach(), grad_image, sums, parts, torch.get_num_threads()
-    )
-    grad_luts = luts.new_empty(0) if sums is None else sums.sum(1) if parts > 1 else sums[:, 0]
-    return image.new_empty(0) if grad_image is None else grad_image, grad_luts
+    grad_image = kernels(image.device).new_output(image) if of_image else None
+    grad_luts = kernels(image.device).lut_backward(image, luts, grad, grad_image, of_luts)
+    return image.new_empty(0) if grad_image is None else grad_image, luts.new_empty(
+        0
+    ) if grad_luts is None else grad_luts
 
 
 def _fake_backward(image: Tensor, luts: Tensor, _: Tensor, of_image: bool, of_luts: bool) -> tuple[Tensor, Tensor]:

@@ -18,13 +18,18 @@ def places_of(image: Tensor) -> Places:
 
 
 def in_pieces(
-    function: Callable[[Tensor, Places], Tensor], image: Tensor, places: Places, clamp: bool, cpu_pixels: int
+    function: Callable[[Tensor, Places], Tensor],
+    image: Tensor,
+    places: Places,
+    clamp: bool,
+    cpu_pixels: int,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Apply a pointwise function of float images a band of rows at a time. Not differentiable."""
-    out = torch.empty_like(image)
+    out = torch.empty_like(image, dtype=dtype)
     step = max(1, (cpu_pixels if image.is_cpu else GPU_PIXELS) * 3 // max(1, image[:, :, :1].numel()))
     for top in range(0, image.shape[2], step):
         band = slice(top, top + step)
         result = function(to_float(image[:, :, band]), (places[0][band], places[1]))
-        out[:, :, band] = from_float(saturate(result) if clamp else result, image.dtype)
+        out[:, :, band] = from_float(saturate(result) if clamp else result, out.dtype)
     return out

@@ -1,5 +1,7 @@
 """The operators in plain PyTorch: their definition, and the fallback on any device."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -35,6 +37,12 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor, places: Places) -> T
     sliced = F.grid_sample(grid.to(dtype), positions, padding_mode="border", align_corners=False)
     transforms = sliced[:, :, 0].unflatten(1, (3, 4))
     return (transforms[:, :, :3] * to_float(image)[:, None]).sum(2) + transforms[:, :, 3]
+
+
+def slice_chain(image: Tensor, stages: Sequence[tuple[Tensor, Curves]], places: Places) -> Tensor:
+    for grid, curves in stages:
+        image = slice_apply(grid, curve_guide(image, curves), image, places)
+    return image
 
 
 def resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.ops import reference
-from benchkit.ops.backend import cpu_kernels, has_kernel, needs_gradient, register
+from benchkit.ops.backend import has_kernel, kernels, needs_gradient, register
 from benchkit.ops.pieces import Places
 from benchkit.ops.samples import to_float
 
@@ -17,17 +17,17 @@ Size = tuple[int, int]
 
 def resize(image: Tensor, size: Size) -> Tensor:
     """(B, 3, H, W) of any sample type -> float (B, 3, *size). Only the pixels that count are read."""
+    if needs_gradient(image) or torch.compiler.is_exporting():
+        return F.interpolate(to_float(image), size, mode="bilinear")
     if image.shape[2:] == size:
         return to_float(image)
-    if needs_gradient(image):
-        return F.interpolate(image, size, mode="bilinear")
     rows, columns = (_sources(side, length, image.device) for side, length in zip(image.shape[2:], size, strict=True))
     return resample(image, rows, columns)
 
 
 def resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Interpolate at each crossing of float32 pixel positions, (h,) and (w,) -> float (B, 3, h, w)."""
-    if has_kernel(image):
+    if has_kernel("resample", image):
         return torch.ops.benchkit.resample(image.detach(), rows, columns)
     return reference.resample(image, rows, columns)
 
@@ -80,7 +80,7 @@ def _new_samples(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 def _resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     out = _new_samples(image, rows, columns)
-    cpu_kernels().resample(image, rows, columns, out, torch.get_num_threads())
+    kernels(image.device).resample(image, rows, columns, out)
     return out
 
 

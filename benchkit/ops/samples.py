@@ -14,7 +14,10 @@ def check_image(image: Tensor) -> None:
 
 
 def to_float(image: Tensor) -> Tensor:
-    return image if image.is_floating_point() else image.float().div_(WHITE[image.dtype])
+    """As float32, unless it is float64."""
+    if image.is_floating_point():
+        return image if image.dtype == torch.float64 else image.float()
+    return image.float().div_(WHITE[image.dtype])
 
 
 def pick(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from benchkit.ops import reference
-from benchkit.ops.backend import cpu_kernels, has_kernel, new_output, register
+from benchkit.ops.backend import has_kernel, kernels, register
 from benchkit.ops.curves import Curves
 from benchkit.ops.pieces import Places, in_pieces, places_of
 from benchkit.ops.samples import check_image, from_float
@@ -28,7 +28,8 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
     guide = guide[:, None] if guide.ndim == 3 else guide
     if guide.shape != (len(image), 1, *image.shape[2:]) or not guide.is_floating_point():
         raise ValueError(f"guide must be floating point and (B, 1, H, W) as the image, not {tuple(guide.shape)}")
-    if not has_kernel(image):
+    _check_device(image, guide)
+    if not has_kernel("slice_apply", image):
         return from_float(reference.slice_apply(grid, guide, image, places_of(image)), image.dtype)
     return torch.ops.benchkit.slice_apply(grid.float(), guide.float().contiguous(), image)
 
@@ -47,71 +48,64 @@ def slice_chain(
     if places and [axis.shape for axis in places] != [image.shape[2:3], image.shape[3:]]:
         raise ValueError("places must hold one position for each row and column of the image")
     rows, columns = places or places_of(image)
-    if has_kernel(image):
+    _check_device(image, rows, columns, *(curves.matrix for _, curves in stages))
+    if has_kernel("slice_chain", image):
         grids, curves = [grid.float() for grid, _ in stages], torch.stack([each.pack() for _, each in stages])
         return torch.ops.benchkit.slice_chain(image, grids, curves, rows.float(), columns.float(), clamp)
-
-    def every_stage(piece: Tensor, where: Places) -> Tensor:
-        for grid, curves in stages:
-            piece = reference.slice_apply(grid, reference.curve_guide(piece, curves), piece, where)
-        return piece
-
-    return in_pieces(every_stage, image, (rows, columns), clamp, cpu_pixels=1 << 16)
+    return in_pieces(
+        lambda piece, where: reference.slice_chain(piece, stages, where), image, (rows, columns), clamp, 1 << 16
+    )
 
 
 def _check(grid: Tensor, image: Tensor) -> None:
     check_image(image)
     if grid.ndim != 5 or grid.shape[:2] != (len(image), 12) or 0 in grid.shape[2:] or not grid.is_floating_point():
         raise ValueError(f"grid must be floating point and ({len(image)}, 12, Gz, Gy, Gx), not {tuple(grid.shape)}")
+    _check_device(image, grid)
 
 
-def _cells(grid: Tensor) -> Tensor:
-    """(B, Gy, Gx, Gz, 12): the order in which a channels-last convolution has already left them."""
-    return grid.detach().permute(0, 3, 4, 2, 1)
+def _check_device(image: Tensor, *others: Tensor) -> None:
+    for tensor in others:
+        if tensor.device != image.device:
+            raise ValueError(f"every tensor must be on {image.device} as the image is, not on {tensor.device}")
+
+
+def _cells(grids: Sequence[Tensor]) -> Tensor:
+    """(B, stages, Gy, Gx, Gz, 12): the order in which a channels-last convolution has already left each."""
+    return torch.stack([grid.permute(0, 3, 4, 2, 1) for grid in grids], dim=1).contiguous()
 
 
 def _slice(
     image: Tensor, grids: Sequence[Tensor], places: Places, curves: Tensor | None, guide: Tensor | None, clamp: bool
 ) -> Tensor:
-    out, packed = new_output(image), torch.stack([_cells(grid) for grid in grids], dim=1).contiguous()
-    cpu_kernels().slice_forward(image.detach(), packed, *places, curves, guide, clamp, out, torch.get_num_threads())
+    out = kernels(image.device).new_output(image)
+    kernels(image.device).slice_forward(image, _cells(grids), places, curves, guide, clamp, out)
     return out
 
 
 def _chain(image: Tensor, grids: list[Tensor], curves: Tensor, rows: Tensor, columns: Tensor, clamp: bool) -> Tensor:
-    return _slice(image, grids, (rows.contiguous(), columns.contiguous()), curves.detach(), None, clamp)
+    return _slice(image, grids, (rows.contiguous(), columns.contiguous()), curves, None, clamp)
 
 
 def _forward(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
-    return _slice(image, [grid], places_of(image), None, guide.detach(), clamp=False)
-
-
-def _new_gradients(
-    grid: Tensor, guide: Tensor, image: Tensor, grad: Tensor, of_image: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    return (
-        grid.new_zeros(_cells(grid).shape).permute(0, 4, 3, 1, 2),
-        torch.empty_like(guide),
-        torch.empty_like(image) if of_image else image.new_empty(0),
-    )
+    return _slice(image, [grid], places_of(image), None, guide, clamp=False)
 
 
 def _backward(
     grid: Tensor, guide: Tensor, image: Tensor, grad: Tensor, of_image: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    grad_grid, grad_guide, grad_image = _new_gradients(grid, guide, image, grad, of_image)
-    cpu_kernels().slice_backward(
-        image.detach(),
-        _cells(grid).contiguous()[:, None],
-        *places_of(image),
-        guide.detach(),
-        grad.detach(),
-        grad_image if of_image else None,
-        _cells(grad_grid),
-        grad_guide,
-        torch.get_num_threads(),
+    grad_guide, grad_image = torch.empty_like(guide), torch.empty_like(image) if of_image else None
+    sums = kernels(image.device).slice_backward(
+        image, _cells([grid]), places_of(image), guide, grad, grad_image, grad_guide
     )
-    return grad_grid, grad_guide, grad_image
+    return sums[:, 0].permute(0, 4, 3, 1, 2), grad_guide, image.new_empty(0) if grad_image is None else grad_image
+
+
+def _fake_backward(
+    grid: Tensor, guide: Tensor, image: Tensor, _: Tensor, of_image: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    grad_image = torch.empty_like(image) if of_image else image.new_empty(0)
+    return _cells([grid])[:, 0].permute(0, 4, 3, 1, 2), torch.empty_like(guide), grad_image
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor], output: Tensor) -> None:
@@ -126,5 +120,5 @@ def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | Non
 
 register("slice_apply", _forward, fake=lambda grid, guide, image: torch.empty_like(image))
 register("slice_chain", _chain, fake=lambda image, *_: torch.empty_like(image))
-register("slice_apply_backward", _backward, fake=_new_gradients)
+register("slice_apply_backward", _backward, fake=_fake_backward)
 torch.library.register_autograd("benchkit::slice_apply", _differentiate, setup_context=_save)

@@ -9,12 +9,17 @@ HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "delta_e": "ΔE76", "delta_e2000": "
 _DECIMALS = {"psnr": 2, "ssim": 3, "delta_e": 2, "delta_e2000": 2, "lpips": 3}
 
 
-def format_scores(scores: Mapping[str, float | None]) -> dict[str, str]:
+def format_scores(scores: Mapping[str, float | None], absent: str = "n/a") -> dict[str, str]:
     def cell(metric: str) -> str:
         value = scores[metric]
-        return "n/a" if value is None else "∞" if math.isinf(value) else f"{value:.{_DECIMALS[metric]}f}"
+        return absent if value is None else "∞" if math.isinf(value) else f"{value:.{_DECIMALS[metric]}f}"
 
     return {heading: cell(metric) for metric, heading in HEADINGS.items()}
+
+
+def format_amount(value: float | None) -> str:
+    """To about three digits."""
+    return "" if value is None else f"{value:,.{(value < 100) + (value < 10) + (value < 1)}f}"
 
 
 def score_notes(scored: Scored, protocol: str) -> list[str]:

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from benchkit.data.dataset import open_dataset, prepared_names
+from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
 from benchkit.experiments.records import TRAINING_FILE, read_evaluations, read_training, run_folders
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models import catalog
 from benchkit.models.weights import WEIGHTS_FILE
 from benchkit.progress import skipping
+from benchkit.reporting.published import cited_figures
 from benchkit.reporting.tables import Table
 
 Rows = list[dict[str, Any]]
@@ -40,6 +42,11 @@ def methods() -> Rows:
     ]
 
 
+def cited_only() -> str:
+    names = sorted({each.method for each in cited_figures()} - catalog.methods().keys())
+    return f"These cannot be run yet, and appear only as cited rows: {', '.join(names)}."
+
+
 def weights() -> Rows:
     return [
         {"method": method.name, "name": name, "input": str(release.input)}
@@ -51,6 +58,11 @@ def weights() -> Rows:
 
 def protocols() -> Rows:
     return [{"name": name, "version": each.version, "summary": each.summary} for name, each in PROTOCOLS.items()]
+
+
+def sweeps() -> Rows:
+    found = {name: read_sweep(name) for name in named_sweeps()}
+    return [{"name": name, "jobs": len(list_jobs(sweep)), "summary": sweep.summary} for name, sweep in found.items()]
 
 
 def runs(folder: Path) -> Rows:

@@ -1,57 +1,66 @@
 """Labelled grids of photos."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from benchkit.data.dataset import Dataset
 from benchkit.data.operators import OperatorData
-from benchkit.experiments.run import Result
 from benchkit.imaging.encodings import InputKind, convert, convertible
-from benchkit.imaging.files import read_image
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.ops import to_float
-from benchkit.storage import replacing
+from benchkit.reporting.canvas import save_figure, styled
 
-CELL_INCHES = 2.6
+Rows = Sequence[tuple[str, Sequence[Tensor | None]]]
 
 
-def write_grid(path: Path, title: str, columns: Sequence[str], rows: Sequence[tuple[str, Sequence[Tensor]]]) -> None:
-    """Each row is a label and one sRGB (3, H, W) picture for each column."""
-    heights = [pictures[0].shape[1] / pictures[0].shape[2] for _, pictures in rows]
-    size = (CELL_INCHES * len(columns) + 0.3, CELL_INCHES * sum(heights) + 0.6)
-    figure = Figure(figsize=size, dpi=120, layout="constrained")
-    figure.suptitle(title, parse_math=False)
+class Scale(NamedTuple):
+    label: str
+    colours: str
+    top: float
+
+
+@styled()
+def draw_grid(
+    title: str,
+    columns: Sequence[str],
+    rows: Rows,
+    scale: Scale | None = None,
+    captions: Sequence[Sequence[str]] = (),
+    cell_inches: float = 2.4,
+) -> Figure:
+    """Each row is a label and, for each column, an sRGB (3, H, W) picture, an (H, W) map on `scale`, or nothing."""
+    heights = [max(each.shape[-2] / each.shape[-1] for each in pictures if each is not None) for _, pictures in rows]
+    size = (
+        cell_inches * len(columns) + 0.4 + 0.7 * bool(scale),
+        cell_inches * sum(heights) + 0.6 + 0.2 * len(captions),
+    )
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(textwrap.fill(title, round(12 * size[0])))
     grid = figure.subplots(len(rows), len(columns), squeeze=False, height_ratios=heights)
     for cells, (label, pictures) in zip(grid, rows, strict=True):
-        cells[0].set_ylabel(label, parse_math=False)
+        cells[0].set_ylabel(label)
         for cell, picture in zip(cells, pictures, strict=True):
-            cell.imshow(to_float(picture).permute(1, 2, 0).clamp(0, 1).numpy())
             cell.set(xticks=[], yticks=[], frame_on=False)
+            if picture is not None and picture.ndim == 3:
+                cell.imshow(to_float(picture).permute(1, 2, 0).clamp(0, 1).numpy())
+            elif picture is not None and scale:
+                mapped = cell.imshow(picture.numpy(), cmap=scale.colours, vmin=0, vmax=scale.top)
     for cell, heading in zip(grid[0], columns, strict=True):
-        cell.set_title(heading, fontsize="medium", parse_math=False)
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix[1:])
+        cell.set_title(heading, fontsize="medium")
+    for cells, texts in zip(grid, captions, strict=False):
+        for cell, text in zip(cells, texts, strict=False):
+            cell.set_xlabel(text, fontsize="small")
+    if scale:
+        figure.colorbar(mapped, ax=grid[:, -1], label=scale.label, extend="max", shrink=0.6, aspect=25)
+    return figure
 
 
-def write_before_after(path: Path, dataset: Dataset, result: Result) -> None:
-    """The best, median and worst image of a run that kept its outputs."""
-    evaluation, _, outputs = result
-    assert outputs is not None
-    psnrs = [value or 0 for value in evaluation.scores.protocols["standard"].per_image["psnr"]]
-    ordered = sorted(zip(psnrs, dataset.divide(evaluation.split)[1], strict=True), key=lambda each: each[0])
-    rows = []
-    for label, (psnr, pair) in {
-        "best": ordered[-1],
-        "median": ordered[len(ordered) // 2],
-        "worst": ordered[0],
-    }.items():
-        before, target = dataset.read_pair(pair)
-        rows.append((f"{label}, {psnr:.1f} dB", [before, read_image(outputs / f"{pair.name}.png"), target]))
-    title = f"{evaluation.method} on {evaluation.dataset}, {evaluation.split} split"
-    write_grid(path, title, ["Before", "After", "Target"], rows)
+def write_grid(path: Path, title: str, columns: Sequence[str], rows: Rows) -> None:
+    save_figure(draw_grid(title, columns, rows), path.with_suffix(""), [path.suffix[1:]])
 
 
 def write_contact_sheet(path: Path, data: OperatorData) -> None:

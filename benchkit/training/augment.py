@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import LUMA, mix_channels
+from benchkit.imaging.encodings import mix_channels
 from benchkit.ops import resize, to_float
 from benchkit.ops.samples import pick
 from benchkit.training.recipe import Augment
+
+_LUMA = torch.tensor([[0.299, 0.587, 0.114]])
 
 
 def _random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
@@ -48,7 +50,7 @@ def recolour(images: list[Tensor], settings: Augment, rng: np.random.Generator) 
         images = [(image * factor).clamp_(max=1) for image in images]
     if settings.saturation:
         factor = 1 + rng.uniform(-settings.saturation, settings.saturation)
-        images = [mix_channels(LUMA, image).lerp(image, factor).clamp_(0, 1) for image in images]
+        images = [mix_channels(_LUMA, image).lerp(image, factor).clamp_(0, 1) for image in images]
     return images
 
 

@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.models.lut3d import feature_extractor
-from benchkit.models.planned import THUMBNAIL
+from benchkit.models.lut3d import feature_extractor, predict
 from benchkit.ops import resize
 from benchkit.training.augment import as_floats, random_crops, recolour, reorient
 from benchkit.training.objective import Objective, Setup, contest, frozen, remembering, run_model
@@ -15,7 +14,7 @@ from benchkit.training.objective import Objective, Setup, contest, frozen, remem
 
 class Unpaired(Objective):
     own_terms = ("adversarial", "content", "gradient_penalty")
-    critic: nn.Module
+    critic: nn.Sequential
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -27,7 +26,11 @@ class Unpaired(Objective):
             raise UsageError("unpaired training learns only from its critic; add --set loss.adversarial=1")
         if self.augment.pixels:
             raise UsageError("the critic needs whole pictures; add --set augment.pixels=none")
-        self.critic = nn.Sequential(feature_extractor(norms=1, dropout=0), nn.Conv2d(128, 1, 8)).to(self.device)
+        # The critic is the unpaired predictor with one output, so it takes the predictor's settings.
+        settings = setup.recipe.model
+        features = feature_extractor(norms=1, dropout=0, normalise=settings.get("normalise", True))
+        self.critic = nn.Sequential(features, nn.Conv2d(128, 1, 8)).to(self.device)
+        self.pooled, self.size = bool(settings.get("pooled")), (settings.get("pooled") or 256,) * 2
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -39,12 +42,12 @@ class Unpaired(Objective):
         """An input, and an unrelated target as the critic sees it."""
         image, target = (random_crops([picture], self.augment, rng)[0].to(self.device) for picture in example)
         [image] = recolour(reorient(as_floats([image], self.augment), self.augment, rng), self.augment, rng)
-        return image, *reorient([resize(target, THUMBNAIL)], self.augment, rng)
+        return image, *reorient([resize(target, self.size)], self.augment, rng)
 
     def loss(self, *batch: Tensor) -> Tensor:
         image, real = batch
         output, terms = run_model(self.model, image)
-        fake = resize(output, THUMBNAIL)
+        fake = resize(output, self.size)
         with frozen(self.critic):
             terms |= {"adversarial": -self._rate(fake).mean(), "content": F.mse_loss(output, image)}
 
@@ -55,4 +58,4 @@ class Unpaired(Objective):
         return contest(self.total(terms), gap + self.weights.get("gradient_penalty", 0) * steepness)
 
     def _rate(self, thumbnails: Tensor) -> Tensor:
-        return self.critic(thumbnails.contiguous(memory_format=torch.channels_last))
+        return predict(self.critic[0], self.critic[1], thumbnails, self.pooled)

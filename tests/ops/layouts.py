@@ -1,9 +1,16 @@
-"""The ways in which a (B, 3, H, W) tensor can lie in memory."""
+"""The backends under test, and the ways in which a (B, 3, H, W) tensor can lie in memory."""
+
+import os
 
 import pytest
 import torch
 
 from benchkit import ops
+from tests.ops import emulator
+
+DEVICE = torch.device(os.environ.get("BENCHKIT_TEST_DEVICE", "cpu"))
+if "BENCHKIT_TEST_EMULATOR" in os.environ:
+    emulator.install()
 
 
 def _inside_a_larger_one(image):
@@ -24,8 +31,8 @@ LAYOUTS = {
     "strided": _inside_a_larger_one,
 }
 
-every_backend = pytest.mark.parametrize("backend", ops.available_backends())
-every_kernel = pytest.mark.parametrize("backend", ops.available_backends()[:-1])
+every_backend = pytest.mark.parametrize("backend", ops.available_backends(DEVICE))
+every_kernel = pytest.mark.parametrize("backend", ops.available_backends(DEVICE)[:-1])
 
 
 def values_and_gradients(backend, function, inputs, upstream):

@@ -12,8 +12,9 @@ from torch.testing import assert_close
 
 from benchkit import ops
 from benchkit.ops import apply_lut, identity_lut, reference
-from tests.ops.layouts import LAYOUTS, every_backend, every_kernel, values_and_gradients
+from tests.ops.layouts import DEVICE, LAYOUTS, every_backend, every_kernel, values_and_gradients
 
+on_cpu_kernels = pytest.mark.skipif("cuda" in ops.available_backends(DEVICE), reason="it is about the C++ kernels")
 cases = given(
     batch=st.integers(1, 5),
     height=st.integers(1, 23),
@@ -34,6 +35,7 @@ def between_nodes(shape, size):
     return (torch.randint(-1, size, shape) + 0.01 + 0.98 * torch.rand(shape)) / (size - 1)
 
 
+@on_cpu_kernels
 @pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
 def test_kernels_were_built():
     assert "cpu-portable" in ops.available_backends()
@@ -92,11 +94,11 @@ def test_the_twin_has_the_right_gradients():
 def test_it_agrees_with_opencolorio(backend):
     lut, image = torch.rand(3, 7, 7, 7), torch.rand(1, 3, 20, 30)
     transform = ocio.Lut3DTransform(gridSize=7, interpolation=ocio.INTERP_LINEAR)
-    transform.setData(lut.permute(3, 2, 1, 0).numpy().ravel())
-    pixels = np.array(image[0].permute(1, 2, 0).numpy(), order="C")
+    transform.setData(lut.permute(3, 2, 1, 0).cpu().numpy().ravel())
+    pixels = np.array(image[0].permute(1, 2, 0).cpu().numpy(), order="C")
     ocio.Config.CreateRaw().getProcessor(transform).getDefaultCPUProcessor().applyRGB(pixels)
     with ops.use_backend(backend):
-        assert_close(apply_lut(image, lut)[0].permute(1, 2, 0), torch.from_numpy(pixels))
+        assert_close(apply_lut(image, lut)[0].permute(1, 2, 0), torch.tensor(pixels))
 
 
 @every_backend
@@ -159,12 +161,13 @@ def test_an_empty_image_gives_an_empty_result(shape):
     assert apply_lut(torch.empty(shape), identity_lut(3)).shape == shape
 
 
+@on_cpu_kernels
 def test_gradients_do_not_depend_on_the_number_of_threads():
     inputs, upstream = [torch.rand(1, 3, 300, 400), torch.rand(3, 5, 5, 5)], torch.randn(1, 3, 300, 400)
     threads, results = torch.get_num_threads(), []
     for count in (1, 3, threads):
         torch.set_num_threads(count)
-        results.append(values_and_gradients(ops.available_backends()[0], apply_lut, inputs, upstream))
+        results.append(values_and_gradients(ops.available_backends(DEVICE)[0], apply_lut, inputs, upstream))
     assert_close(results[0], results[1], atol=0, rtol=0)
 
 
@@ -197,5 +200,5 @@ def test_the_operators_are_well_formed(backend):
 def test_it_compiles_as_one_graph():
     compiled = torch.compile(apply_lut, fullgraph=True, backend="aot_eager")
     inputs, upstream = [torch.rand(2, 3, 5, 7), torch.rand(3, 4, 4, 4)], torch.randn(2, 3, 5, 7)
-    best = ops.available_backends()[0]
+    best = ops.available_backends(DEVICE)[0]
     assert_close(*(values_and_gradients(best, function, inputs, upstream) for function in (compiled, apply_lut)))

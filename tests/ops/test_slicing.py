@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from benchkit import ops
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import places_of
-from tests.ops.layouts import LAYOUTS, every_backend, every_kernel, values_and_gradients
+from tests.ops.layouts import DEVICE, LAYOUTS, every_backend, every_kernel, values_and_gradients
 
 images = {
     "batch": st.integers(1, 3),
@@ -153,7 +153,7 @@ def test_bad_shapes_are_refused(grid, guide, message):
         slice_apply(torch.rand(grid), torch.rand(guide), torch.rand(2, 3, 4, 4))
 
 
-@pytest.mark.skipif(len(ops.available_backends()) == 1, reason="the kernels are not built")
+@pytest.mark.skipif(len(ops.available_backends(DEVICE)) == 1, reason="the kernels are not built")
 def test_the_operators_are_well_formed():
     grid, guide, image = torch.rand(2, 12, 8, 3, 2), torch.rand(2, 1, 5, 9), torch.rand(2, 3, 5, 9)
     curves, defined = random_curves(8).pack(), torch.ops.benchkit

@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from benchkit.cli.common import (
+    Device,
+    InputExposure,
+    Json,
+    Method,
+    ModelSettings,
+    Weights,
+    a_number,
+    print_json,
+    users_prints_aside,
+)
+from benchkit.errors import BenchkitError
+
+
+def enhance(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")],
+    method: Method = "lut3d",
+    weights: Weights = None,
+    kind: Annotated[
+        Literal["png", "jpg", "tif"] | None,
+        typer.Option("--format", case_sensitive=False, show_default="each photo's own"),
+    ] = None,
+    strength: Annotated[
+        float, typer.Option(min=0, max=2, callback=a_number, metavar="F", help="0 is the original, 1 the whole edit.")
+    ] = 1,
+    adjust: Annotated[
+        list[str] | None, typer.Option(metavar="OPERATOR=F", help="For a sequential method: a strength from -1 to 1.")
+    ] = None,
+    exposure: InputExposure = 0,
+    assignments: ModelSettings = None,
+    compare: Annotated[bool, typer.Option("--compare", help="Also write each beside its original.")] = False,
+    quality: Annotated[int, typer.Option(min=1, max=100, metavar="Q", help="Of JPEG and WebP.")] = 95,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")] = False,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Enhance your own photos: JPEG, PNG, TIFF, WebP, HEIC and camera raw."""
+    from benchkit.deploy.batch import Options, enhance_files
+    from benchkit.deploy.destinations import plan_tasks
+    from benchkit.deploy.enhancer import load_enhancer, parse_adjustments
+    from benchkit.devices import choose_device
+    from benchkit.progress import note
+    from benchkit.training.resolve import model_settings
+
+    tasks, chosen, results = plan_tasks(paths, out, kind, compare), choose_device(device), []
+    with users_prints_aside():
+        enhancer = load_enhancer(method, weights, model_settings(assignments or []), chosen)
+        options = Options(exposure, strength, parse_adjustments(adjust or [], enhancer), quality, overwrite)
+        if enhancer.terms:
+            note(enhancer.terms)
+        for done in enhance_files(enhancer, tasks, options, chosen):
+            results.append(done)
+            if done.error:
+                note(f"Skipped: {done.error}")
+    failed = sum(bool(done.error) for done in results)
+    if as_json:
+        print_json({"method": method, "terms": enhancer.terms, "photos": results})
+    else:
+        for done in filter(lambda done: done.strengths, results):
+            typer.echo(f"{done.source}: {' '.join(f'{name}={value:+.2f}' for name, value in done.strengths.items())}")
+        if count := len(results) - failed:
+            typer.echo(f"Enhanced {count} photo{'s' * (count > 1)} into {out}.")
+    if failed:
+        raise BenchkitError(f"{failed} of {len(results)} photos were skipped, for the reasons above")

@@ -1,0 +1,101 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from benchkit.cli.common import (
+    InputExposure,
+    Json,
+    Method,
+    ModelSettings,
+    Weights,
+    a_number,
+    print_json,
+    users_prints_aside,
+)
+
+if TYPE_CHECKING:
+    from benchkit.deploy.enhancer import Enhancer
+
+app = typer.Typer(help="Write a model in a form that other programs read.")
+
+Out = Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace that file.")]
+
+
+def _load(
+    method: str, weights: str | None, assignments: list[str] | None, image: Path | None, out: Path, overwrite: bool
+) -> "Enhancer":
+    from benchkit.deploy.destinations import check_writable, identity
+    from benchkit.deploy.enhancer import load_enhancer
+    from benchkit.devices import choose_device
+    from benchkit.training.resolve import model_settings
+
+    check_writable(out, {identity(path) for path in (image, Path(weights or "")) if path and path.is_file()}, overwrite)
+    return load_enhancer(method, weights, model_settings(assignments or []), choose_device("cpu"))
+
+
+def _write(out: Path, content: str | bytes, enhancer: "Enhancer", summary: str, as_json: bool, **facts: float) -> None:
+    from benchkit.progress import note
+    from benchkit.storage import write_file
+
+    write_file(out, content)
+    if enhancer.terms:
+        note(enhancer.terms)
+    if as_json:
+        print_json({"path": out.resolve(), "terms": enhancer.terms} | facts)
+    else:
+        typer.echo(f"Wrote {out}: {summary}.")
+
+
+@app.command()
+def cube(
+    image: Annotated[Path, typer.Option(metavar="PHOTO", help="The photo whose look to keep.")],
+    out: Out,
+    method: Method = "lut3d",
+    weights: Weights = None,
+    exposure: InputExposure = 0,
+    tolerance: Annotated[
+        float, typer.Option(min=0, callback=a_number, metavar="LEVELS", help="The largest 8-bit error to accept.")
+    ] = 1,
+    assignments: ModelSettings = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """The look that a global method chose for one photo, as a 3D LUT from sRGB to sRGB."""
+    from benchkit.deploy.cube import bake, to_text
+    from benchkit.imaging.photos import read_photo
+
+    with users_prints_aside():
+        enhancer = _load(method, weights, assignments, image, out, overwrite)
+        lut, error = bake(enhancer, read_photo(image), exposure, tolerance)
+    summary = f"{lut.shape[-1]}³, within {error:.2f} of an 8-bit level on this photo, trilinear or tetrahedral"
+    _write(out, to_text(lut), enhancer, summary, as_json, size=lut.shape[-1], error=error)
+
+
+@app.command()
+def onnx(
+    out: Out,
+    method: Method = "lut3d",
+    weights: Weights = None,
+    image: Annotated[Path | None, typer.Option(metavar="PHOTO", help="Check on this.", show_default="a sample")] = None,
+    exposure: InputExposure = 0,
+    assignments: ModelSettings = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """The whole model: float32 sRGB (1, 3, height, width) in and out. It is checked against PyTorch."""
+    from benchkit.deploy.onnx_model import export_onnx
+    from benchkit.imaging.photos import read_photo
+
+    with users_prints_aside():
+        enhancer = _load(method, weights, assignments, image, out, overwrite)
+        content, error = export_onnx(enhancer, exposure, read_photo(image).pixels if image else None)
+    _write(
+        out,
+        content,
+        enhancer,
+        f"ONNX Runtime is within {error:.1e} of PyTorch at two other sizes",
+        as_json,
+        error=error,
+    )

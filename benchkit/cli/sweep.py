@@ -1,0 +1,57 @@
+from typing import Annotated
+
+import typer
+
+from benchkit.cli.common import RUNS, Device, Json, Runs, print_json, users_prints_aside
+from benchkit.errors import BenchkitError
+
+
+def sweep(
+    name: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A TOML file, or one of `benchkit list sweeps`.")],
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")] = False,
+    dataset: Annotated[str | None, typer.Option(help="In place of the sweep's.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="In place of the sweep's.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For every training.")
+    ] = None,
+    runs: Runs = RUNS,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Run a grid of methods, datasets, seeds and settings. Finished jobs are skipped."""
+    from benchkit.experiments.grids import list_jobs, read_sweep
+    from benchkit.experiments.sweep import inspect_job, run_jobs
+    from benchkit.progress import note, track
+    from benchkit.reporting.tables import Table, print_table
+
+    jobs = list_jobs(read_sweep(name), dataset, recipe, assignments or [])
+    with users_prints_aside():
+        outcomes = {job: inspect_job(job, runs) for job in track(jobs, "Looking for finished jobs", len(jobs))}
+        if not dry_run and (waiting := [job for job in jobs if outcomes[job].status == "to do"]):
+            note(f"{len(waiting)} of {len(jobs)} jobs to run.")
+            for count, outcome in enumerate(run_jobs(waiting, runs, device, ray), 1):
+                outcomes[outcome.job] = outcome
+                note(f"{count}/{len(waiting)} {outcome.status}: {outcome.job}")
+    failed = [each for each in outcomes.values() if each.status == "failed"]
+    if as_json:
+        print_json({"jobs": list(outcomes.values())})
+    else:
+        rows = [
+            {
+                "#": str(number),
+                "Job": str(each.job),
+                "Status": "cannot run" if dry_run and each.error else each.status,
+                "PSNR": "" if each.psnr is None else f"{each.psnr:.2f}",
+            }
+            for number, each in enumerate(outcomes.values(), 1)
+        ]
+        causes: dict[str, list[str]] = {}
+        for number, each in enumerate(outcomes.values(), 1):
+            if each.error:
+                causes.setdefault(each.error, []).append(str(number))
+        print_table(Table(name, rows, ["#", "PSNR"], [f"{', '.join(n)}: {cause}" for cause, n in causes.items()]))
+    if failed and not dry_run:
+        raise BenchkitError(
+            f"{len(failed)} of {len(jobs)} jobs failed; mend them and repeat the sweep, which skips the rest"
+        )

@@ -1,0 +1,1 @@
+"""Using a chosen model: on photos, and outside benchkit."""

@@ -1,0 +1,90 @@
+"""Many photos at once. Each thread takes one from file to file, so decoding, enhancing and encoding overlap."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from benchkit.deploy.destinations import Task, check_writable, identity
+from benchkit.deploy.enhancer import SRGB, Enhancer, enhance
+from benchkit.errors import BenchkitError
+from benchkit.imaging.encodings import InputKind, convert
+from benchkit.imaging.files import to_vips
+from benchkit.imaging.photos import Photo, encode_photo, read_photo
+from benchkit.models.planned import Planned
+from benchkit.models.sequential import SequentialModel
+from benchkit.ops import from_float, to_float
+from benchkit.progress import track
+from benchkit.storage import Fields, write_file
+from benchkit.threads import WORKERS, map_ahead
+
+COMPARISON_SIDE = 1600
+
+
+class Options(NamedTuple):
+    exposure: float = 0
+    amount: float = 1
+    adjustments: Mapping[str, float] = {}
+    quality: int = 95
+    overwrite: bool = False
+
+
+class Done(Fields):
+    source: Path
+    output: Path | None = None
+    comparison: Path | None = None
+    strengths: dict[str, float] = {}
+    error: str | None = None
+
+
+def _side_by_side(photo: Photo, result: Tensor) -> bytes:
+    def small(pixels: Tensor) -> Tensor:
+        shrunk = to_vips(pixels).resize(min(1, COMPARISON_SIDE / max(pixels.shape[1:])))
+        return to_float(torch.from_numpy(shrunk.numpy().reshape(shrunk.height, shrunk.width, 3)).permute(2, 0, 1))
+
+    before = F.pad(convert(small(photo.pixels), InputKind(encoding=photo.encoding), SRGB), (0, 8), value=1)
+    return to_vips(from_float(torch.cat([before, small(result)], dim=2), torch.uint8)).jpegsave_buffer(
+        Q=90, profile="srgb"
+    )
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def enhance_files(enhancer: Enhancer, tasks: Sequence[Task], options: Options, device: torch.device) -> Iterator[Done]:
+    """A photo that fails is reported like the others, which go on."""
+    originals = {identity(task.source) for task in tasks if task.source.exists()}
+
+    def work(task: Task) -> Done:
+        try:
+            for path in filter(None, (task.output, task.comparison)):
+                check_writable(path, originals, options.overwrite)
+            photo = read_photo(task.source)
+            result, strengths = enhance(enhancer, photo, options.exposure, options.amount, options.adjustments, device)
+            write_file(task.output, encode_photo(result, photo, task.kind, options.quality))
+            if task.comparison:
+                write_file(task.comparison, _side_by_side(photo, result))
+        except BenchkitError as error:
+            is_named = str(task.source) in str(error) or str(task.output.parent) in str(error)
+            return Done(source=task.source, error=str(error) if is_named else f"{task.source}: {error}")
+        except OSError as error:
+            cause = f"{error.filename or task.source}: {error.strerror}"
+            return Done(source=task.source, error=f"{cause}; check the path, its permissions and the free space")
+        return Done(source=task.source, output=task.output, comparison=task.comparison, strengths=strengths)
+
+    # Any other model may need gigabytes for a photo, or not be safe to share among threads.
+    is_light = isinstance(enhancer.model, Planned | SequentialModel)
+    workers = min(WORKERS, len(tasks), torch.get_num_threads()) if is_light else 1
+    with _threads(max(1, torch.get_num_threads() // workers)):
+        yield from track(map_ahead(work, tasks, workers), "Enhancing", len(tasks))

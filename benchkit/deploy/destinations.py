@@ -1,0 +1,82 @@
+"""Which photos a command names, and a file of its own for each result."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from benchkit.data.pairing import name_key
+from benchkit.errors import BenchkitError
+from benchkit.imaging.photos import PHOTO_SUFFIXES, Format, usual_format
+
+
+class Task(NamedTuple):
+    source: Path
+    kind: Format
+    output: Path
+    comparison: Path | None
+
+
+def _photos_in(folder: Path, out: Path) -> Iterator[Path]:
+    """At any depth, but for hidden files and earlier results."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir() and not path.is_symlink() and path.resolve() != out.resolve():
+            yield from _photos_in(path, out)
+        elif path.suffix.lower() in PHOTO_SUFFIXES and not path.is_dir():
+            yield path
+
+
+def plan_tasks(paths: Sequence[Path], out: Path, kind: Format | None, compare: bool) -> list[Task]:
+    """A result has its photo's name and place in its folder. Namesakes gain what tells them apart."""
+    found: dict[Path, tuple[Path, Path]] = {}
+    for path in paths:
+        for source in _photos_in(path, out) if path.is_dir() else [path]:
+            name = source.relative_to(path) if path.is_dir() else Path(source.name)
+            found.setdefault(source.resolve(), (source, name.with_suffix(f".{kind or usual_format(source)}")))
+    if not found:
+        raise BenchkitError(f"there are no photos in {', '.join(map(str, paths))}; check the path")
+    namesakes: dict[str, list[Path]] = {}
+    for source, name in found.values():
+        namesakes.setdefault(name_key(str(name)), []).append(source)
+    # A name that is one photo's by right is never another's fallback.
+    taken = {key for key, sources in namesakes.items() if len(sources) == 1}
+
+    def unused(name: Path) -> Path:
+        names = (name if number == 1 else name.with_stem(f"{name.stem}-{number}") for number in count(1))
+        name = next(each for each in names if name_key(str(each)) not in taken)
+        taken.add(name_key(str(name)))
+        return name
+
+    tasks = []
+    for source, name in found.values():
+        if len(twins := namesakes[name_key(str(name))]) > 1:
+            name = unused(_told_apart(source, name, twins))
+        comparison = out / unused(name.with_name(f"{name.stem}-compare.jpg")) if compare else None
+        tasks.append(Task(source, kind or usual_format(source), out / name, comparison))
+    return tasks
+
+
+def _told_apart(source: Path, name: Path, twins: Sequence[Path]) -> Path:
+    folders = Counter(twin.parent.resolve() for twin in twins)
+    if folders[source.parent.resolve()] > 1:
+        name = name.with_stem(f"{name.stem}-{source.suffix[1:].lower()}")
+    if len(folders) > 1 and len({folder.anchor for folder in folders}) == 1:
+        name = source.parent.resolve().relative_to(os.path.commonpath(list(folders))) / name.name
+    return name
+
+
+def identity(path: Path) -> tuple[int, int]:
+    """Equal for every link to a file, and every spelling of its name."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def check_writable(path: Path, originals: set[tuple[int, int]], overwrite: bool) -> None:
+    if path.exists() and identity(path) in originals:
+        raise BenchkitError(f"{path} is an original, which is never overwritten; choose another --out")
+    if path.exists() and not overwrite:
+        raise BenchkitError(f"{path} exists; choose another --out, or --overwrite it")

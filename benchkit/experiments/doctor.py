@@ -1,0 +1,45 @@
+"""What this installation runs on, and whether its kernels are right."""
+
+import os
+from typing import Any
+
+import torch
+
+from benchkit.errors import BenchkitError
+from benchkit.experiments.environment import describe_environment
+from benchkit.metrics.perceptual import load_lpips
+from benchkit.ops import available_backends, backend
+from benchkit.ops.self_check import OPERATORS, find_fault
+from benchkit.storage import home
+
+
+def diagnose() -> dict[str, Any]:
+    devices = [backend.CPU, *(torch.device("cuda", index) for index in range(torch.cuda.device_count()))]
+    devices += [torch.device("mps")] if torch.backends.mps.is_available() else []
+    environment = describe_environment(backend.CPU)
+    try:
+        load_lpips(backend.CPU, download=False)
+        lpips = "ready"
+    except BenchkitError as error:
+        lpips = str(error)
+    return {
+        "software": environment.software | {"cuda": torch.version.cuda or "none", "system": environment.system},
+        "devices": {str(device): describe_environment(device).machine for device in devices},
+        "operators": [_examine(operator, device) for device in devices for operator in OPERATORS],
+        "data": {"home": str(home().resolve()), "mirror": os.environ.get("BENCHKIT_MIRROR", "none"), "lpips": lpips},
+    }
+
+
+def _examine(operator: str, device: torch.device) -> dict[str, str]:
+    row = {"device": str(device), "operator": operator}
+    if reason := backend.why_no_kernels(device):
+        return row | {"backend": backend.REFERENCE, "self_check": "not needed", "why": f"plain operators: {reason}"}
+    kernels, best = backend.kernels(device), available_backends(device)[0]
+    for dtype in kernels.dtypes:
+        if fault := find_fault(operator, device, dtype):
+            return row | {
+                "backend": backend.REFERENCE if kernels.needs_check else best,
+                "self_check": "failed",
+                "why": fault,
+            }
+    return row | {"backend": best, "self_check": "passed", "why": "the fastest that it can run"}

@@ -1,0 +1,94 @@
+"""A sweep's TOML, and the jobs that it stands for."""
+
+import json
+import math
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from benchkit.data.dataset import Split
+from benchkit.errors import UsageError, unknown
+from benchkit.experiments.run import Job
+from benchkit.models.catalog import find_method, methods
+from benchkit.training.recipe import Settings
+from benchkit.training.resolve import flatten, invalid, read_toml
+
+MAX_JOBS = 100_000
+
+T = TypeVar("T")
+Choices = Annotated[
+    list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
+]
+
+
+class Grid(Settings):
+    """Every combination of its choices. One choice needs no list."""
+
+    methods: Choices[str]
+    datasets: Choices[str | None] = [None]
+    recipes: Choices[str | None] = [None]
+    weights: Choices[str | None] = [None]
+    seeds: Choices[Annotated[int, Field(ge=0, lt=2**32)]] = [0]
+    split: Split = "test"
+    settings: Annotated[
+        dict[str, Choices[Any]], BeforeValidator(lambda v: flatten(v) if isinstance(v, dict) else v)
+    ] = {}
+
+    def axes(self) -> list[Sequence[Any]]:
+        settings = [[f"{key}={_as_text(value)}" for value in values] for key, values in self.settings.items()]
+        return [self.methods, self.datasets, self.recipes, self.weights, self.seeds, *settings]
+
+
+class Sweep(Settings):
+    summary: str = ""
+    grids: Choices[Grid]
+
+
+def _as_text(value: object) -> str:
+    """As `--set` takes it. JSON's numbers, strings and lists are TOML too."""
+    return (
+        value
+        if isinstance(value, str) and value[:1].isalpha()
+        else json.dumps(value, default=str, separators=(",", ":"))
+    )
+
+
+def named_sweeps() -> dict[str, dict[str, Any]]:
+    return {name: sweep for method in methods().values() for name, sweep in method.sweeps.items()}
+
+
+def read_sweep(name: str) -> Sweep:
+    """One of ours, or a file. A file with one grid may leave out the `[[grids]]` heading."""
+    if name in named_sweeps():
+        values = named_sweeps()[name]
+    elif Path(name).is_file():
+        values = read_toml(Path(name))
+    else:
+        raise unknown("sweep", name, named_sweeps(), "give a TOML file")
+    try:
+        return Sweep.model_validate(
+            values if "grids" in values else {"summary": values.pop("summary", ""), "grids": values}
+        )
+    except ValidationError as error:
+        raise invalid(error, name, [*Sweep.model_fields, *Grid.model_fields]) from None
+
+
+def list_jobs(
+    sweep: Sweep, dataset: str | None = None, recipe: str | None = None, assignments: Sequence[str] = ()
+) -> list[Job]:
+    """The arguments replace the sweep's own choices. A method that learns nothing gets one job a dataset."""
+    if sum(math.prod(map(len, grid.axes())) for grid in sweep.grids) > MAX_JOBS:
+        raise UsageError(f"the sweep has more than {MAX_JOBS:,} jobs; split it, or give fewer choices")
+    jobs = []
+    for grid in sweep.grids:
+        for method, its_dataset, its_recipe, weights, seed, *settings in product(*grid.axes()):
+            job = Job(method=method, dataset=dataset or its_dataset, weights=weights, split=grid.split)
+            if find_method(method).recipes and not weights:
+                changes = {"recipe": recipe or its_recipe, "seed": seed, "set": (*assignments, *settings)}
+            else:
+                changes = {"set": tuple(each for each in settings if weights and each.startswith("model."))}
+            jobs.append(job.model_copy(update=changes))
+    return list(dict.fromkeys(jobs))

@@ -1,0 +1,164 @@
+"""The time and memory of methods across resolutions, as records."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import psutil
+import torch
+
+from benchkit.errors import BenchkitError, UsageError, unknown
+from benchkit.experiments import speed_cell
+from benchkit.experiments.environment import Environment, describe_environment
+from benchkit.experiments.records import read_evaluations, run_folders
+from benchkit.experiments.speed_cell import Cell, Cost
+from benchkit.imaging.files import MAX_PIXELS
+from benchkit.models.catalog import count_parameters, find_method, methods
+from benchkit.models.weights import load_weights
+from benchkit.ops import available_backends
+from benchkit.progress import skipping, track
+from benchkit.storage import Stored, digest, folder_name
+
+FOLDER = "speed"
+RESOLUTIONS = ("500x300", "1200x900", "1920x1080", "2500x1200", "3840x2160", "4000x3000", "6000x4000")
+SPARE_BYTES = 1 << 29  # A cell is stopped before it takes the machine's last memory, and another program with it.
+KILLED = -9
+
+Outcome = Literal["measured", "out of memory", "out of time", "not tried"]
+
+
+class Subject(NamedTuple):
+    method: str
+    model: dict[str, Any]
+    weights: str | None = None
+
+
+class Speed(Stored):
+    method: str
+    model: dict[str, Any]
+    parameters: int
+    width: int
+    height: int
+    photo: str
+    outcome: Outcome
+    cost: Cost | None
+    environment: Environment
+    by_default: bool  # On the backend that a user gets without asking.
+
+    @property
+    def name(self) -> str:
+        backend = [] if self.by_default else [f"({self.environment.backend})"]
+        return " ".join([self.method, *(f"{key}={value}".lower() for key, value in self.model.items()), *backend])
+
+    @property
+    def megapixels(self) -> float:
+        return self.width * self.height / 1e6
+
+
+def parse_resolution(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*[x×*]\s*([0-9]{1,9})\s*", text.lower())
+    if not match or not 0 < int(match[1]) * int(match[2]) <= MAX_PIXELS:
+        raise UsageError(f"{text!r} is no resolution; write it like 3840x2160, up to {MAX_PIXELS // 10**6} megapixels")
+    return int(match[1]), int(match[2])
+
+
+def subject(method: str, model: dict[str, Any], weights: str | None) -> Subject:
+    """Weights bring their own settings."""
+    return Subject(
+        method, load_weights(find_method(method), weights, model).provenance.model if weights else model, weights
+    )
+
+
+def scored_subjects(runs: Path) -> list[Subject]:
+    """Every built-in model that the leaderboard shows. A record may be anyone's, so no code that it names is run."""
+    evaluations = [e for e in read_evaluations(run_folders(runs)) if e.method in methods() and not e.outputs]
+    if not evaluations:
+        raise UsageError(f"{runs} has no scored runs of built-in methods; name a method with --method")
+    return list({digest([each.method, each.model]): Subject(each.method, each.model) for each in evaluations}.values())
+
+
+def measure_speeds(
+    subjects: Sequence[Subject],
+    resolutions: Sequence[str],
+    device: torch.device,
+    runs: Path,
+    *,
+    backend: str | None = None,
+    replay: bool = False,
+    photo: Path | None = None,
+    seconds: float = 120,
+) -> Iterator[Speed]:
+    """Measure and record each cell, smallest first. Sizes beyond one that ran out are not tried."""
+    sizes = sorted({parse_resolution(text) for text in resolutions or RESOLUTIONS}, key=lambda s: (s[0] * s[1], s))
+    choices = available_backends(device)
+    backend = choices[0] if backend in (None, device.type) else backend
+    if backend not in choices:
+        raise unknown(f"{device.type} backend", str(backend), choices)
+    if replay and device.type != "cuda":
+        raise UsageError("--graph needs a CUDA GPU; leave it out")
+    if photo and not photo.is_file():
+        raise BenchkitError(f"{photo} is not a file; check the path")
+    environment = describe_environment(device)
+    shared: dict[str, Any] = {
+        "device": str(device),
+        "backend": backend,
+        "threads": environment.threads,
+        "replay": replay,
+    }
+    cells = [Cell(**each._asdict(), **shared, photo=photo, width=w, height=h) for each in subjects for w, h in sizes]
+    counts = [count_parameters(cell.build()) for cell in cells[:: len(sizes)]]
+
+    outcome: Outcome = "measured"
+    for index, cell in enumerate(track(cells, "Timing", len(cells))):
+        is_next_of_a_failure = index % len(sizes) and outcome != "measured"
+        outcome, cost = ("not tried", None) if is_next_of_a_failure else _in_isolation(cell, seconds)
+        record = Speed(
+            **cell.model_dump(include={"method", "model", "width", "height"}),
+            parameters=counts[index // len(sizes)],
+            photo=photo.name if photo else "skimage.data.coffee",
+            outcome=outcome,
+            cost=cost,
+            environment=environment.model_copy(update={"backend": f"{backend}, graph" if replay else backend}),
+            by_default=backend == choices[0] and not replay,
+        )
+        identity = digest([cell.method, cell.model, environment.machine, record.environment.backend])
+        record.save(runs / FOLDER / f"{folder_name(cell.method, identity[:8], f'{cell.width}x{cell.height}')}.json")
+        yield record
+
+
+def _in_isolation(cell: Cell, seconds: float) -> tuple[Outcome, Cost | None]:
+    with tempfile.TemporaryDirectory() as folder:
+        exchange, log = Path(folder, "cell.json"), Path(folder, "log")
+        exchange.write_text(cell.model_dump_json(), "utf-8")
+        deadline, command = time.monotonic() + seconds, [sys.executable, "-P", "-m", speed_cell.__name__, str(exchange)]
+        with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+            try:
+                while process.poll() is None:
+                    if time.monotonic() > deadline:
+                        return "out of time", None
+                    if psutil.virtual_memory().available < SPARE_BYTES:
+                        return "out of memory", None
+                    time.sleep(0.05)
+            finally:
+                process.kill()
+        if process.returncode in (speed_cell.OUT_OF_MEMORY, KILLED):
+            return "out of memory", None
+        if process.returncode == speed_cell.REFUSED:
+            raise BenchkitError(exchange.read_text("utf-8"))
+        if process.returncode:
+            *_, cause = f"exit status {process.returncode}", *log.read_text(errors="replace").splitlines()
+            raise BenchkitError(f"{cell.method} failed at {cell.width}×{cell.height} ({cause}); check the model")
+        return "measured", Cost.model_validate_json(exchange.read_bytes())
+
+
+def read_speeds(runs: Path) -> list[Speed]:
+    speeds = []
+    for path in sorted(runs.glob(f"{FOLDER}/[!.]*.json")):
+        with skipping():
+            speeds.append(Speed.read(path, "measure it again with `benchkit speed`"))
+    return speeds

@@ -1,0 +1,129 @@
+"""Running many jobs, here or on a Ray cluster, each in a process of its own."""
+
+import logging
+import multiprocessing
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+
+from benchkit.devices import choose_device
+from benchkit.errors import BenchkitError
+from benchkit.experiments.evaluate import evaluation_path
+from benchkit.experiments.records import read_evaluation
+from benchkit.experiments.run import Job, find, run
+from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.storage import Fields, home
+
+RETRIES = 3  # For a job whose worker is lost. It resumes from its last checkpoint.
+
+
+class Outcome(Fields):
+    job: Job
+    status: Literal["to do", "finished", "already finished", "failed"]
+    psnr: float | None = None
+    path: Path | None = None
+    error: str | None = None
+
+
+class Place(NamedTuple):
+    """What a worker needs in order to compute what this process would."""
+
+    runs: Path
+    device: str | None
+    directory: Path
+    variables: dict[str, str]
+    threads: int  # Sums are split among threads, so their number decides the last digits.
+    marker: Path  # A worker that cannot see this file is not on the same storage.
+
+
+def _failure(job: Job, error: BaseException) -> Outcome:
+    cause = str(error) if isinstance(error, BenchkitError) else f"{type(error).__name__}: {error}"
+    return Outcome(job=job, status="failed", error=" ".join(cause.split()))
+
+
+def inspect_job(job: Job, runs: Path) -> Outcome:
+    """Whether it is finished, still to do, or cannot run."""
+    try:
+        candidate, dataset = find(job, runs)
+    except Exception as error:  # A user's factory may raise anything.
+        return _failure(job, error)
+    try:
+        scores = read_evaluation(evaluation_path(candidate.folder, dataset, job.split)).scores.protocols
+    except (BenchkitError, FileNotFoundError):
+        scores = {}
+    if {name: each.version for name, each in scores.items()} != {
+        name: each.version for name, each in PROTOCOLS.items()
+    }:
+        return Outcome(job=job, status="to do", path=candidate.folder)
+    return Outcome(job=job, status="already finished", psnr=scores["standard"].mean["psnr"], path=candidate.folder)
+
+
+def _work(job: Job, place: Place) -> Outcome:
+    try:
+        if not place.marker.exists():
+            raise BenchkitError(f"a worker cannot see {place.runs}; put --runs on storage that every node shares")
+        os.chdir(place.directory)
+        os.environ.update(place.variables)
+        torch.set_num_threads(place.threads)
+        with redirect_stdout(sys.stderr):
+            evaluation, folder, _ = run(job, place.runs, choose_device(place.device), wait=True)
+    except Exception as error:
+        return _failure(job, error)
+    psnr = evaluation.scores.protocols["standard"].mean["psnr"] if evaluation else None
+    return Outcome(job=job, status="finished", psnr=psnr, path=folder)
+
+
+def run_jobs(jobs: Sequence[Job], runs: Path, device: str | None, ray_address: str | None) -> Iterator[Outcome]:
+    """Yields each outcome as it comes. A failure is an outcome like any other."""
+    runs.mkdir(parents=True, exist_ok=True)
+    variables = {name: value for name, value in os.environ.items() if name.startswith("BENCHKIT_")}
+    variables["BENCHKIT_HOME"] = str(home().resolve())
+    with tempfile.TemporaryDirectory(prefix=".sweep-", dir=runs.resolve()) as marker:
+        place = Place(runs.resolve(), device, Path.cwd(), variables, torch.get_num_threads(), Path(marker))
+        yield from _on_ray(jobs, place, ray_address) if ray_address else (_here(job, place) for job in jobs)
+
+
+def _here(job: Job, place: Place) -> Outcome:
+    for _ in range(1 + RETRIES):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            outcome = process.submit(_work, job, place)
+            if not isinstance(outcome.exception(), BrokenProcessPool):
+                return outcome.result()
+    return _failure(job, BenchkitError("its process was killed each time; check the free memory"))
+
+
+def _on_ray(jobs: Sequence[Job], place: Place, address: str) -> Iterator[Outcome]:
+    try:
+        import ray
+    except ImportError:
+        raise BenchkitError("--ray needs Ray; install benchkit with its extra, as in pip install '.[ray]'") from None
+    try:
+        connection = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise BenchkitError(f"no Ray cluster answers at {address} ({error}); check it with `ray status`") from None
+    with connection:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        with_gpus = [node for node in nodes if node.get("GPU") and place.device != "cpu"]
+        cores = min((node["CPU"] for node in with_gpus or nodes if node.get("CPU")), default=1)
+        task = ray.remote(
+            num_cpus=1 if with_gpus else min(place.threads, cores),
+            num_gpus=int(bool(with_gpus)),
+            max_calls=1,
+            max_retries=RETRIES,
+        )(_work)
+        pending = {task.remote(job, place): job for job in jobs}
+        while pending:
+            [done], _ = ray.wait(list(pending))
+            job = pending.pop(done)
+            try:
+                yield ray.get(done)
+            except ray.exceptions.RayError as error:
+                yield _failure(job, error)

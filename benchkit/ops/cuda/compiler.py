@@ -1,0 +1,86 @@
+"""Compiling a kernel source with NVRTC, which needs neither a toolkit nor a GPU."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from benchkit.storage import home, write_file
+
+
+class CudaError(RuntimeError):
+    pass
+
+
+class Build(NamedTuple):
+    source: str  # A .cu file's name.
+    sample: str  # float32, float16, uint8 or uint16.
+    architecture: int  # As in sm_90.
+
+
+def checked(result: tuple[Any, ...], call: str) -> Any:
+    """The value of a cuda-bindings call, which comes after its status."""
+    status, *values = result
+    if status:
+        raise CudaError(f"{call} failed with {status.name}")
+    return values[0] if len(values) == 1 else values
+
+
+@cache
+def sources() -> dict[str, bytes]:
+    folder = files("benchkit") / "catalog" / "cuda"
+    return dict(sorted((file.name, file.read_bytes()) for file in folder.iterdir()))
+
+
+def _nvrtc(call: str, *arguments: object) -> Any:
+    from cuda.bindings import nvrtc
+
+    return checked(getattr(nvrtc, call)(*arguments), call)
+
+
+def architectures() -> list[int]:
+    return list(_nvrtc("nvrtcGetSupportedArchs"))
+
+
+def _options(build: Build) -> list[bytes]:
+    """A GPU newer than NVRTC gets portable PTX, which its driver finishes."""
+    known = max((each for each in architectures() if each <= build.architecture), default=None)
+    if known is None:
+        raise CudaError(f"sm_{build.architecture} is too old for this NVRTC")
+    target = f"sm_{known}" if known == build.architecture else f"compute_{known}"
+    return f"-arch={target} -std=c++17 -default-device -Xptxas=-v -DSAMPLE={build.sample}".encode().split()
+
+
+def compile_source(build: Build) -> tuple[bytes, str]:
+    """What the driver loads, and the compiler's log."""
+
+    def read(what: str) -> bytes:
+        content = bytes(_nvrtc(f"nvrtcGet{what}Size", program))
+        if content:
+            _nvrtc(f"nvrtcGet{what}", program, content)
+        return content
+
+    options, texts = _options(build), sources()
+    names = [name.encode() for name in texts]
+    program = _nvrtc("nvrtcCreateProgram", texts[build.source], b"main.cu", len(texts), [*texts.values()], names)
+    try:
+        _nvrtc("nvrtcCompileProgram", program, len(options), options)
+        return read("CUBIN") or read("PTX"), read("ProgramLog").decode().rstrip("\0")
+    except CudaError as error:
+        raise CudaError(f"{error}: {' '.join(read('ProgramLog').decode().rstrip(chr(0)).split())[:300]}") from None
+    finally:
+        _nvrtc("nvrtcDestroyProgram", program)
+
+
+def cached_binary(build: Build) -> bytes:
+    """Compiled once for each machine. A file starts with its own hash, so a damaged one is never loaded."""
+    key = hashlib.sha256(repr([build, sources(), _options(build), _nvrtc("nvrtcVersion")]).encode()).hexdigest()
+    path = home() / "kernels" / f"{build.source}-{build.sample}-{key[:16]}"
+    stored = path.read_bytes() if path.is_file() else b""
+    if stored[:32] == hashlib.sha256(stored[32:]).digest():
+        return stored[32:]
+    binary, _ = compile_source(build)
+    with suppress(OSError):  # A read-only home costs only the compiling.
+        write_file(path, hashlib.sha256(binary).digest() + binary)
+    return binary

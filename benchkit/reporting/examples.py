@@ -1,0 +1,92 @@
+"""The best, median and worst image of an evaluation, made again from what its run left."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from benchkit.data.dataset import open_dataset
+from benchkit.data.pairing import find_images, name_key
+from benchkit.errors import BenchkitError
+from benchkit.experiments.evaluate import outputs_folder
+from benchkit.experiments.records import Evaluation
+from benchkit.imaging.encodings import InputKind, convert, convertible
+from benchkit.imaging.files import read_image
+from benchkit.metrics.pixelwise import to_lab
+from benchkit.models.catalog import find_method, methods
+from benchkit.models.sequential import SequentialModel, Stage
+from benchkit.models.weights import load_weights
+from benchkit.ops import to_float
+
+LONG_SIDE = 720
+MAX_ERROR = 30  # The ΔE at the top of an error map's scale.
+
+
+class Example(NamedTuple):
+    """Pictures are float (3, H, W) for display, no larger than LONG_SIDE."""
+
+    kind: str
+    name: str
+    psnr: float
+    before: Tensor
+    after: Tensor
+    target: Tensor
+    error: Tensor  # (H, W), ΔE76.
+    model_input: Tensor  # (1, 3, H, W), as the weights expect it.
+
+
+def rebuild_model(evaluation: Evaluation, trusted: Sequence[str] = ()) -> nn.Module:
+    """A record may be anyone's, so a user's code that it names runs only if the caller has named it too."""
+    if evaluation.origin == "outside outputs" or evaluation.method not in (*methods(), *trusted):
+        raise BenchkitError(
+            f"{evaluation.method} left no outputs; use `run --save-outputs`, or `report gallery --method`"
+        )
+    method = find_method(evaluation.method)
+    if evaluation.origin == "no training":
+        return method.build(evaluation.model).eval()
+    return load_weights(method, evaluation.weights or evaluation.folder, evaluation.model).model
+
+
+def _shrunk(image: Tensor) -> Tensor:
+    scale = min(1, LONG_SIDE / max(image.shape[1:]))
+    size = [max(1, round(side * scale)) for side in image.shape[1:]]
+    return F.interpolate(to_float(image)[None].clamp(0, 1), size, mode="bilinear", antialias=True)[0]
+
+
+@torch.no_grad()
+def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: Sequence[str] = ()) -> list[Example]:
+    dataset = open_dataset(evaluation.dataset.name)
+    if dataset.manifest.fingerprint != evaluation.dataset.fingerprint:
+        raise BenchkitError(f"{evaluation.dataset.name!r} is not the dataset that was scored; prepare that one again")
+    pairs, held = dataset.divide(evaluation.split)[1], dataset.manifest.input
+    folder = (
+        Path(evaluation.outputs) if evaluation.outputs else outputs_folder(evaluation.folder, dataset, evaluation.split)
+    )
+    saved = find_images(folder) if folder.is_dir() else {}
+    model = None if all(name_key(pair.name) in saved for pair in pairs) else rebuild_model(evaluation, trusted)
+    as_seen = InputKind(exposure=held.exposure)
+    psnrs = [value or 0 for value in evaluation.scores.protocols[protocol].per_image["psnr"]]
+    order = sorted(range(len(pairs)), key=psnrs.__getitem__)
+    examples = []
+    for index, kind in {order[len(order) // 2]: "median", order[0]: "worst", order[-1]: "best"}.items():
+        pixels, target = dataset.read_pair(pairs[index])
+        image = convert(to_float(pixels)[None], held, evaluation.conversion[1] if evaluation.conversion else held)
+        output = read_image(saved[name_key(pairs[index].name)]) if model is None else model(image.contiguous())[0]
+        before = convert(_shrunk(pixels), held, as_seen if convertible(held, as_seen) else held)
+        after, target = _shrunk(output), _shrunk(target)
+        error = (to_lab(after) - to_lab(target)).square().sum(0).sqrt()
+        examples.append(Example(kind, pairs[index].name, psnrs[index], before, after, target, error, image))
+    return sorted(examples, key=lambda example: -example.psnr)
+
+
+@torch.no_grad()
+def find_stages(evaluation: Evaluation, example: Example) -> list[Stage]:
+    """After each operator of a sequential method, as (3, H, W) for display; none for any other method."""
+    if evaluation.origin == "outside outputs" or evaluation.method not in methods():
+        return []
+    model = rebuild_model(evaluation)
+    stages = model.stages(example.model_input) if isinstance(model, SequentialModel) else []
+    return [stage._replace(image=_shrunk(stage.image[0])) for stage in stages]

@@ -1,0 +1,59 @@
+"""How well phase I teaches each operator its slider: `python benchmarks/operators.py METHOD DATASET`.
+
+It trains phase I alone, without the validation pairs, and then edits their inputs at full size.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchkit.data.dataset import open_dataset
+from benchkit.devices import choose_device
+from benchkit.imaging.sliders import adjust
+from benchkit.models.catalog import find_method
+from benchkit.ops import to_float
+from benchkit.reporting.tables import Table, print_table
+from benchkit.training.loop import seed_everything, train
+from benchkit.training.objective import Setup
+from benchkit.training.phases import plan_phases
+from benchkit.training.resolve import resolve_recipe
+
+PAIRS_A_SCENE = 4
+
+
+@torch.no_grad()
+def errors(setup: Setup, operator: str) -> np.ndarray:
+    """The mean absolute error in 8-bit levels: of the operator, and of leaving the image unchanged."""
+    rng, encoding, found = np.random.default_rng(0), setup.dataset.manifest.input.encoding, []
+    for pair in setup.dataset.divide("val")[1]:
+        scene = to_float(setup.dataset.read(pair.input)[None].to(setup.device))
+        for _ in range(PAIRS_A_SCENE):
+            start, end = rng.choice(20, 2, replace=False) / 10 - 1
+            before, after = (adjust(scene, operator, position, encoding) for position in (start, end))
+            edited = setup.model.operate(operator, before, scene.new_tensor([(end - start) / 2]))
+            found.append([(each - after).abs().mean().item() for each in (edited, before)])
+    return 255 * np.mean(found, axis=0)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("method")
+    parser.add_argument("dataset")
+    parser.add_argument("--recipe", default="fast")
+    parser.add_argument("--set", action="append", default=[])
+    options = parser.parse_args()
+    method, device = find_method(options.method), choose_device()
+    label, recipe = resolve_recipe(method, options.recipe, options.set)
+    seed_everything(0)
+    setup = Setup(method.build(recipe.model).to(device), recipe, open_dataset(options.dataset), "val", device)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = train(setup.model, plan_phases(setup)[:1], 0, Path(folder, "state.pt")).seconds
+    rows = []
+    for name in setup.model.order:
+        error, unchanged = errors(setup, name)
+        cells = {"Error": f"{error:.2f}", "Unchanged": f"{unchanged:.2f}", "Ratio": f"{error / unchanged:.2f}"}
+        rows.append({"Operator": name} | cells)
+    print_table(Table(f"{method.name} {label}, after {seconds:.0f} s of phase I", rows, list(cells)))
