@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(benchkit LANGUAGES NONE)
 
-install(DIRECTORY methods baselines DESTINATION benchkit/catalog)
+install(DIRECTORY datasets methods baselines DESTINATION benchkit/catalog)
 
 include(CheckLanguage)
 check_language(CXX)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # An editable install holds copies of these, so a change to any of them installs again.
-COPIED := pyproject.toml CMakeLists.txt $(shell find benchkit/ops/csrc methods baselines)
+COPIED := pyproject.toml CMakeLists.txt $(shell find benchkit/ops/csrc datasets methods baselines)
 
 .PHONY: install demo test lint benchmark
 
