@@ -1,12 +1,12 @@
 """Progress and notes, on standard error."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
-from rich import progress
+from rich import filesize, progress
 from rich.console import Console
 
 from benchkit.errors import BenchkitError
@@ -30,13 +30,19 @@ def skipping() -> Iterator[None]:
         note(f"Skipped: {error}")
 
 
-def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator[T]:
-    """Show a bar with the time left or, in a log file, a line now and then."""
+def format_bytes(count: int) -> str:
+    return filesize.decimal(count)
+
+
+def track(
+    items: Iterable[T], label: str, total: int, done: int = 0, size: Callable[[T], int] | None = None
+) -> Iterator[T]:
+    """Show a bar with the time left or, in a log file, a line now and then. Given `size`, it counts bytes."""
     if console.is_terminal:
         columns = (
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
-            progress.MofNCompleteColumn(),
+            progress.DownloadColumn() if size else progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
             progress.TextColumn("left"),
         )
@@ -44,12 +50,14 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
             task = bar.add_task(label, total=total, completed=done)
             for item in items:
                 yield item
-                bar.advance(task)
+                bar.advance(task, size(item) if size else 1)
         return
     started = logged = time.monotonic()
-    for count, item in enumerate(items, 1):
+    count, show = 0, format_bytes if size else str
+    for item in items:
         yield item
+        count += size(item) if size else 1
         if (now := time.monotonic()) - logged > SECONDS_BETWEEN_LOG_LINES:
             left = timedelta(seconds=round((now - started) / count * (total - done - count)))
-            note(f"{label}: {done + count}/{total}, {left} left")
+            note(f"{label}: {show(done + count)}/{show(total)}, {left} left")
             logged = now

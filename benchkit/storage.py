@@ -16,6 +16,11 @@ import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from benchkit.errors import BenchkitError
+from benchkit.progress import format_bytes
+
+
+class NoSpace(BenchkitError):
+    pass
 
 
 def home() -> Path:
@@ -27,6 +32,19 @@ def digest(content: object) -> str:
     """The SHA-256 of bytes, or of anything else as canonical JSON."""
     data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
     return hashlib.sha256(data).hexdigest()
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def check_space(folder: Path, needed: int, purpose: object) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise NoSpace(
+            f"{purpose} needs {format_bytes(needed)} but the disk of {home()} has {format_bytes(free)} free; "
+            "make room, or set BENCHKIT_HOME to a larger disk"
+        )
 
 
 def folder_name(*words: object) -> str:
@@ -65,19 +83,23 @@ def exclusive(folder: Path, wait: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def replacing_folder(folder: Path) -> Iterator[Path]:
-    """Yield an empty hidden folder that takes the place of `folder` if the block finishes."""
+def replacing_folder(folder: Path, resumable: bool = False) -> Iterator[Path]:
+    """Yield a hidden folder that takes the place of `folder` if the block finishes.
+
+    It starts empty or, if `resumable`, as an unfinished block left it. Its parent is room for scratch files.
+    """
     work = folder.with_name(f".{folder.name}.partial")
     with exclusive(folder):
-        shutil.rmtree(work, ignore_errors=True)
+        shutil.rmtree(work / "old" if resumable else work, ignore_errors=True)
         try:
-            (work / "new").mkdir(parents=True)
+            (work / "new").mkdir(parents=True, exist_ok=True)
             yield work / "new"
             if folder.exists():
                 folder.rename(work / "old")
             (work / "new").rename(folder)
         finally:
-            shutil.rmtree(work, ignore_errors=True)
+            if not (resumable and (work / "new").exists()):
+                shutil.rmtree(work, ignore_errors=True)
 
 
 class Fields(BaseModel):
