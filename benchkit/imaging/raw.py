@@ -1,0 +1,121 @@
+"""Camera raw files, developed by LibRaw."""
+
+import io
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+import rawpy
+import tifffile
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from benchkit.errors import BenchkitError
+from benchkit.imaging.encodings import from_linear
+from benchkit.imaging.files import MAX_PIXELS
+from benchkit.ops import from_float
+
+RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw")
+# Cameras expose to spare the highlights, and count on the developer to lift the rest by about this many stops.
+LIFT = 1.0
+_WANTED_TAGS = ("ActiveArea", "BaselineExposure", "DefaultCropOrigin", "DefaultCropSize", "Model", "UniqueCameraModel")
+
+Output = Literal["srgb", "xyz"]
+Tags = dict[str, Any]
+
+
+def develop(path: Path, output: Output = "srgb") -> Tensor:
+    """(3, H, W) uint16: upright, cropped as the file asks, with the white balance of the shot.
+
+    Brightness never adapts to the picture, so a dark photo stays dark. `srgb` gets a fixed tone curve, and `xyz` is
+    rawpy's XYZ with its default BT.709 curve.
+    """
+    return develop_bytes(path.read_bytes(), path, output)
+
+
+def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: Tensor | None = None) -> Tensor:
+    """`shading` (4, h, w) holds gains across the sensor for red, the greens of red and of blue rows, and blue."""
+    tags = read_tags(io.BytesIO(data))
+    try:
+        with rawpy.imread(io.BytesIO(data)) as raw:
+            sizes = raw.sizes
+            if sizes.raw_width * sizes.raw_height > MAX_PIXELS:
+                raise BenchkitError(f"{source} has more than {MAX_PIXELS // 10**6} megapixels; export it smaller")
+            if shading is not None:
+                _correct_shading(raw, shading, source)
+            pixels = raw.postprocess(
+                use_camera_wb=True,
+                no_auto_bright=True,
+                adjust_maximum_thr=0,  # Or the brightest pixel would set the exposure.
+                user_flip=0,
+                output_bps=16,
+                output_color=rawpy.ColorSpace.XYZ if output == "xyz" else rawpy.ColorSpace.sRGB,
+                gamma=None if output == "xyz" else (1, 1),
+            )
+    except rawpy.LibRawError:
+        raise BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it") from None
+    pixels = _upright(_default_crop(pixels, sizes, tags), sizes.flip)
+    if output == "srgb":
+        pixels = _tone_curve(LIFT + tags.get("BaselineExposure", [0])[0])[pixels]
+    if pixels.shape[2] == 1:  # A monochrome sensor.
+        pixels = pixels.repeat(3, axis=2)
+    return torch.from_numpy(pixels.copy()).permute(2, 0, 1)
+
+
+def read_tags(file: IO[bytes]) -> Tags:
+    """A DNG's own tags and those of its raw picture. Other raw files may have none."""
+    tags: Tags = {}
+    with suppress(ValueError, IndexError, struct.error), tifffile.TiffFile(file, name="raw") as tiff:
+        first = tiff.pages.first
+        for page in (first, *(page.aspage() for page in first.pages or () if page)):
+            if page is first or page.subfiletype == 0:
+                tags |= {tag.name: _value(tag) for tag in page.tags if tag.name in _WANTED_TAGS}
+    return tags
+
+
+def _value(tag: tifffile.TiffTag) -> Any:
+    if tag.dtype in (tifffile.DATATYPE.RATIONAL, tifffile.DATATYPE.SRATIONAL):
+        return [above / (below or 1) for above, below in np.reshape(tag.value, (-1, 2)).tolist()]
+    return tag.value
+
+
+def _default_crop(pixels: np.ndarray, sizes: Any, tags: Tags) -> np.ndarray:
+    """Trim the border that the maker means to be hidden. LibRaw's reading of a DNG's can be a pixel off."""
+    if pixels.shape[:2] != (sizes.height, sizes.width):  # Diagonal or oblong photosites have been resampled.
+        return pixels
+    left, top, width, height = sizes.crop_left_margin, sizes.crop_top_margin, sizes.crop_width, sizes.crop_height
+    if "DefaultCropSize" in tags:
+        area_top, area_left, *_ = tags.get("ActiveArea", [0, 0])
+        left, top = np.add(tags.get("DefaultCropOrigin", [0, 0]), (area_left, area_top))
+        width, height = tags["DefaultCropSize"]
+    left, top = max(0, round(left) - sizes.left_margin), max(0, round(top) - sizes.top_margin)
+    cropped = pixels[top : top + round(height), left : left + round(width)]
+    return cropped if cropped.size else pixels
+
+
+def _upright(pixels: np.ndarray, flip: int) -> np.ndarray:
+    """The bits of LibRaw's `flip` mirror the columns, mirror the rows, and then transpose."""
+    pixels = pixels[:: -1 if flip & 2 else 1, :: -1 if flip & 1 else 1]
+    return pixels.swapaxes(0, 1) if flip & 4 else pixels
+
+
+def _tone_curve(stops: float) -> np.ndarray:
+    """Linear levels to sRGB levels. Shadows gain `stops`, and the gain fades so that white stays white."""
+    light, gain = torch.linspace(0, 1, 65536), 2.0**stops
+    return from_float(from_linear(gain * light / (1 + (gain - 1) * light), "srgb"), torch.uint16).numpy()
+
+
+def _correct_shading(raw: rawpy.RawPy, shading: Tensor, source: Path) -> None:
+    pattern = raw.raw_pattern
+    if pattern is None or pattern.shape != (2, 2):
+        raise BenchkitError(f"{source} is not a Bayer mosaic, so its shading map does not apply; replace it")
+    pattern = raw.raw_colors_visible[:2, :2]
+    [[red_row, red_column]] = np.argwhere(pattern == 0)
+    for row, column in np.ndindex(2, 2):
+        plane, black = raw.raw_image_visible[row::2, column::2], raw.black_level_per_channel[pattern[row, column]]
+        grid = shading[2 * int(row != red_row) + int(column != red_column)]
+        gain = F.interpolate(grid[None, None], plane.shape, mode="bilinear", align_corners=True)[0, 0].numpy()
+        plane[:] = ((plane.astype(np.float32) - black) * gain + black).round().clip(0, raw.white_level)
