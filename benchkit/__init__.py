@@ -5,14 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from benchkit import ops
+    from benchkit.data.hugging_face import load_dataset
     from benchkit.errors import BenchkitError
     from benchkit.metrics.protocols import score
     from benchkit.models.weights import load
 
-__all__ = ["BenchkitError", "load", "ops", "score"]
+__all__ = ["BenchkitError", "load", "load_dataset", "ops", "score"]
 
 # Imported on first use, so that `benchkit --help` does not wait for PyTorch.
-_MODULES = {"BenchkitError": "errors", "load": "models.weights", "score": "metrics.protocols"}
+_MODULES = {
+    "BenchkitError": "errors",
+    "load": "models.weights",
+    "load_dataset": "data.hugging_face",
+    "score": "metrics.protocols",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,15 +1,50 @@
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from typer.core import TyperGroup
 
 from benchkit.cli.common import Json, print_json
 from benchkit.data.limits import DEFAULT_LEVELS, DEFAULT_SCENES, MAX_LEVELS, MAX_SCENES
 from benchkit.errors import UsageError
 
-app = typer.Typer(help="Make a dataset ready for training and scoring.")
+if TYPE_CHECKING:
+    from benchkit.data.dataset import Dataset
 
+
+class _DatasetByDefault(TyperGroup):
+    """Reads `prepare fivek` as `prepare dataset fivek`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_dataset = args and args[0] not in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, ["dataset", *args] if is_dataset else args)
+
+
+app = typer.Typer(
+    cls=_DatasetByDefault,
+    help="Make a dataset ready for training and scoring, as in `benchkit prepare fivek`. "
+    "`benchkit list datasets` names those that can be downloaded.",
+)
+
+
+def _a_number(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):  # NaN passes any range.
+        raise typer.BadParameter("nan is not a number")
+    return value
+
+
+Name = Annotated[str, typer.Option(help="What to call the dataset.")]
+TestFraction = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, callback=_a_number, metavar="F", help="The share to test on.", show_default="0.1"),
+]
+InputExposure = Annotated[
+    float,
+    typer.Option(
+        min=-10, max=10, callback=_a_number, metavar="STOPS", help="How far the inputs are from a normal exposure."
+    ),
+]
 InputEncoding = Annotated[
     Literal["srgb", "prophoto", "fivek-xyz", "xyz"] | None,
     typer.Option(
@@ -22,40 +57,56 @@ InputEncoding = Annotated[
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace different data of the same name.")]
 
 
-def _a_number(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # NaN passes any range.
-        raise typer.BadParameter("nan is not a number")
-    return value
+@app.command("dataset")
+def from_card(
+    card: Annotated[str, typer.Argument(metavar="DATASET|CARD", help="Such as fivek or lol, or a TOML file.")],
+    given: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="PATH", help="A folder or archive in place of the download. May be repeated."),
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N pairs of each split.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of an -official dataset.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="What to call it.", show_default="the card and its settings")] = None,
+    keep_originals: Annotated[
+        bool, typer.Option("--keep-originals", help="Keep what an -official dataset downloads.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Download a published dataset, or take it from files at hand. The word `dataset` may be left out."""
+    from benchkit.data.prepare_card import prepare_card
+    from benchkit.training.resolve import parse_settings
+
+    dataset = prepare_card(
+        card,
+        given or [],
+        name=name,
+        limit=limit,
+        changes=parse_settings(assignments or []),
+        keep_originals=keep_originals,
+        overwrite=overwrite,
+    )
+    _report(dataset, as_json)
 
 
 @app.command()
 def pairs(
-    name: Annotated[str, typer.Option(help="What to call the dataset.")],
+    name: Name,
     input_folder: Annotated[Path, typer.Option("--input", metavar="DIR", help="The unedited photos.")],
     target_folder: Annotated[Path, typer.Option("--target", metavar="DIR", help="Their edits, named alike.")],
     test_list: Annotated[Path | None, typer.Option(metavar="FILE", help="The test pairs' names, one a line.")] = None,
-    test_fraction: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, callback=_a_number, metavar="F", help="Or their share.", show_default="0.1"),
-    ] = None,
+    test_fraction: TestFraction = None,
     input_encoding: InputEncoding = None,
-    input_exposure: Annotated[
-        float,
-        typer.Option(
-            min=-10,
-            max=10,
-            callback=_a_number,
-            metavar="STOPS",
-            help="How far the inputs are from a normal exposure.",
-        ),
-    ] = 0.0,
+    input_exposure: InputExposure = 0.0,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Pair two folders of photos by name, and split them for training and testing."""
     from benchkit.data.prepare import prepare_pairs
 
-    folder, manifest = prepare_pairs(
+    dataset = prepare_pairs(
         name,
         input_folder,
         target_folder,
@@ -65,14 +116,84 @@ def pairs(
         exposure=input_exposure,
         overwrite=overwrite,
     )
-    counts = {split: len(members) for split, members in manifest.splits.items()}
+    _report(dataset, as_json)
+
+
+@app.command()
+def unpaired(
+    name: Name,
+    input_folder: Annotated[Path, typer.Option("--input", metavar="DIR", help="Photos like those to be edited.")],
+    target_folder: Annotated[Path, typer.Option("--target", metavar="DIR", help="Any photos with the wanted look.")],
+    input_encoding: InputEncoding = None,
+    input_exposure: InputExposure = 0.0,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Take two unrelated folders, to learn to make photos like the first look like the second."""
+    from benchkit.data.prepare import prepare_unpaired
+
+    dataset = prepare_unpaired(
+        name, input_folder, target_folder, encoding=input_encoding, exposure=input_exposure, overwrite=overwrite
+    )
+    _report(dataset, as_json)
+
+
+@app.command()
+def hf(
+    name: Name,
+    repo: Annotated[str, typer.Option(help="OWNER/NAME on the Hub, or a folder.")],
+    input_column: Annotated[str, typer.Option(help="The unedited photos.")],
+    target_column: Annotated[str, typer.Option(help="Their edits.")],
+    config: Annotated[str | None, typer.Option(help="One of the repository's configurations.")] = None,
+    revision: Annotated[str | None, typer.Option(help="A commit, tag or branch.")] = None,
+    test_split: Annotated[str | None, typer.Option(help="The split to score on.", show_default="test")] = None,
+    test_fraction: TestFraction = None,
+    input_encoding: InputEncoding = None,
+    input_exposure: InputExposure = 0.0,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Take two image columns of a Hugging Face dataset."""
+    from benchkit.data.hugging_face import prepare_hf
+
+    dataset = prepare_hf(
+        name,
+        repo,
+        input_column,
+        target_column,
+        config=config,
+        revision=revision,
+        test_split=test_split,
+        test_fraction=test_fraction,
+        encoding=input_encoding,
+        exposure=input_exposure,
+        overwrite=overwrite,
+    )
+    _report(dataset, as_json)
+
+
+def _report(dataset: "Dataset", as_json: bool) -> None:
+    from benchkit.data.audit import quick_checks
+    from benchkit.progress import note
+
+    folder, manifest = dataset
+    counts, warnings = manifest.counts(), quick_checks(manifest)
+    credit = {key: manifest.sources[key] for key in ("licence", "citation") if manifest.sources.get(key)}
+    for warning in warnings:
+        note(f"{warning}. See `benchkit audit {manifest.name}`.")
     if as_json:
-        print_json({"path": folder, "splits": counts} | manifest.model_dump(include={"name", "input", "fingerprint"}))
-    else:
-        typer.echo(
-            f"Prepared {name}: {counts['train']} training and {counts['test']} test pairs, inputs in {manifest.input}."
-        )
-        typer.echo(f"Folder: {folder}")
+        facts = manifest.model_dump(include={"name", "input", "partial", "published_as", "rejected", "fingerprint"})
+        print_json({"path": folder, "splits": counts, "warnings": warnings} | facts | credit)
+        return
+    sizes = (
+        "{input:,} inputs and {target:,} unpaired targets"
+        if manifest.unpaired
+        else "{train:,} training and {test:,} test pairs"
+    )
+    title = f"{manifest.name} (partial)" if manifest.partial else manifest.name
+    typer.echo(f"Prepared {title}: {sizes.format(**counts)}, inputs in {manifest.input}.\nFolder: {folder}")
+    for key, text in credit.items():
+        typer.echo(f"{key.capitalize()}: {text}")
 
 
 @app.command()

@@ -52,23 +52,34 @@ def pair_folders(input_folder: Path, target_folder: Path) -> list[FilePair]:
 
 
 def read_names(path: Path, known: Sequence[str]) -> set[str]:
-    """The `known` names that a list gives, one a line, bare or as file names or paths."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeError:
-        raise BenchkitError(f"{path} is not UTF-8 text; save it as UTF-8, one name a line") from None
+    return known_names(path.read_bytes(), path, known)
+
+
+def known_names(data: bytes, source: object, known: Sequence[str]) -> set[str]:
+    """The `known` names that a list gives. Any other is an error, for a misspelt test pair would be trained on."""
     by_key = {name_key(name): name for name in known}
-    names = set()
-    for number, line in enumerate(lines, 1):
-        if (key := _listed_key(line, by_key)) in by_key:
-            names.add(by_key[key])
-        elif key and not key.startswith("#"):
+    listed = listed_keys(data, source, by_key)
+    for key, (number, line) in listed.items():
+        if key not in by_key:
             guess = nearest(key, by_key)
             remedy = f"did you mean {by_key[guess]!r}?" if guess else "remove the line, or add that pair"
-            raise BenchkitError(f"{path}, line {number}: no pair is named {line.strip()[:80]!r}; {remedy}")
-    if not names:
-        raise BenchkitError(f"{path} lists no names; write one on each line")
-    return names
+            raise BenchkitError(f"{source}, line {number}: no pair is named {line[:80]!r}; {remedy}")
+    return {by_key[key] for key in listed}
+
+
+def listed_keys(data: bytes, source: object, keys: Collection[str]) -> dict[str, tuple[int, str]]:
+    """The key, line number and text of each name in a list: one a line, bare or as a file name or path."""
+    try:
+        lines = data.decode("utf-8-sig").splitlines()
+    except UnicodeError:
+        raise BenchkitError(f"{source} is not UTF-8 text; save it as UTF-8, one name a line") from None
+    listed: dict[str, tuple[int, str]] = {}
+    for number, line in enumerate(lines, 1):
+        if (key := _listed_key(line, keys)) in keys or (key and not key.startswith("#")):
+            listed.setdefault(key, (number, line.strip()))
+    if not listed:
+        raise BenchkitError(f"{source} lists no names; write one on each line")
+    return listed
 
 
 def _listed_key(line: str, keys: Collection[str]) -> str:

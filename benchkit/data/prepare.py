@@ -1,33 +1,21 @@
 """Turning two folders of pictures into a prepared dataset."""
 
-import json
-import shutil
 from collections.abc import Collection, Sequence
-from itertools import product
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.dataset import (
-    MANIFEST,
-    Dataset,
-    Manifest,
-    Pair,
-    choose_names,
-    dataset_folder,
-    fingerprint,
-    open_dataset,
-)
-from benchkit.data.pairing import FilePair, pair_folders, read_names
-from benchkit.data.stored_pictures import File, common_encoding, store_picture
+from benchkit.data.dataset import ROLES, Dataset, Manifest, Pair, Role, fingerprint, unpaired_fingerprint
+from benchkit.data.entries import Entry, local_entry
+from benchkit.data.pairing import FilePair, find_images, pair_folders, read_names
+from benchkit.data.staging import Job, Made, run_jobs, staging
+from benchkit.data.stored_pictures import convert_file
+from benchkit.data.writing import finish, input_kind, split_pairs
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.encodings import Encoding, InputKind
+from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.files import check_same_size
-from benchkit.progress import track
-from benchkit.storage import replacing_folder
-from benchkit.threads import map_ahead
 
 DEFAULT_TEST_FRACTION = 0.1
-ROLES = ("input", "target")
 
 
 def prepare_pairs(
@@ -44,8 +32,7 @@ def prepare_pairs(
     if test_list and test_fraction is not None:
         raise UsageError("--test-list and --test-fraction both choose the test split; give only one")
     files = pair_folders(input_folder, target_folder)
-    if input_folder.samefile(target_folder):
-        raise UsageError(f"--input and --target are both {input_folder}; give the edited photos as --target")
+    _refuse_one_folder(input_folder, target_folder)
     sources = {"input": input_folder, "target": target_folder} | ({"test_list": test_list} if test_list else {})
     fraction = DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
     return write_dataset(
@@ -73,21 +60,20 @@ def write_dataset(
     overwrite: bool = False,
 ) -> Dataset:
     """Check, convert and store the pairs. `test` is the test split's names, or its share."""
-    folder = dataset_folder(name)
-    with replacing_folder(folder) as stage:
-        for split, role in product(("train", "test"), ROLES):
-            (stage / split / role).mkdir(parents=True)
-        stored = list(track(map_ahead(lambda p: _store_pair(p, stage, encoding), files), "Preparing", len(files)))
-        kind = InputKind(encoding=common_encoding([f.input for f in files], [e for _, e in stored]), exposure=exposure)
-        pairs = [pair for pair, _ in stored]
-        test_names = choose_names(pairs, test, "test") if isinstance(test, int | float) else test
-        splits = {
-            "train": [pair for pair in pairs if pair.name not in test_names],
-            "test": [_move_to_test(pair, stage) for pair in pairs if pair.name in test_names],
-        }
+    listed, fraction = ((), test) if isinstance(test, int | float) else (test, 0)
+    jobs = [
+        copy_job(
+            pair.name,
+            "test" if pair.name in listed else "train",
+            {"input": local_entry(pair.input), "target": local_entry(pair.target)},
+            encoding,
+        )
+        for pair in files
+    ]
+    with staging(name, overwrite) as stage:
+        done, _ = run_jobs(stage, jobs)
+        kind, splits = input_kind(done, exposure), split_pairs(stage, done, fraction)
         _refuse_leaks(splits["train"], splits["test"])
-        for split, members in splits.items():
-            _write_metadata(stage / split, members)
         manifest = Manifest(
             name=name,
             input=kind,
@@ -97,26 +83,72 @@ def write_dataset(
             splits=splits,
             fingerprint=fingerprint(kind, *splits.values()),
         )
-        manifest.save(stage / MANIFEST)
-        if folder.exists() and not overwrite and open_dataset(name).manifest.fingerprint != manifest.fingerprint:
-            raise BenchkitError(f"a different dataset is named {name!r}; choose another --name, or --overwrite it")
-    return Dataset(folder, manifest)
+        return finish(stage, manifest)
 
 
-def _store_pair(pair: FilePair, stage: Path, declared: Encoding | None) -> tuple[Pair, Encoding]:
-    input_file, before = store_picture(pair.input, stage, f"train/input/{pair.name}", declared)
-    target_file, after = store_picture(pair.target, stage, f"train/target/{pair.name}", only_srgb=True)
-    check_same_size(before.pixels, after.pixels, pair.input, pair.target)
-    return Pair(name=pair.name, input=input_file, target=target_file), before.encoding
+def prepare_unpaired(
+    name: str,
+    input_folder: Path,
+    target_folder: Path,
+    *,
+    encoding: Encoding | None = None,
+    exposure: float = 0.0,
+    overwrite: bool = False,
+) -> Dataset:
+    """Photos to be edited, and unrelated ones with the look that is wanted."""
+    folders = dict(zip(ROLES, (input_folder, target_folder), strict=True))
+    jobs = [
+        copy_job(path.stem, "train", {role: local_entry(path)}, encoding)
+        for role, folder in folders.items()
+        for _, path in sorted(find_images(folder).items())
+    ]
+    _refuse_one_folder(input_folder, target_folder)
+    with staging(name, overwrite) as stage:
+        done, _ = run_jobs(stage, jobs)
+        kind = input_kind(done, exposure)
+        sides = {role: [record.files[role] for _, record in done if role in record.files] for role in ROLES}
+        manifest = Manifest(
+            name=name,
+            input=kind,
+            sources={role: str(folder.resolve()) for role, folder in folders.items()},
+            settings={},
+            splits={"train": [], "test": []},
+            unpaired=sides,
+            fingerprint=unpaired_fingerprint(kind, *sides.values()),
+        )
+        return finish(stage, manifest)
 
 
-def _move_to_test(pair: Pair, stage: Path) -> Pair:
-    def move(file: File) -> File:
-        path = file.path.replace("train/", "test/", 1)
-        (stage / file.path).rename(stage / path)
-        return File(path=path, sha256=file.sha256)
+def copy_job(
+    name: str, split: str, entries: dict[Role, Entry], declared: Encoding | None, ignore_target_profile: bool = False
+) -> Job:
+    """Store files as they are, or as PNG where they need converting."""
+    recipe = [declared, ignore_target_profile, {role: entry.stamp for role, entry in entries.items()}]
 
-    return Pair(name=pair.name, input=move(pair.input), target=move(pair.target))
+    def make() -> Made:
+        files = {role: (entry.read(), entry.label) for role, entry in entries.items()}
+        return convert_files(files, declared, ignore_target_profile)
+
+    return Job(name, split, recipe, make, sum(entry.size for entry in entries.values()))
+
+
+def convert_files(
+    files: dict[Role, tuple[bytes, Path]], declared: Encoding | None, ignore_target_profile: bool = False
+) -> Made:
+    converters = {
+        "input": partial(convert_file, declared=declared),
+        "target": partial(convert_file, declared="srgb" if ignore_target_profile else None, only_srgb=True),
+    }
+    pictures = {role: converters[role](*file) for role, file in files.items()}
+    if len(pictures) == len(ROLES):
+        before, after = (pictures[role].picture.pixels for role in ROLES)
+        check_same_size(before, after, files["input"][1], files["target"][1])
+    return Made(pictures)
+
+
+def _refuse_one_folder(input_folder: Path, target_folder: Path) -> None:
+    if input_folder.samefile(target_folder):
+        raise UsageError(f"--input and --target are both {input_folder}; give the edited photos as --target")
 
 
 def _refuse_leaks(train: Sequence[Pair], test: Sequence[Pair]) -> None:
@@ -126,20 +158,3 @@ def _refuse_leaks(train: Sequence[Pair], test: Sequence[Pair]) -> None:
             raise BenchkitError(
                 f"test input {pair.name!r} is a copy of training input {twin!r}; list both as test, or remove one"
             )
-
-
-def _write_metadata(folder: Path, pairs: Sequence[Pair]) -> None:
-    """The index that Hugging Face's `imagefolder` loader reads. It refuses a split with no pictures."""
-    if not pairs:
-        shutil.rmtree(folder)
-        return
-    rows = (
-        {
-            "name": pair.name,
-            "input_file_name": pair.input.path.partition("/")[2],
-            "target_file_name": pair.target.path.partition("/")[2],
-            "half": ROLES[index % 2],  # Which side of the pair unpaired training may see.
-        }
-        for index, pair in enumerate(pairs)
-    )
-    (folder / "metadata.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")

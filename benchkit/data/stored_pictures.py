@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import Encoding
-from benchkit.imaging.files import Picture, decode, encode_png
-from benchkit.storage import Fields, digest
+from benchkit.imaging.files import SUFFIXES, Picture, decode, encode_png
+from benchkit.storage import Fields, digest, file_digest
 
 
 class File(Fields):
@@ -22,14 +23,33 @@ def store_bytes(data: bytes, folder: Path, path: str) -> File:
     return File(path=path, sha256=digest(data))
 
 
-def store_picture(
-    source: Path, folder: Path, stem: str, declared: Encoding | None = None, only_srgb: bool = False
-) -> tuple[File, Picture]:
-    """Check a user's file and copy it, or write it as PNG if it needs converting."""
-    data = source.read_bytes()
+class Converted(NamedTuple):
+    """A picture, and the file to store for it."""
+
+    data: bytes
+    suffix: str
+    picture: Picture
+
+
+def convert_file(data: bytes, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Converted:
+    """Check a file and keep its bytes, or make it a PNG if it needs converting."""
     picture = decode(data, source, declared, only_srgb)
-    data, suffix = (data, source.suffix.lower()) if picture.verbatim else (encode_png(picture.pixels), ".png")
+    if picture.verbatim and source.suffix.lower() in SUFFIXES:
+        return Converted(data, source.suffix.lower(), picture)
+    return as_png(picture.pixels, picture.encoding)
+
+
+def as_png(pixels: Tensor, encoding: Encoding) -> Converted:
+    return Converted(encode_png(pixels), ".png", Picture(pixels, encoding, verbatim=True))
+
+
+def store_picture(source: Path, folder: Path, stem: str, declared: Encoding | None) -> tuple[File, Picture]:
+    data, suffix, picture = convert_file(source.read_bytes(), source, declared)
     return store_bytes(data, folder, stem + suffix), picture
+
+
+def is_intact(path: Path, file: File) -> bool:
+    return path.is_file() and file_digest(path) == file.sha256
 
 
 def read_picture(folder: Path, file: File) -> Tensor:

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from benchkit.data.cards import card_names, find_card
 from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.experiments.records import TRAINING_FILE, read_evaluations, read_training, run_folders
+from benchkit.imaging.encodings import InputKind
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models import catalog
 from benchkit.models.weights import WEIGHTS_FILE
@@ -15,15 +17,26 @@ Rows = list[dict[str, Any]]
 
 
 def datasets() -> Rows:
-    rows = []
-    for name in prepared_names():
+    """Those that are prepared, then those that `benchkit prepare NAME` would fetch."""
+    rows: Rows = []
+    prepared = prepared_names()
+    for name in prepared:
         with skipping():
             manifest = open_dataset(name).manifest
             rows.append(
-                {"name": name}
+                {"name": name, "prepared": True, "partial": manifest.partial}
                 | {split: len(pairs) for split, pairs in manifest.splits.items()}
+                | {"unpaired": sum(map(len, manifest.unpaired.values())) or None}
                 | {"input": str(manifest.input), "synthetic": manifest.synthetic}
                 | {"fingerprint": manifest.fingerprint[:8]}
+            )
+    for name in card_names():
+        if name not in prepared:
+            card = find_card(name)
+            rows.append(
+                {"name": name, "prepared": False, "partial": None}
+                | {"train": card.counts.get("train"), "test": card.counts.get("test"), "unpaired": None}
+                | {"input": str(InputKind(**card.input.model_dump())), "synthetic": False, "fingerprint": None}
             )
     return rows
 

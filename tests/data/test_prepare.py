@@ -110,7 +110,7 @@ def test_a_bad_file_is_named_and_the_old_dataset_stays(cli, tiny, spoil, message
     spoil(Path("target/p05.png"))
     assert message in cli.error(f"{PREPARE} --overwrite")
     assert open_dataset("tiny") == tiny
-    assert [path.name for path in tiny.folder.parent.iterdir() if path.is_dir()] == ["tiny"]
+    assert prepared_names() == ["tiny"]
 
 
 def test_a_different_dataset_is_replaced_only_on_request(cli, tiny):

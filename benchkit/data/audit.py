@@ -1,0 +1,120 @@
+"""Faults in prepared datasets. They are reported, and nothing is altered."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from benchkit.data.alignment import edges, grey, misalignment
+from benchkit.data.dataset import Dataset, Manifest
+from benchkit.data.stored_pictures import File, is_intact
+from benchkit.ops import to_float
+from benchkit.progress import track
+from benchkit.threads import CORES, map_ahead
+
+SIGNATURE_SIZE = (24, 24)
+MIN_LIKENESS = 0.75  # Of signatures. Unrelated photos stay near or below 0.5.
+MAX_UNEDITED_DIFFERENCE = 0.5 / 255
+ROWS_AT_ONCE = 512
+
+# From the gravest down. A leak joins training and test pictures; an overlap, two datasets' pictures of one split.
+Kind = Literal["changed", "leak", "misaligned", "unedited", "overlap"]
+KINDS: tuple[Kind, ...] = ("changed", "leak", "misaligned", "unedited", "overlap")
+
+
+class Suspect(NamedTuple):
+    dataset: str
+    file: File
+
+    def __str__(self) -> str:
+        return f"{self.dataset}/{self.file.path}"
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    name: str
+    detail: str
+    suspects: tuple[Suspect, ...]
+
+
+class Seen(NamedTuple):
+    name: str
+    suspect: Suspect
+    signature: Tensor
+
+
+def quick_checks(manifest: Manifest) -> list[str]:
+    """What the hashes alone show."""
+    trained = {file.sha256 for pair in manifest.splits["train"] for file in (pair.input, pair.target)}
+    everything = [pair for pairs in manifest.splits.values() for pair in pairs]
+    found = {
+        "Test pairs with a copy of a training picture": [
+            pair.name for pair in manifest.splits["test"] if trained & {pair.input.sha256, pair.target.sha256}
+        ],
+        "Inputs equal to their targets": [pair.name for pair in everything if pair.input.sha256 == pair.target.sha256],
+    }
+    return [f"{fault}: {len(names):,}, such as {names[0]!r}" for fault, names in found.items() if names]
+
+
+def audit(datasets: Sequence[Dataset]) -> list[Finding]:
+    findings: list[Finding] = []
+    groups: dict[tuple[str, str], list[Seen]] = {}
+    for dataset in datasets:
+        name, items = dataset.manifest.name, list(_items(dataset.manifest))
+        examined = map_ahead(lambda item: _examine(dataset, *item[1:]), items, CORES)  # noqa: B023 (used up here)
+        for (found, seen), (split, *_) in zip(track(examined, f"Auditing {name}", len(items)), items, strict=True):
+            findings += found
+            groups.setdefault((name, split), []).extend(seen)
+    for ((_, split), first), ((_, other_split), second) in combinations(groups.items(), 2):
+        if first and second:
+            tested, known = (first, second) if (split, other_split) == ("test", "train") else (second, first)
+            findings += _repeats("overlap" if split == other_split else "leak", tested, known)
+    return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+
+
+def _items(manifest: Manifest) -> Iterator[tuple[str, str, Sequence[File]]]:
+    """The split, name and files of each pair or lone picture."""
+    for split, pairs in manifest.splits.items():
+        yield from ((split, pair.name, (pair.input, pair.target)) for pair in pairs)
+    for side in manifest.unpaired.values():
+        yield from (("train", Path(file.path).stem, (file,)) for file in side)
+
+
+def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[Finding], list[Seen]]:
+    findings, pictures = [], {}
+    for file in files:
+        suspect, path = Suspect(dataset.manifest.name, file), dataset.folder / file.path
+        if is_intact(path, file):
+            pictures[suspect] = dataset.read(file)
+        else:
+            detail = "differs from its recorded hash" if path.exists() else "is missing"
+            findings.append(Finding("changed", name, detail, (suspect,)))
+    if len(pictures) == 2:
+        before, after = pictures.values()
+        difference = sum((to_float(a) - to_float(b)).abs().mean() for a, b in zip(before, after, strict=True)) / 3
+        if difference < MAX_UNEDITED_DIFFERENCE:
+            findings.append(Finding("unedited", name, "the input equals its target", tuple(pictures)))
+        elif fault := misalignment(before, after):
+            findings.append(Finding("misaligned", name, fault, tuple(pictures)))
+    signatures = {suspect: edges(grey(pixels), SIGNATURE_SIZE).flatten() for suspect, pixels in pictures.items()}
+    return findings, [Seen(name, *each) for each in signatures.items()]
+
+
+def _repeats(kind: Kind, pictures: Sequence[Seen], known: Sequence[Seen]) -> list[Finding]:
+    """For each pair among `pictures`, the `known` picture most like either of its two, if that is alike enough."""
+    signatures = torch.stack([seen.signature for seen in known])
+    by_hash = {seen.suspect.file.sha256: seen for seen in known}
+    best: dict[str, tuple[float, Finding]] = {}
+    for start in range(0, len(pictures), ROWS_AT_ONCE):
+        rows = pictures[start : start + ROWS_AT_ONCE]
+        likenesses, nearest = (torch.stack([seen.signature for seen in rows]) @ signatures.T).max(dim=1)
+        for seen, likeness, index in zip(rows, likenesses.tolist(), nearest.tolist(), strict=True):
+            copy = by_hash.get(seen.suspect.file.sha256)
+            rank = torch.inf if copy else likeness
+            if rank > best.get(seen.name, (MIN_LIKENESS,))[0]:
+                detail = "the same file" if copy else f"nearly the same picture (likeness {likeness:.2f})"
+                best[seen.name] = rank, Finding(kind, seen.name, detail, (seen.suspect, (copy or known[index]).suspect))
+    return [finding for _, finding in best.values()]

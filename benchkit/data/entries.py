@@ -1,0 +1,180 @@
+"""Source files, alike whether they lie in a folder, in an archive or on a server.
+
+Archives are read in place. No member is ever written under its own name, so none can land outside a folder.
+"""
+
+import bz2
+import glob
+import gzip
+import lzma
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from benchkit.download.files import cache_path, download
+from benchkit.download.listings import Remote
+from benchkit.errors import BenchkitError
+from benchkit.progress import format_bytes, note
+from benchkit.storage import check_space, digest
+
+MAX_FILE_BYTES = 2 * 10**9
+# Pictures hardly compress, so an archive of them stays far below a hundred times its own size.
+MAX_GROWTH, SPARE_BYTES = 100, 200 * 10**6
+MAX_NESTING = 3
+
+_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+_DRIVE_PART = re.compile(r"(.+-\d{8}T\d{6}Z(?:-\d+)?)-\d{3}\.zip")
+_DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+class Entry(NamedTuple):
+    path: PurePosixPath  # With the folders and archives around it, for matching a layout.
+    label: Path  # What messages call it.
+    stamp: str  # Changes when its content may have.
+    size: int
+    content: Path | Remote | Opener
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        if isinstance(self.content, Remote):
+            return download(self.content.url, cache_path(self.content.url), self.content.checksum).open("rb")
+        return self.content.open("rb") if isinstance(self.content, Path) else self.content()
+
+    def read(self) -> bytes:
+        if self.size > MAX_FILE_BYTES:
+            raise BenchkitError(f"{self.label} is {format_bytes(self.size)}, too large for a picture; remove it")
+        with _reading(self.label), self.open() as file:
+            return file.read(self.size if callable(self.content) else -1)
+
+
+def local_entry(path: Path) -> Entry:
+    absolute, status = Path(os.path.abspath(path)), path.stat()  # noqa: PTH100 (a link keeps its own name)
+    stamp = f"{absolute} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return Entry(PurePosixPath(absolute.as_posix()), path, stamp, status.st_size, path)
+
+
+def remote_entry(remote: Remote) -> Entry:
+    return Entry(remote.path, Path(remote.path), f"{remote.url} {remote.checksum}", remote.size, remote)
+
+
+def gather(paths: Sequence[Path], scratch: Path) -> list[Entry]:
+    """The files in folders and archives. One of Google Drive's numbered zips brings the others along."""
+    found: dict[Path, list[Entry]] = {}
+    for path in paths:
+        if path.is_dir():
+            files = (Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
+            visible = (file for file in files if _is_visible(file.relative_to(path).parts) and file.is_file())
+            found[path.resolve()] = [local_entry(file) for file in sorted(visible)]
+        elif path.is_file():
+            match = _DRIVE_PART.fullmatch(path.name)
+            for part in sorted(path.parent.glob(f"{glob.escape(match[1])}-[0-9][0-9][0-9].zip")) if match else [path]:
+                found[part.resolve()] = members(local_entry(part), scratch)
+        else:
+            raise BenchkitError(f"{path} does not exist; check the path")
+    return [entry for entries in found.values() for entry in entries]
+
+
+def unwrap(entries: list[Entry], suffices: Callable[[list[Entry]], object], scratch: Path) -> list[Entry]:
+    """Look inside the archives among `entries`, and those inside them, until what is in sight suffices."""
+    for _ in range(MAX_NESTING):
+        if suffices(entries):
+            break
+        entries = [
+            inner
+            for entry in entries
+            for inner in (members(entry, scratch) if _ARCHIVE.search(entry.path.name) else [entry])
+        ]
+    return entries
+
+
+def members(archive: Entry, scratch: Path) -> list[Entry]:
+    """The files in a zip or a tar, known by its content and not by its name."""
+    if isinstance(remote := archive.content, Remote):
+        path = download(remote.url, cache_path(remote.url), remote.checksum, announce=True)
+        archive = local_entry(path)._replace(path=archive.path)
+    with _reading(archive.label):
+        path = archive.content if isinstance(archive.content, Path) else _spool(archive, archive.open, scratch / "packed")
+        with path.open("rb") as file:
+            magic = file.read(262)
+        if magic[:2] in _DECOMPRESSORS and not magic.endswith(b"ustar"):
+            path = _spool(archive, partial(_DECOMPRESSORS[magic[:2]], path), scratch / "plain")
+        elif not magic.startswith(b"PK") and not tarfile.is_tarfile(path):
+            raise BenchkitError(f"{archive.label} is not a zip or tar archive; download it again, or unpack it first")
+        listed = list(_zip_members(path) if magic.startswith(b"PK\x03\x04") else _tar_members(path))
+    _check_growth(archive, sum(size for _, size, _ in listed))
+    # An archive may hold bare what its name would have wrapped.
+    root = archive.path.with_name(_ARCHIVE.sub("", archive.path.name) or "archive")
+    named = ((PurePosixPath(name.replace("\\", "/").lstrip("/")), size, opener) for name, size, opener in listed)
+    return [
+        Entry(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener)
+        for name, size, opener in named
+        if _is_visible(name.parts)
+    ]
+
+
+def _is_visible(parts: Iterable[str]) -> bool:
+    return not any(part.startswith(".") or part == "__MACOSX" for part in parts)
+
+
+def _zip_members(path: Path) -> Iterator[tuple[str, int, Opener]]:
+    archive = zipfile.ZipFile(path)  # It closes when the last of its members is forgotten.
+    for member in archive.infolist():
+        if not member.is_dir():
+            yield member.filename, member.file_size, partial(archive.open, member)
+
+
+def _tar_members(path: Path) -> Iterator[tuple[str, int, Opener]]:
+    @contextmanager
+    def open_member(member: tarfile.TarInfo) -> Iterator[IO[bytes]]:
+        with tarfile.TarFile(path) as own:  # Threads cannot share one.
+            file = own.extractfile(member)
+            assert file
+            yield file
+
+    with tarfile.TarFile(path) as archive:
+        yield from ((each.name, each.size, partial(open_member, each)) for each in archive if each.isfile())
+        if archive.offset + tarfile.BLOCKSIZE > path.stat().st_size:  # Cut between members, it ends quietly.
+            raise EOFError
+
+
+def _spool(archive: Entry, opener: Opener, scratch: Path) -> Path:
+    """A plain copy of a stream that cannot be read out of order."""
+    path = scratch / digest(archive.stamp)
+    if not path.exists():
+        note(f"Unpacking {archive.label}")
+        scratch.mkdir(parents=True, exist_ok=True)
+        check_space(scratch, archive.size, f"unpacking {archive.label}")
+        unfinished = path.with_suffix(".partial")
+        with opener() as source, unfinished.open("wb") as copy:
+            while chunk := source.read(1 << 20):
+                copy.write(chunk)
+                _check_growth(archive, copy.tell())
+        unfinished.replace(path)
+    return path
+
+
+def _check_growth(archive: Entry, unpacked: int) -> None:
+    if unpacked > MAX_GROWTH * archive.size + SPARE_BYTES:
+        raise BenchkitError(
+            f"{archive.label} unpacks to over {MAX_GROWTH} times its size, as pictures do not; "
+            "if you trust it, unpack it yourself and give the folder"
+        )
+
+
+@contextmanager
+def _reading(label: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        raise BenchkitError(f"{label} is truncated or damaged; delete the archive and download it again") from None
+    except RuntimeError:  # What zipfile raises for a password or an unknown method.
+        raise BenchkitError(f"{label} is encrypted or packed in an unusual way; unpack the archive first") from None

@@ -1,0 +1,124 @@
+"""HDR+ rendered from the merged bursts in Google's bucket."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Literal
+
+import tifffile
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from benchkit.data.cards import Table
+from benchkit.data.dataset import Role
+from benchkit.data.entries import Entry, gather, remote_entry, unwrap
+from benchkit.data.plans import Plan, Request, wrong_source
+from benchkit.data.rendering import Size, fitted, rendering_job
+from benchkit.data.staging import Job, Unfit
+from benchkit.data.stored_pictures import Converted, as_png, convert_file
+from benchkit.download.files import AT_ONCE
+from benchkit.download.listings import Remote, list_bucket
+from benchkit.download.web import RemoteFile
+from benchkit.errors import BenchkitError
+from benchkit.imaging.raw import develop_bytes, read_tags
+from benchkit.progress import note, track
+from benchkit.storage import digest, write_file
+from benchkit.threads import map_ahead
+
+RESULTS, BURSTS = "results_20171023", "bursts"
+NEXUS_6P = ("nexus 6p", "angler")  # Its name and its code name.
+_WANTED = re.compile(r"merged\.dng|final\.jpg|reference_frame\.txt|payload_N000\.dng|lens_shading_map_N\d+\.tiff")
+_DAY = re.compile(r"(?<=_)\d{8}(?=_)")
+
+Burst = dict[str, Entry]  # By file name.
+
+
+class Settings(Table):
+    camera: Literal["nexus6p", "all"] = "nexus6p"
+    size: Size = "480p"
+    test_fraction: float = Field(default=0.25, ge=0, le=1)
+    seed: int = Field(default=0, ge=0)
+
+
+def plan(request: Request, settings: Settings) -> Plan:
+    if request.given:
+        bursts = _bursts(unwrap(gather(request.given, request.scratch), _bursts, request.scratch))
+    else:
+        url = request.card.downloads[0].url.rstrip("/")
+        note(f"Listing {url}")
+        bursts = _bursts(remote_entry(each) for folder in (RESULTS, BURSTS) for each in list_bucket(f"{url}/{folder}"))
+    if not bursts:
+        raise wrong_source(request, f"bursts, such as {RESULTS}/<burst>/merged.dng and final.jpg")
+
+    def render(files: Mapping[str, Entry]) -> dict[Role, Converted]:
+        raw, jpeg = files["merged.dng"], files["final.jpg"]
+        target = convert_file(jpeg.read(), jpeg.label, only_srgb=True)
+        developed = develop_bytes(raw.read(), raw.label, "xyz", _shading(files))
+        before, after = fitted(developed, target.picture.pixels, settings.size)
+        unchanged = after.shape == target.picture.pixels.shape
+        return {"input": as_png(before, "xyz"), "target": target if unchanged else as_png(after, "srgb")}
+
+    jobs: list[Job] = []
+    taken: Counter[str] = Counter()
+    for name in _from_camera(request, bursts, settings.camera):
+        # Nothing says which bursts show one scene, but those were shot on one day.
+        scene = day[0] if (day := _DAY.search(name)) else name
+        draw = int(digest([settings.seed, scene]), 16) / 16**64
+        split = "test" if draw < settings.test_fraction else "train"
+        if taken[split] != request.limit:
+            taken[split] += 1
+            originals = {file: entry for file, entry in bursts[name].items() if not file.startswith("payload")}
+            job = rendering_job(request, name, split, originals, render, {"size": settings.size})
+            jobs.append(job._replace(facts={"scene": scene}))
+        if taken["train"] == taken["test"] == request.limit:
+            break
+    if not jobs:
+        raise BenchkitError(f"none of the {len(bursts):,} bursts is from a Nexus 6P; add --set camera=all")
+    return Plan(jobs, counts={"bursts": len(bursts)})
+
+
+def _bursts(entries: Iterable[Entry]) -> dict[str, Burst]:
+    found: dict[str, Burst] = {}
+    for entry in entries:
+        if _WANTED.fullmatch(entry.path.name) and entry.path.parent.parent.name in (RESULTS, BURSTS):
+            found.setdefault(entry.path.parent.name, {})[entry.path.name] = entry
+    return {name: files for name, files in sorted(found.items()) if {"merged.dng", "final.jpg"} <= files.keys()}
+
+
+def _from_camera(request: Request, bursts: Mapping[str, Burst], camera: str) -> Iterator[str]:
+    """The bursts that are photographs, and not synthetic, from the camera that was asked for."""
+    names = [name for name in bursts if not name.startswith("synthetic")]
+    if camera == "all":
+        yield from names
+        return
+
+    def model(name: str) -> str:
+        frame = bursts[name].get("payload_N000.dng", bursts[name]["merged.dng"])
+        remembered = request.scratch / "cameras" / digest(frame.stamp)
+        if not remembered.exists():
+            # The tags may lie at either end of the file, so a server is asked for only what is read.
+            remote = frame.content if isinstance(frame.content, Remote) else None
+            with io.BufferedReader(RemoteFile(remote.url, remote.size), 1 << 16) if remote else frame.open() as file:
+                tags = read_tags(file)
+            write_file(remembered, f"{tags.get('Model')} {tags.get('UniqueCameraModel')}".casefold())
+        return remembered.read_text("utf-8")
+
+    with closing(map_ahead(model, names, AT_ONCE)) as models:
+        for said, name in zip(track(models, "Reading camera models", len(names)), names, strict=True):
+            if any(spelling in said for spelling in NEXUS_6P):
+                yield name
+
+
+def _shading(files: Mapping[str, Entry]) -> Tensor:
+    """(4, h, w): the lens shading gains of the frame that the others were merged onto."""
+    try:
+        frame = int(files["reference_frame.txt"].read())
+        gains = torch.from_numpy(tifffile.imread(io.BytesIO(files[f"lens_shading_map_N{frame:03}.tiff"].read())))
+    except (KeyError, ValueError):
+        raise Unfit("its reference_frame.txt, or that frame's lens shading map, is missing or unreadable") from None
+    if gains.ndim != 3 or gains.shape[2] != 4:
+        raise Unfit("its lens shading map does not have four channels")
+    return gains.float().permute(2, 0, 1)

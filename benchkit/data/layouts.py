@@ -1,0 +1,101 @@
+"""Finding a card's pairs among source files, and the split that each belongs to."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from benchkit.data.cards import Card, Folders, NameList
+from benchkit.data.dataset import Role
+from benchkit.data.entries import Entry, remote_entry
+from benchkit.data.pairing import known_names, listed_keys, name_key
+from benchkit.download.listings import Remote
+from benchkit.errors import BenchkitError
+from benchkit.imaging.files import SUFFIXES
+from benchkit.storage import digest
+
+Named = dict[str, Entry]
+Layout = dict[str, tuple[Named, Named]]  # Inputs and targets, by split or under "all".
+
+
+class WrongSource(BenchkitError):
+    """Files that are not the dataset that was asked for."""
+
+
+class Place(NamedTuple):
+    key: str
+    split: str
+    half: Role | None = None
+
+
+def shared_name(card: Card, stem: str) -> str:
+    """What a file has in common with its partner, and with its line in a list."""
+    match = card.pair_by.search(stem) if card.pair_by else None
+    return unicodedata.normalize("NFC", match[0] if match and match[0] else stem)
+
+
+def by_key(card: Card, entries: Iterable[Entry]) -> Named:
+    found: Named = {}
+    for entry in entries:
+        twin = found.setdefault(name_key(shared_name(card, entry.path.stem)), entry)
+        if twin.stamp != entry.stamp:
+            raise BenchkitError(f"{twin.label} and {entry.label} have the same name; give --from one copy only")
+    return found
+
+
+def _ends_with(path: PurePosixPath, ending: str) -> bool:
+    parts = PurePosixPath(name_key(ending).replace("\\", "/").strip("/")).parts
+    return tuple(map(name_key, path.parts[-len(parts) :])) == parts
+
+
+def pictures_in(folder: str, entries: Iterable[Entry]) -> list[Entry]:
+    """The pictures directly in any folder whose path ends with `folder`."""
+    return [e for e in entries if e.path.suffix.lower() in SUFFIXES and _ends_with(e.path.parent, folder)]
+
+
+def find_layout(card: Card, entries: Sequence[Entry]) -> Layout:
+    """The first of the card's layouts that has any pair, or nothing."""
+
+    def sides(folders: Folders) -> tuple[Named, Named]:
+        return by_key(card, pictures_in(folders.input, entries)), by_key(card, pictures_in(folders.target, entries))
+
+    for layout in card.layouts:
+        found: Layout = {split: sides(folders) for split, folders in layout.items()}
+        if any(inputs.keys() & targets.keys() for inputs, targets in found.values()):
+            return found
+    return {}
+
+
+def listed_places(card: Card, entries: Sequence[Entry], keys: Sequence[str]) -> list[Place]:
+    """What the card's lists name, be it among `keys` or not. With no training list, the other keys train."""
+    places: list[Place] = []
+    lists_training = any(each.split == "train" for each in card.lists)
+    for each in card.lists:
+        entry = _find_list(each, entries)
+        data, known = entry.read(), set(keys)
+        if lists_training or card.pair_by:
+            names = {name_key(shared_name(card, key)) for key in listed_keys(data, entry.label, known)}
+        else:
+            names = known_names(data, entry.label, keys)
+        if not lists_training and (missing := names - known):
+            raise BenchkitError(f"{entry.label} lists {min(missing)!r}, which no pair is named; mend or remove it")
+        places += [Place(name, each.split, each.half) for name in names]
+    if not lists_training:
+        places += [Place(key, "train") for key in set(keys) - {place.key for place in places}]
+    return sorted({place[:2]: place for place in places}.values(), key=lambda place: place[:2])
+
+
+def _find_list(wanted: NameList, entries: Sequence[Entry]) -> Entry:
+    copies = [entry for entry in entries if _ends_with(entry.path, wanted.file)]
+    if wanted.url:
+        for entry in copies:
+            lines = b"".join(line.strip() + b"\n" for line in entry.read().splitlines() if line.strip())
+            if digest(lines) == wanted.sha256:
+                return entry
+        checksum = f"sha256:{wanted.sha256}" if wanted.sha256 else None
+        return remote_entry(Remote(PurePosixPath(wanted.file), wanted.url, checksum=checksum))
+    if not copies:
+        raise WrongSource(f"the list {wanted.file} is not among the files; give --from the folder that holds it too")
+    if len({entry.read() for entry in copies}) > 1:
+        raise BenchkitError(f"{copies[0].label} and {copies[-1].label} differ; give --from only the dataset's folder")
+    return copies[0]

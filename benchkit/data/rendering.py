@@ -1,0 +1,55 @@
+"""What FiveK's and HDR+'s originals share on their way to a pair: a brief stay on disk, framing and scaling."""
+
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+from torch import Tensor
+
+from benchkit.data.alignment import frame_like, misalignment, resize, scaled
+from benchkit.data.dataset import Role
+from benchkit.data.entries import Entry
+from benchkit.data.plans import Request
+from benchkit.data.staging import Job, Made, Unfit
+from benchkit.data.stored_pictures import Converted
+from benchkit.download.files import cache_path, download
+from benchkit.download.listings import Remote
+from benchkit.storage import digest
+
+SHORT_SIDE = 480
+# Low guesses at a stored pair, so that the check of free space refuses only what cannot fit.
+PAIR_BYTES = {"480p": 10**6, "full": 30 * 10**6}
+DECODERS = {package: version(package) for package in ("rawpy", "pyvips")}  # Another release may render otherwise.
+
+Size = Annotated[Literal["480p", "full"], BeforeValidator(lambda size: "480p" if size == SHORT_SIDE else size)]
+Render = Callable[[Mapping[str, Entry]], dict[Role, Converted]]
+
+
+def fitted(before: Tensor, after: Tensor, size: str) -> tuple[Tensor, Tensor]:
+    """Both pictures in the frame of `after`, at its full size or with a short side of 480."""
+    shape = after.shape[1:]
+    wanted = scaled(shape, SHORT_SIDE / min(shape) if size == "480p" else 1)
+    before, after = resize(frame_like(before, after), wanted), resize(after, wanted)
+    if fault := misalignment(before, after):
+        raise Unfit(f"no turn or centred crop of the input fits the target: {fault}")
+    return before, after
+
+
+def rendering_job(
+    request: Request, name: str, split: str, originals: Mapping[str, Entry], render: Render, settings: dict[str, Any]
+) -> Job:
+    """Downloads wait in the scratch folder and are then deleted, unless they are to be kept or already were."""
+    remotes = {part: entry.content for part, entry in originals.items() if isinstance(entry.content, Remote)}
+    passing = {part: request.scratch / digest(remote.url) for part, remote in remotes.items()}
+
+    def make() -> Made:
+        local = dict(originals)
+        for part, remote in remotes.items():
+            kept = cache_path(remote.url)
+            path = kept if request.keep_originals or kept.exists() else passing[part]
+            local[part] = originals[part]._replace(content=download(remote.url, path, remote.checksum))
+        return Made(render(local), {"/".join(entry.path.parts[-2:]): digest(entry.read()) for entry in local.values()})
+
+    recipe = [settings, DECODERS, [entry.stamp for entry in originals.values()]]
+    return Job(name, split, recipe, make, PAIR_BYTES[settings["size"]], leftovers=[*passing.values()])
