@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import typer
 
-from benchkit.cli import demo, listing, prepare, report, run, score
+from benchkit.cli import audit, demo, listing, prepare, report, run, score
 from benchkit.errors import BenchkitError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("score")(score.score)
 app.command("list")(listing.list_things)
+app.command("audit")(audit.audit)
 app.add_typer(prepare.app, name="prepare")
 app.add_typer(report.app, name="report")
 
