@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import typer
 
-from benchkit.cli import check, demo, doctor, enhance, export, listing, prepare, report, run, score, speed, sweep
+from benchkit.cli import audit, check, demo, doctor, enhance, export, listing, prepare, report, run, score, speed, sweep
 from benchkit.errors import BenchkitError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("check")(check.check)
 app.command("enhance")(enhance.enhance)
 app.command("doctor")(doctor.doctor)
 app.command("list")(listing.list_things)
+app.command("audit")(audit.audit)
 app.add_typer(prepare.app, name="prepare")
 app.add_typer(report.app, name="report")
 app.add_typer(export.app, name="export")
