@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # An editable install holds copies of these, so a change to any of them installs again.
 COPIED := pyproject.toml CMakeLists.txt $(shell find benchkit/ops/csrc datasets methods baselines cuda)
+SANITIZER := $(shell command -v compute-sanitizer)
+SAMPLE = $(BENCHKIT_TEST_DATA)/data/fivek-sample
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lint benchmark gpu-check reports sample-runs
 
 install: .venv/installed
 
@@ -11,7 +13,7 @@ demo: install
 	$(BIN)/benchkit demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -20,6 +22,31 @@ lint: install
 
 benchmark: install
 	$(BIN)/python benchmarks/kernels.py $(PHOTO)
+	$(BIN)/python benchmarks/enhance.py $(PHOTO)
+
+gpu-check: export BENCHKIT_TEST_DEVICE = cuda:0
+gpu-check: install
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch sees no CUDA GPU.")'
+	$(BIN)/benchkit doctor
+	$(BIN)/pytest tests/ops tests/test_on_gpu.py --ignore tests/ops/test_cuda_build.py
+ifneq ($(SANITIZER),)
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER) --error-exitcode 1 --tool memcheck $(BIN)/benchkit doctor
+	$(SANITIZER) --error-exitcode 1 --tool racecheck --kernel-name kns=slice_forward $(BIN)/benchkit doctor
+endif
+	$(BIN)/python benchmarks/gpu.py $(PHOTO)
+
+reports: install
+	$(BIN)/benchkit report leaderboard --runs reports/records --out reports/fivek-sample --no-photos \
+		--note "A 263-pair sample of FiveK in another rendering: not comparable with published figures."
+
+# Makes the records again, which takes about an hour on two cores.
+sample-runs: install
+	$(BIN)/benchkit prepare pairs --name fivek-sample --input $(SAMPLE)/input --target $(SAMPLE)/target \
+		--test-list $(SAMPLE)/test.txt --input-exposure -1.5
+	$(BIN)/benchkit sweep reports/fivek-sample.toml --runs build/runs
+	$(BIN)/benchkit speed --runs build/runs --resolution 1920x1080
+	rm -rf reports/records && mkdir reports/records
+	cd build/runs && tar c */evaluations speed | tar x -C ../../reports/records
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

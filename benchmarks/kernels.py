@@ -1,55 +1,23 @@
-"""Times benchkit's CPU kernels against their peers: `python benchmarks/kernels.py PHOTO`.
-
-Contenders take turns within each round, on the same number of threads, so a busy machine slows them alike.
-"""
+"""Times the CPU kernels against their peers: `python benchmarks/kernels.py PHOTO`."""
 
 import argparse
-import statistics
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import PyOpenColorIO as ocio
 import torch
+from racing import COPY, Job, by_grid_sample, copy_of, on_backend, race, resized
 from torch import Tensor
-from torch.nn import functional as F
 
 import benchkit
 from benchkit import ops
 from benchkit.experiments.environment import describe_environment
+from benchkit.experiments.meters import peak_memory
 from benchkit.imaging.files import read_image
-from benchkit.reporting.tables import Table, print_table
 
-Job = Callable[[], object]
-COPY, OPENCOLORIO = "plain copy", "OpenColorIO, trilinear"
-
-
-def race(title: str, jobs: dict[str, Job], peer: str, rounds: int) -> None:
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            job()  # Warms up, and outlasts the spinning threads of the contender before.
-            started = time.perf_counter()
-            job()
-            times[name].append(1e3 * (time.perf_counter() - started))
-    median = {name: statistics.median(values) for name, values in times.items()}
-    rows = [
-        {
-            "Contender": name,
-            "Median ms": f"{median[name]:.1f}",
-            "Range": f"{min(values):.1f}–{max(values):.1f}",
-            "Speed-up": f"{median[peer] / median[name]:.2f}×",
-            "Time / copy": f"{median[name] / median[COPY]:.2f}",
-        }
-        for name, values in times.items()
-    ]
-    print_table(Table(title, rows, numeric=list(rows[0])[1:]))
-
-
-def on_backend(backend: str, function: Callable[..., object], *arguments: object) -> Job:
-    return lambda: ops.use_backend(backend)(function)(*arguments)
+OPENCOLORIO = "OpenColorIO, trilinear"
 
 
 def opencolorio(image: Tensor, lut: Tensor) -> Job:
@@ -79,15 +47,6 @@ def opencolorio(image: Tensor, lut: Tensor) -> Job:
     return job
 
 
-def copy_of(image: Tensor) -> Job:
-    out = torch.empty_like(image)
-    return lambda: out.copy_(image)
-
-
-def resized(photo: Tensor, width: int, height: int) -> Tensor:
-    return F.interpolate(ops.to_float(photo[None]), (height, width), mode="bicubic").clamp(0, 1).contiguous()
-
-
 def lut_races(photo: Tensor, rounds: int) -> None:
     model, planar = benchkit.load("lut3d", "fivek"), resized(photo, 3840, 2160)
     [lut] = model.plan(model.thumbnail(planar)).luts
@@ -99,19 +58,28 @@ def lut_races(photo: Tensor, rounds: int) -> None:
         race(f"apply_lut(out=), 3840×2160, {kind}", jobs, OPENCOLORIO, rounds)
 
     def on_grid_sample() -> Tensor:
-        """The least that the model needs, without the plain twin's care for NaN and layout."""
-        luts, positions = model.plan(model.thumbnail(planar)).luts, planar.permute(0, 2, 3, 1)[:, None] * 2 - 1
-        return F.grid_sample(luts, positions, padding_mode="border", align_corners=True)[:, :, 0].clamp_(0, 1)
+        return by_grid_sample(planar, model.plan(model.thumbnail(planar)).luts).clamp_(0, 1)
 
     jobs = {"benchkit": lambda: model(planar), "on grid_sample": on_grid_sample, COPY: copy_of(planar)}
     race("lut3d, whole model, 3840×2160, float32", jobs, "on grid_sample", rounds)
 
 
+def sequential_race(photo: Tensor, rounds: int) -> None:
+    image, lut3d = resized(photo, 4000, 3000), benchkit.load("lut3d", "fivek")
+    models = {name: benchkit.load(name, "fivek-dark") for name in ("bilateralops", "neurop")}
+    jobs = {name: partial(model, image) for name, model in models.items()}
+    peers = {OPENCOLORIO: opencolorio(image, lut3d.plan(lut3d.thumbnail(image)).luts[0]), COPY: copy_of(image)}
+    race("Whole models, 4000×3000, float32", jobs | peers, OPENCOLORIO, rounds)
+    for name, job in jobs.items():
+        print(f"{name}: {(peak_memory(job, image.device) - image.nbytes) / 1e6:.0f} MB beyond input and output")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", type=Path)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args()
     print(describe_environment(torch.device("cpu")), end="\n\n")
     with torch.no_grad():
         lut_races(read_image(options.photo), options.rounds)
+        sequential_race(read_image(options.photo), options.rounds)

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +54,14 @@ def folders(tmp_path):
 def tiny(folders):
     """Those pairs prepared as `tiny`: nine to train on and three to test."""
     return prepare_pairs("tiny", *folders, test_fraction=0.25)
+
+
+@pytest.fixture
+def users_module(monkeypatch):
+    """Writes `mine.py` into the working directory, and forgets it afterwards."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield Path("mine.py").write_text
+    sys.modules.pop("mine", None)
 
 
 class Outcome(NamedTuple):

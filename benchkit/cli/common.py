@@ -1,6 +1,5 @@
 """Options and output that commands share."""
 
-import math
 import sys
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
@@ -12,13 +11,6 @@ if TYPE_CHECKING:
     from benchkit.experiments.records import Scored
 
 RUNS = Path("runs")
-
-
-def a_number(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # NaN passes any range.
-        raise typer.BadParameter("nan is not a number")
-    return value
-
 
 Runs = Annotated[Path, typer.Option("--runs", metavar="DIR", help="The folder of runs.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps.", show_default="the best available")]
@@ -32,7 +24,6 @@ InputExposure = Annotated[
         "--input-exposure",
         min=-10,
         max=10,
-        callback=a_number,
         metavar="STOPS",
         help="How far the inputs are from a normal exposure.",
     ),

@@ -10,7 +10,6 @@ from benchkit.cli.common import (
     Method,
     ModelSettings,
     Weights,
-    a_number,
     print_json,
     users_prints_aside,
 )
@@ -27,7 +26,7 @@ def enhance(
         typer.Option("--format", case_sensitive=False, show_default="each photo's own"),
     ] = None,
     strength: Annotated[
-        float, typer.Option(min=0, max=2, callback=a_number, metavar="F", help="0 is the original, 1 the whole edit.")
+        float, typer.Option(min=0, max=2, metavar="F", help="0 is the original, 1 the whole edit.")
     ] = 1,
     adjust: Annotated[
         list[str] | None, typer.Option(metavar="OPERATOR=F", help="For a sequential method: a strength from -1 to 1.")

@@ -9,7 +9,6 @@ from benchkit.cli.common import (
     Method,
     ModelSettings,
     Weights,
-    a_number,
     print_json,
     users_prints_aside,
 )
@@ -55,9 +54,7 @@ def cube(
     method: Method = "lut3d",
     weights: Weights = None,
     exposure: InputExposure = 0,
-    tolerance: Annotated[
-        float, typer.Option(min=0, callback=a_number, metavar="LEVELS", help="The largest 8-bit error to accept.")
-    ] = 1,
+    tolerance: Annotated[float, typer.Option(min=0, metavar="LEVELS", help="The largest 8-bit error to accept.")] = 1,
     assignments: ModelSettings = None,
     overwrite: Overwrite = False,
     as_json: Json = False,

@@ -42,7 +42,7 @@ def record_outputs(
         method=name,
         origin="outside outputs",
         configuration=configuration,
-        outputs=str(outputs.resolve()),
+        outside_folder=str(outputs.resolve()),
         ranked=True,
         dataset=label_dataset(dataset),
         split=split,

@@ -73,7 +73,7 @@ class Evaluation(Stored):
     model: dict[str, Any] = {}  # Its settings.
     parameters: int | None = None
     weights: str | None = None  # A released name or a path, unless they lie in this run's folder.
-    outputs: str | None = None  # The folder of outside outputs.
+    outside_folder: str | None = None
     recipe: dict[str, Any] | None = None
     seed: int | None = None
     budget: Budget | None = None

@@ -76,7 +76,7 @@ def subject(method: str, model: dict[str, Any], weights: str | None) -> Subject:
 
 def scored_subjects(runs: Path) -> list[Subject]:
     """Every built-in model that the leaderboard shows. A record may be anyone's, so no code that it names is run."""
-    evaluations = [e for e in read_evaluations(run_folders(runs)) if e.method in methods() and not e.outputs]
+    evaluations = [e for e in read_evaluations(run_folders(runs)) if e.method in methods() and not e.outside_folder]
     if not evaluations:
         raise UsageError(f"{runs} has no scored runs of built-in methods; name a method with --method")
     return list({digest([each.method, each.model]): Subject(each.method, each.model) for each in evaluations}.values())

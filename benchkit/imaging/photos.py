@@ -75,6 +75,7 @@ def _open_heif(data: bytes, path: Path) -> pyvips.Image:
     for field, key in {"icc-profile-data": "icc_profile", "exif-data": "exif", "xmp-data": "xmp"}.items():
         if file.info.get(key):
             image.set_type(_BLOB, field, file.info[key])
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)
     codes = {} if file.info.get("icc_profile") else file.info.get("nclx_profile", {})
     primaries = codes.get("color_primaries", 1)
     if codes.get("transfer_characteristics") in _HDR_CURVES or primaries not in (*_SRGB_PRIMARIES, _P3_PRIMARIES):
@@ -118,6 +119,7 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
     for field in original.get_fields():
         if field.startswith(("exif-", "xmp-", "iptc-")) and not field.startswith(("exif-ifd1", "exif-ifd4")):
             image.set_type(original.get_typeof(field), field, original.get(field))
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)
     image.set_type(pyvips.GValue.gstr_type, "exif-ifd2-ColorSpace", "1")
     options = {"png": {"compression": 3, "filter": "sub"}, "tif": {"compression": "deflate"}}.get(kind, {"Q": quality})
     try:

@@ -22,7 +22,7 @@ class UPE(HDRNet):
         self.start_at(torch.cat([torch.eye(3), torch.ones(3, 1)], dim=1) / 2)
 
     def illumination(self, grid: Tensor, pixels: Tensor, places: Places) -> Tensor:
-        return super().edit(grid, pixels, places).maximum(pixels).clamp(DARKEST, 1)
+        return super().edit(grid, pixels, places).maximum(pixels).clamp(DARKEST, 1.0)
 
     def edit(self, edit: Tensor, pixels: Tensor, places: Places) -> Tensor:
         return pixels / self.illumination(edit, pixels, places)

@@ -63,7 +63,9 @@ def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: S
         raise BenchkitError(f"{evaluation.dataset.name!r} is not the dataset that was scored; prepare that one again")
     pairs, held = dataset.divide(evaluation.split)[1], dataset.manifest.input
     folder = (
-        Path(evaluation.outputs) if evaluation.outputs else outputs_folder(evaluation.folder, dataset, evaluation.split)
+        Path(evaluation.outside_folder)
+        if evaluation.outside_folder
+        else outputs_folder(evaluation.folder, dataset, evaluation.split)
     )
     saved = find_images(folder) if folder.is_dir() else {}
     model = None if all(name_key(pair.name) in saved for pair in pairs) else rebuild_model(evaluation, trusted)

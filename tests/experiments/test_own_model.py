@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -35,12 +34,9 @@ RUN = "run --method mine:Gain --dataset tiny --recipe mine.toml"
 
 
 @pytest.fixture(autouse=True)
-def project(tiny, monkeypatch):
-    Path("mine.py").write_text(MODULE)
+def project(tiny, users_module):
+    users_module(MODULE)
     Path("mine.toml").write_text("epochs = 10\nbatch_size = 3\n[optimizer]\nlr = 0.1\nschedule = 'one-cycle'\n")
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    yield
-    sys.modules.pop("mine", None)
 
 
 def test_it_trains_and_ranks_from_the_installed_command(cli):

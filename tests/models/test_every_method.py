@@ -7,8 +7,13 @@ import torch
 from torch.testing import assert_close
 
 import benchkit
+from benchkit.data.prepare import prepare_pairs
+from benchkit.imaging.files import read_image, write_png
 from benchkit.models.catalog import count_parameters, methods
 from benchkit.models.weights import Provenance, save_weights
+from benchkit.training.loop import train
+from benchkit.training.objective import Setup
+from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
 from tests.models.perturbed import perturbed
 from tests.pictures import pictures
@@ -34,7 +39,7 @@ def test_parameter_count(name):
 
 
 @pytest.mark.parametrize("name", methods())
-@pytest.mark.parametrize("size", [(37, 53), (301, 130)])
+@pytest.mark.parametrize("size", [(5, 7), (37, 53), (101, 66)])
 @torch.no_grad()
 def test_a_batch_equals_its_images_one_at_a_time(name, size):
     model, batch = perturbed(name), pictures(3, *size)
@@ -64,3 +69,17 @@ def test_every_parameter_has_a_finite_gradient(name):
 def test_recipes_are_valid_and_paper_is_the_default(name):
     method = methods()[name]
     assert [resolve_recipe(method, recipe)[0] for recipe in (None, *method.recipes)][:3] == ["paper", "paper", "fast"]
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_the_fast_recipe_lowers_the_loss_on_a_real_pair(shared, name):
+    sample = shared / "data/fivek-sample"
+    for role in ("input", "target"):
+        pixels = read_image(sorted((sample / role).iterdir())[0])
+        write_png(Path(role, "one.png"), pixels[:, ::8, ::8][:, :32, :32])
+    dataset, method = prepare_pairs("one", Path("input"), Path("target"), test_fraction=0), methods()[name]
+    _, recipe = resolve_recipe(method, "fast", ["epochs=12", "operators=none", "augment.crop=1"])
+    model = method.build(recipe.model)
+    phases = plan_phases(Setup(model, recipe, dataset, "test", torch.device("cpu")))
+    [losses] = train(model, phases, 0, Path("state.pt")).curve.values()
+    assert sum(losses[-3:]) / 3 < 0.85 * losses[0]

@@ -1,7 +1,5 @@
 """Released weights against what their authors' code computes."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -10,13 +8,8 @@ from torch.testing import assert_close
 import benchkit
 from benchkit import ops
 from benchkit.models.catalog import methods
+from tests.models.golden import RELEASES, golden
 from tests.pictures import read_codes
-
-RELEASES = [(method.name, name) for method in methods().values() for name in method.weights]
-
-
-def golden(path, method, weights):
-    return [case for case in json.loads(path.read_text()) if (case["method"], case["weights"]) == (method, weights)]
 
 
 @pytest.mark.parametrize("backend", ops.available_backends())

@@ -18,7 +18,7 @@ def test_seeds_are_pooled_and_rows_ranked(cli, tiny):
     auto, lut3d = table["rows"]
     psnrs = [result["mean"]["psnr"] for result in seeds]
     assert (auto["rank"], lut3d["rank"], lut3d["seeds"]) == (1, 2, [0, 1])
-    assert (lut3d["mean"]["psnr"], lut3d["psnr_deviation"]) == (statistics.fmean(psnrs), statistics.stdev(psnrs))
+    assert (lut3d["mean"]["psnr"], lut3d["deviation"]["psnr"]) == (statistics.fmean(psnrs), statistics.stdev(psnrs))
 
     shown = f"{statistics.fmean(psnrs):.2f}±"
     assert shown in cli("report leaderboard") and shown in Path("runs/report/leaderboard.md").read_text("utf-8")

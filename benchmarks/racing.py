@@ -1,0 +1,62 @@
+"""Contenders take turns within each round, on the same number of threads, so a busy machine slows them alike."""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from benchkit import ops
+from benchkit.experiments.meters import time_once
+from benchkit.reporting.cells import format_amount
+from benchkit.reporting.tables import Table, print_table
+
+Job = Callable[[], object]
+COPY = "plain copy"
+
+
+def _repeat(job: Job, calls: int) -> None:
+    for _ in range(calls):
+        job()
+
+
+def race(title: str, jobs: dict[str, Job], peer: str, rounds: int, device: str = "cpu", calls: int = 1) -> None:
+    """Several `calls` in a row keep a GPU from waiting for the next launch."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            job()  # Warms up, and outlasts the spinning threads of the contender before.
+            times[name].append(time_once(partial(_repeat, job, calls), torch.device(device)) / calls)
+    median = {name: statistics.median(values) for name, values in times.items()}
+    rows = [
+        {
+            "Contender": name,
+            "Median ms": format_amount(median[name]),
+            "Range": f"{format_amount(min(values))}–{format_amount(max(values))}",
+            "Speed-up": f"{median[peer] / median[name]:.2f}×",
+        }
+        | ({"Time / copy": f"{median[name] / median[COPY]:.2f}"} if COPY in jobs else {})
+        for name, values in times.items()
+    ]
+    print_table(Table(title, rows, numeric=list(rows[0])[1:]))
+
+
+def on_backend(backend: str, function: Callable[..., object], *arguments: object) -> Job:
+    return lambda: ops.use_backend(backend)(function)(*arguments)
+
+
+def copy_of(image: Tensor) -> Job:
+    out = torch.empty_like(image)
+    return lambda: out.copy_(image)
+
+
+def resized(photo: Tensor, width: int, height: int) -> Tensor:
+    return F.interpolate(ops.to_float(photo[None]), (height, width), mode="bicubic").clamp(0, 1).contiguous()
+
+
+def by_grid_sample(image: Tensor, luts: Tensor) -> Tensor:
+    """The least that a lookup needs, without the plain twin's care for NaN and layout."""
+    positions = image.permute(0, 2, 3, 1)[:, None] * 2 - 1
+    return F.grid_sample(luts, positions, padding_mode="border", align_corners=True)[:, :, 0]

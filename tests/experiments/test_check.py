@@ -1,0 +1,117 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+
+from benchkit.metrics import pixelwise
+
+MODULE = """
+import torch
+
+class Gain(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, image):
+        return image * self.gain
+"""
+BASELINE = """# Our gate.
+prepare = ["pairs --name tiny --input $PICTURES/input --target 'target' --test-fraction 0.25"]
+
+[[runs]]
+method = "mine:Gain"  # As shipped.
+dataset = "tiny"
+weights = "gain.pt"
+
+[[runs]]
+method = "mine:Gain"
+dataset = "tiny"
+set = ["epochs=2", "optimizer.lr=0.1"]
+"""
+CHECK = "check --baseline gate.toml"
+
+
+def ship(gain):
+    torch.save({"gain": torch.tensor(gain)}, "gain.pt")
+
+
+def edit(old, new):
+    Path("gate.toml").write_text(Path("gate.toml").read_text().replace(old, new, 1))
+
+
+@pytest.fixture
+def gate(cli, folders, users_module, monkeypatch):
+    users_module(MODULE)
+    monkeypatch.setenv("PICTURES", str(Path.cwd()))
+    ship(1.8)
+    Path("gate.toml").write_text(BASELINE)
+    cli(f"{CHECK} --update")
+
+
+def test_it_passes_after_an_update_that_keeps_the_comments(cli, gate):
+    text = Path("gate.toml").read_text()
+    assert "# Our gate." in text and "# As shipped." in text
+    assert (tomllib.loads(text)["format_version"], tomllib.loads(text)["runs"][0]["count"]) == (1, 3)
+    assert cli(CHECK).splitlines() == ["8 of 8 scores are within their tolerance."]
+    assert cli.json(CHECK)["passed"] and not Path("runs").exists()
+
+
+def test_a_spoiled_checkpoint_fails(cli, gate):
+    ship(1.7)
+    outcome = cli.attempt(CHECK)
+    assert outcome.status == 1 and "gain.pt" in outcome.out and "worse" in outcome.out and "epochs=2" not in outcome.out
+
+
+def test_a_spoiled_metric_fails(cli, gate, monkeypatch):
+    right = pixelwise.psnr
+    monkeypatch.setattr(pixelwise, "psnr", lambda *images: right(*images) - 0.06)
+    outcome = cli.attempt(CHECK)
+    assert outcome.status == 1 and outcome.out.count("worse") == 2
+
+
+def test_a_gain_is_shown_and_fails_only_a_two_sided_gate(cli, gate):
+    ship(1.9)
+    assert "better" in cli(CHECK)
+    edit("prepare", "two_sided = true\nprepare")
+    assert cli.attempt(CHECK).status == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ('"gain.pt"', '"gone.pt"', "gone.pt"),
+        ("count = 3", "count = 4", "3 images were scored"),
+        ("psnr = ", "lpips = ", "no such score yet"),
+        ("prepare", "tolerance = { lpips = 0.01 }\nprepare", "alexnet"),
+    ],
+)
+def test_a_missing_result_fails(cli, gate, old, new, reason):
+    edit(old, new)
+    outcome = cli.attempt(CHECK)
+    assert outcome.status == 1 and "missing" in outcome.out and reason in outcome.out
+
+
+def test_a_failed_update_changes_nothing(cli, gate):
+    before = Path("gate.toml").read_bytes()
+    Path("gain.pt").write_bytes(b"spoiled")
+    assert "is unchanged" in cli.attempt(f"{CHECK} --update").err
+    assert Path("gate.toml").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "message"),
+    [
+        (None, 1, "there is no gate.toml"),
+        ("runs = []", 2, "at least 1"),
+        ("[[runs]]\nmetod = 'auto'", 2, "did you mean 'method'"),
+        ("[[runs]]\nmethod = 'auto'\ntolerance = { psrn = 1 }", 2, "did you mean 'psnr'"),
+        ("[[runs]]\nmethod = 'auto'\ntolerance = { psnr = nan }", 2, "tolerance.psnr"),
+        ("format_version = 2", 1, "newer benchkit"),
+    ],
+)
+def test_a_bad_baseline_gets_one_line(cli, text, status, message):
+    if text:
+        Path("gate.toml").write_text(text)
+    assert message in cli.error(CHECK, status=status)

@@ -1,0 +1,138 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+from benchkit.models.catalog import find_method
+from benchkit.training.resolve import resolve_recipe
+
+MODULE = """
+import os, pathlib, signal, torch
+from benchkit.training import loop
+
+loop.SECONDS_BETWEEN_CHECKPOINTS = -1
+
+class Gain(torch.nn.Module):
+    def __init__(self, broken=False):
+        super().__init__()
+        self.mix, self.broken, self.steps = torch.nn.Conv2d(3, 3, 1), broken, 0
+
+    def forward(self, image):
+        if self.broken:
+            raise ZeroDivisionError("on purpose")
+        if self.training:
+            self.steps += 1
+            with open("steps", "a") as log:
+                print(os.getppid(), file=log)
+        if self.steps == 3 and pathlib.Path("doomed").exists():
+            os.rename("doomed", "killed")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return self.mix(image)
+"""
+GRID = """
+methods = "mine:Gain"
+datasets = "tiny"
+seeds = [0, 1]
+settings = { epochs = 3, augment.resize = 16 }
+"""
+# Ray's head asks cloud metadata services where it is, unless it finds this file; and the variable keeps it on loopback.
+CLUSTER = """
+import pathlib, subprocess, sys
+from ray.cluster_utils import Cluster
+
+pathlib.Path("~/ray_bootstrap_config.yaml").expanduser().write_text("{}")
+node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100_000_000}
+cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+try:
+    cluster.add_node(**node)
+    status = subprocess.run([sys.executable, "-m", "benchkit", *sys.argv[1:], "--ray", cluster.address]).returncode
+finally:
+    cluster.shutdown()
+sys.exit(status)
+"""
+
+
+def jobs_of(text, **changes):
+    Path("grid.toml").write_text(text)
+    return [str(job) for job in list_jobs(read_sweep("grid.toml"), **changes)]
+
+
+def test_a_grid_is_every_combination_without_repeats():
+    assert jobs_of('methods = ["lut3d", "auto"]\nseeds = [0, 1]\n[settings]\n"optimizer.lr" = [1e-5, 0.1]') == [
+        "--method lut3d --set optimizer.lr=1e-05",
+        "--method lut3d --set optimizer.lr=0.1",
+        "--method lut3d --seed 1 --set optimizer.lr=1e-05",
+        "--method lut3d --seed 1 --set optimizer.lr=0.1",
+        "--method auto",
+    ]
+
+
+def test_options_replace_the_sweeps_choices():
+    text = '[[grids]]\nmethods = "lut3d"\ndatasets = ["a", "b"]\n[[grids]]\nmethods = "lut3d"\nweights = "fivek"'
+    assert jobs_of(text, dataset="c", recipe="fast", assignments=["epochs=1"]) == [
+        "--method lut3d --dataset c --recipe fast --set epochs=1",
+        "--method lut3d --dataset c --weights fivek",
+    ]
+
+
+@pytest.mark.parametrize("name", named_sweeps())
+def test_the_papers_sweeps_are_valid(name):
+    jobs = list_jobs(read_sweep(name))
+    assert len(jobs) > 1
+    for job in jobs:
+        method = find_method(job.method)
+        assert job.weights in method.weights or method.build(resolve_recipe(method, job.recipe, job.set)[1].model)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("method = 'lut3d'", "did you mean 'methods'"),
+        ("methods = 'lut3'", "did you mean 'lut3d'"),
+        ("methods = 'lut3d'\nseeds = []", "at least 1"),
+        ("methods = 'lut3d'\nseeds = -1", "seeds = -1"),
+        ("methods = 'lut3d'\n" + "".join(f"settings.k{n} = [0, 1]\n" for n in range(40)), "more than 100,000 jobs"),
+    ],
+)
+def test_a_bad_sweep_gets_one_line(cli, text, message):
+    Path("grid.toml").write_text(text)
+    assert message in cli.error("sweep grid.toml", status=2)
+
+
+def test_a_failure_is_reported_and_stops_nothing(cli, tiny, users_module):
+    users_module(MODULE)
+    Path("grid.toml").write_text(
+        'methods = "mine:Gain"\ndatasets = ["absent", "tiny"]\nsettings = { epochs = 1, model.broken = [true, false] }'
+    )
+
+    def statuses(outcome):
+        return [job["status"] for job in json.loads(outcome.out)["jobs"]]
+
+    assert statuses(cli.attempt("sweep grid.toml --dry-run --json")) == ["failed", "failed", "to do", "to do"]
+    assert not Path("runs").exists()
+    outcome = cli.attempt("sweep grid.toml --json")
+    assert (outcome.status, statuses(outcome)) == (1, ["failed", "failed", "failed", "finished"])
+    assert "ZeroDivisionError: on purpose" in outcome.out and "3 of 4 jobs failed" in outcome.err
+    assert statuses(cli.attempt("sweep grid.toml --dry-run --json"))[2:] == ["to do", "already finished"]
+
+
+def test_ray_with_a_killed_worker_gives_the_scores_of_a_local_sweep(cli, tiny, users_module, tmp_path):
+    users_module(MODULE)
+    Path("grid.toml").write_text(GRID)
+    local = cli.json("sweep grid.toml --runs here")["jobs"]
+    steps = len(Path("steps").read_text().split())
+    Path("steps").unlink()
+    Path("doomed").touch()
+    private = {"HOME": str(tmp_path), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    command = [sys.executable, "-c", CLUSTER, "sweep", "grid.toml", "--json"]
+    result = subprocess.run(command, env=os.environ | private, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+
+    assert [job["psnr"] for job in json.loads(result.stdout)["jobs"]] == [job["psnr"] for job in local]
+    nodes = Path("steps").read_text().split()
+    assert Path("killed").exists() and len(nodes) == steps + 1  # Only the step that was cut short was repeated.
+    assert len(set(nodes)) == 2

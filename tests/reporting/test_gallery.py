@@ -1,0 +1,64 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from benchkit.experiments.records import read_evaluations
+from benchkit.metrics.protocols import score_pair
+from benchkit.reporting.examples import find_examples
+
+OWN = "import torch\nclass Double(torch.nn.Module):\n    def forward(self, image):\n        return image * 1.9\n"
+
+
+def kinds(result):
+    return sorted(Path(name).name.split("-tiny")[0] for name in result["files"] if name.endswith(".png"))
+
+
+def test_the_examples_are_the_outputs_that_were_scored(shared, cli, tiny):
+    result = cli.json("run --method neurop --weights fivek-dark --dataset tiny")
+    [evaluation] = read_evaluations([Path(result["path"])])
+    examples = find_examples(evaluation)
+    assert [each.kind for each in examples] == ["best", "median", "worst"]
+    for each in examples:
+        assert score_pair(each.after, each.target, ["standard"], None, "")["standard"]["psnr"] == pytest.approx(
+            each.psnr
+        )
+
+
+def test_results_stages_and_luts_are_drawn(cli, tiny):
+    for options in ("lut3d", "bilateralops --set operators=none"):
+        cli(f"run --dataset tiny --recipe fast --set epochs=1 --method {options}")
+    shutil.move("runs", "moved")
+    assert kinds(cli.json("report gallery --runs moved")) == ["gallery", "gallery", "stages"]
+    assert kinds(cli.json("report luts --runs moved")) == ["basis-luts", "blended-luts"]
+
+
+def test_code_that_a_record_names_runs_only_when_the_user_names_it(cli, tiny, users_module):
+    users_module(OWN)
+    cli("run --method mine:Double --dataset tiny")
+    outcome = cli.attempt("report gallery")
+    assert outcome.status == 1 and "--save-outputs" in outcome.err
+    assert "built-in" in cli.error("speed", status=2)
+    assert kinds(cli.json("report gallery --method mine:Double")) == ["gallery"]
+
+
+def test_outside_outputs_join_the_table(cli, tiny):
+    ours = cli.json("run --method auto --dataset tiny --save-outputs")
+    theirs = cli.json("score --dataset tiny --name", "Their method", ours["outputs"])
+    assert theirs["mean"] == ours["mean"]
+    cli("score input --dataset tiny --name", "Their method")
+    rows = json.loads(cli("report leaderboard --json"))["tables"][0]["rows"]
+    assert [(row["method"], row["origin"]) for row in rows] == [
+        ("auto", "no training"),
+        ("Their method", "outside outputs"),
+    ]
+    [evaluation] = read_evaluations([Path(theirs["path"])])
+    assert all(torch.equal(each.before, each.after) for each in find_examples(evaluation))
+
+
+def test_outside_outputs_must_be_whole(cli, tiny):
+    Path("input", Path(tiny.divide("test")[1][0].input.path).name).unlink()
+    assert "has no output for" in cli.error("score input --dataset tiny --name theirs")
+    assert "both --dataset and --name" in cli.error("score input --dataset tiny", status=2)

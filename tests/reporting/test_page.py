@@ -1,0 +1,74 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.reporting.records import HOSTILE, store, store_speed
+
+
+@pytest.fixture
+def page(cli, tiny):
+    """The report in headless Chromium. Afterwards, it must have asked for nothing and logged no error."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if "CI" in os.environ else pytest.skip)("needs Chromium on the PATH")
+    cli("run --method auto --dataset tiny")
+    for index, name in enumerate(HOSTILE):
+        store(name, np.arange(9.0) + 3 * index, parameters=[900, 12_000, 5][index % 3])
+        store_speed(name, 1 + index)
+    cli("report leaderboard")
+    address, events = Path("runs/report/index.html").resolve().as_uri(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        page = browser.new_page()
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, lambda event: events.append(event))
+        page.on("request", lambda request: request.url.startswith((address, "data:")) or events.append(request.url))
+        page.goto(address)
+        yield page
+    assert events == []
+
+
+def test_it_sorts_slides_and_fits(page):
+    table = page.locator("#board-1 table")
+
+    def column(name):
+        index = table.locator("th").all_inner_texts().index(name)
+        return table.locator(f"td:nth-child({index + 1})").all_inner_texts()
+
+    assert column("Method") == [f"{name} fast" for name in reversed(HOSTILE)]
+    table.get_by_role("button", name="PSNR").click()
+    assert column("PSNR") == ["4.00", "7.00", "10.00", "13.00", "16.00", "19.00", "22.00"]
+    table.get_by_role("button", name="Params").focus()
+    for order in (["5", "900", "12,000"], ["12,000", "900", "5"]):
+        page.keyboard.press("Enter")
+        assert list(dict.fromkeys(column("Params"))) == order
+    assert table.locator("th[aria-sort]").evaluate_all("all => all.map(each => each.ariaSort)") == ["descending"]
+
+    compare = page.locator(".compare").first
+
+    def clip():
+        return compare.locator(".before").evaluate("image => getComputedStyle(image).clipPath")
+
+    compare.get_by_role("slider").press("ArrowRight")
+    assert "49%" in clip()
+    compare.click(position={"x": 2, "y": 20})
+    assert "100%" in clip()
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 12
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    page.emulate_media(color_scheme="dark")
+    ink = page.locator("svg text").first.evaluate("text => getComputedStyle(text).fill")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(21, 24, 28)"
+    assert ink in ("rgb(227, 230, 234)", "currentcolor")
+
+
+def test_photos_can_be_left_out(cli, tiny):
+    cli("run --method auto --dataset tiny")
+    for option, count in {"--photos": 12, "--no-photos": 0}.items():
+        cli(f"report leaderboard {option}")
+        assert Path("runs/report/index.html").read_text("utf-8").count("data:image/") == count
