@@ -4,8 +4,6 @@ import typer
 
 from benchkit.cli.common import RUNS, Json, Runs, print_json
 
-_HOW_TO_MAKE = {"datasets": "benchkit prepare pairs", "runs": "benchkit run"}
-
 
 def list_things(
     what: Annotated[Literal["datasets", "methods", "weights", "protocols", "sweeps", "runs"], typer.Argument()],
@@ -23,4 +21,4 @@ def list_things(
         notes = [inventory.cited_only()] if what == "methods" else []
         print_table(inventory.to_table(what.capitalize(), rows)._replace(notes=notes))
     else:
-        typer.echo(f"No {what} yet. `{_HOW_TO_MAKE[what]}` makes one, and so does `benchkit demo`.")
+        typer.echo("No runs yet. `benchkit run` makes one, and so does `benchkit demo`.")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyvips
 import torch
 from torch import Tensor
@@ -42,37 +43,53 @@ def readable(source: Path, data: bytes) -> Iterator[None]:
 
 
 def open_image(data: bytes, source: Path) -> pyvips.Image:
-    """Only the header is read."""
-    image = pyvips.Image.new_from_buffer(data, "", fail_on="error")
+    """Only the header is read. The pixels can be read once, from the top down."""
+    image = pyvips.Image.new_from_buffer(data, "", fail_on="error", access="sequential")
     check_pixels(image.width, image.height, source)
     return image
 
 
-def interpret(image: pyvips.Image, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Picture:
-    """As upright RGB, without alpha.
+def _in_memory(image: pyvips.Image) -> tuple[pyvips.Image, np.ndarray]:
+    """Both share one buffer, (H, W, bands). Left to itself, libvips would decode into another, or into a file."""
+    samples = np.empty((image.height, image.width, image.bands), np.uint8 if image.format == "uchar" else np.uint16)
+    held = pyvips.Image.new_from_memory(samples.data, image.width, image.height, image.bands, image.format)
+    image.write(held)
+    return held, samples
+
+
+def load(image: pyvips.Image, source: Path) -> tuple[pyvips.Image, np.ndarray | None]:
+    """Decode it. The samples are given too, if they are the file's own."""
+    if image.interpretation in ("labq", "labs"):
+        converted = image.colourspace("rgb16").copy()
+        converted.remove("icc-profile-data")
+        return _in_memory(converted)[0], None
+    if image.format not in ("uchar", "ushort"):
+        raise BenchkitError(f"{source} holds {image.format} samples; save it with 8 or 16 bits a channel")
+    return _in_memory(image)
+
+
+def interpret(
+    image: pyvips.Image, samples: np.ndarray | None, declared: Encoding | None = None, only_srgb: bool = False
+) -> Picture:
+    """A loaded image as upright RGB, without alpha.
 
     A `declared` encoding overrides an RGB file's profile. Otherwise a profile that is none of our
     encodings is converted to sRGB, and with `only_srgb` so is every other.
     """
-    if image.interpretation in ("labq", "labs"):
-        return interpret(image.colourspace("rgb16"), source, "srgb")._replace(verbatim=False)
-    if image.format not in ("uchar", "ushort"):
-        raise BenchkitError(f"{source} holds {image.format} samples; save it with 8 or 16 bits a channel")
     encoding = declared if declared and image.interpretation != "cmyk" else embedded_encoding(image)
-    upright = not image.get_typeof("orientation") or image.get("orientation") == 1
-    verbatim = upright and image.bands == 3
+    if image.bands != 3 or (image.get_typeof("orientation") and image.get("orientation") != 1):
+        image, samples = image.autorot(), None
     if encoding is None or (only_srgb and encoding != "srgb"):
-        image, encoding, verbatim = to_srgb(image), "srgb", False
-    if not verbatim:
-        image = image.autorot()
-        image = image[:3] if image.bands >= 3 else image[0].bandjoin([image[0], image[0]])
-    pixels = image.numpy().reshape(image.height, image.width, 3)
-    return Picture(torch.from_numpy(pixels).permute(2, 0, 1), encoding, verbatim)
+        image, encoding, samples = to_srgb(image), "srgb", None
+    verbatim = samples is not None
+    if samples is None:
+        _, samples = _in_memory(image[:3] if image.bands >= 3 else image[0].bandjoin([image[0], image[0]]))
+    return Picture(torch.from_numpy(samples).permute(2, 0, 1), encoding, verbatim)
 
 
 def decode(data: bytes, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Picture:
     with readable(source, data):
-        return interpret(open_image(data, source), source, declared, only_srgb)
+        return interpret(*load(open_image(data, source), source), declared, only_srgb)
 
 
 def read_image(path: Path) -> Tensor:

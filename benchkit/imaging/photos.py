@@ -14,7 +14,7 @@ from torch import Tensor
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.exif import read_exif, with_exif
-from benchkit.imaging.files import SUFFIXES, check_pixels, interpret, open_image, readable, to_vips
+from benchkit.imaging.files import SUFFIXES, check_pixels, interpret, load, open_image, readable, to_vips
 from benchkit.imaging.raw import RAW_SUFFIXES, develop_bytes
 
 Format = Literal["jpg", "png", "tif", "webp"]
@@ -53,9 +53,10 @@ def read_photo(path: Path) -> Photo:
         if not image.get_typeof("exif-data") and (exif := read_exif(data)):
             image = image.copy()
             image.set_type(_BLOB, "exif-data", exif)
-        picture = interpret(image, path)
-        dtype = torch.uint8 if image.format == "uchar" else torch.uint16
-        return Photo(picture.pixels, picture.encoding, dtype, image.bands < 3, image.autorot())
+        image, samples = load(image, path)
+        pixels, encoding, _ = interpret(image, samples)
+    dtype = torch.uint8 if image.format == "uchar" else torch.uint16
+    return Photo(pixels, encoding, dtype, image.bands < 3, image.autorot())
 
 
 def _from_array(samples: np.ndarray) -> pyvips.Image:

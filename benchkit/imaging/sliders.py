@@ -28,11 +28,13 @@ def _white_balance(light: Tensor, strength: float) -> Tensor:
 
 
 def _vibrance(light: Tensor, strength: float) -> Tensor:
+    """Scales the odds of saturation, so vivid colours hardly move, and two moves add up to one."""
     red, green, blue = light.split(1, dim=-3)
-    muted = (light.amin(-3, keepdim=True) / light.amax(-3, keepdim=True).clamp(min=1e-6)).clamp(0, 1)
+    grey = mix_channels(_LUMINANCE, light)
+    saturation = (1 - light.amin(-3, keepdim=True) / grey.clamp(min=1e-6)).clamp(0, 1)
     hue = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue)
-    skin = torch.exp(-(((hue - _SKIN_HUE) / _SKIN_WIDTH) ** 2))
-    return light + strength * muted * (1 - 0.75 * skin) * (light - mix_channels(_LUMINANCE, light))
+    odds = 2 ** (strength * (1 - 0.75 * torch.exp(-(((hue - _SKIN_HUE) / _SKIN_WIDTH) ** 2))))
+    return grey + (light - grey) * odds / (1 + saturation * (odds - 1))
 
 
 SLIDERS: dict[str, Callable[[Tensor, float], Tensor]] = {

@@ -30,7 +30,7 @@ class CSRNet(Planned[Edit]):
         thumbnail: the side at which the photo is summarised. Without it, that is done at full size, as published.
     """
 
-    cpu_pixels = 1 << 12
+    cpu_pixels = 1 << 13
     is_global = True
 
     @validate_call

@@ -68,7 +68,7 @@ class NeurOp(SequentialModel[Perceptron]):
                 piece = self.apply_edit(edit, piece)
             return piece
 
-        return in_pieces(every_edit, image, places or places_of(image), clamp, cpu_pixels=1 << 14)
+        return in_pieces(every_edit, image, places or places_of(image), clamp, cpu_pixels=1 << 13)
 
 
 def from_release(_: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:

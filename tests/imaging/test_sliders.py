@@ -60,3 +60,10 @@ def test_vibrance_favours_muted_colours_and_spares_skin():
 def test_bad_arguments_are_refused(slider, strength, message):
     with pytest.raises(UsageError, match=message):
         adjust(torch.rand(3, 2, 2), slider, strength)
+
+
+@pytest.mark.parametrize("slider", ["exposure", "white_balance", "vibrance"])
+def test_two_moves_add_up(slider):
+    """Otherwise an operator, which is told only the difference of two levels, could not know what to do."""
+    image = 0.1 + 0.5 * torch.rand(3, 20, 20)
+    assert torch.allclose(adjust(adjust(image, slider, -0.6), slider, 0.9), adjust(image, slider, 0.3), atol=1e-4)
