@@ -12,8 +12,10 @@ from torch.nn import functional as F
 from benchkit.ops import from_float, to_float
 
 COARSE_SIDE, FINE_SIDE = 64, 768
-MIN_LIKENESS = 0.4  # Of coarse edges. Unrelated photos score near 0, and a photo and its edit above 0.7.
-MIN_SHIFT = 3  # Pixels at FINE_SIDE or less. LOL's tripod moves by up to 2.
+MIN_LIKENESS = 0.4  # Of coarse edges. Unrelated photos score near 0, and a photo and its edit above 0.8.
+MIN_SHIFT = 3  # Pixels at FINE_SIDE or less. A tripod may move by 1 or 2.
+MIN_PEAK = 6  # Standard deviations by which the best fit must stand out from chance.
+TILES = 4  # Along each side.
 ZOOM_STEP = 1.03
 ZOOMS = ZOOM_STEP ** np.arange(48)  # Up to 4 times.
 
@@ -57,10 +59,10 @@ def misalignment(first: Tensor, second: Tensor) -> str | None:
     full = first.shape[1:]
     coarse, fine = (scaled(full, side / max(full)) for side in (COARSE_SIDE, FINE_SIDE))
     greys = [resize(grey(pixels), fine) for pixels in (first, second)]
-    # A zoom or a turn moves the quarters different ways, and a person who walked on moves only one.
-    quarters = [[part for half in image.chunk(2, 1) for part in half.chunk(2, 2)] for image in greys]
-    shifts = [shift for shift in map(_shift, *quarters) if shift >= MIN_SHIFT]
-    if len(shifts) >= 2:
+    # A zoom moves the tiles different ways, and a person who walked on moves only a few.
+    tiles = [[tile for band in image.chunk(TILES, 1) for tile in band.chunk(TILES, 2)] for image in greys]
+    shifts = [shift for shift in map(_shift, *tiles) if shift >= MIN_SHIFT]
+    if len(shifts) >= TILES:
         return f"out of line by about {np.median(shifts) * max(full) / max(fine):.0f} pixels"
     outlines = [edges(image, coarse) for image in greys]
     both_have_detail = all(outline.norm() > 0.5 for outline in outlines)
@@ -74,7 +76,7 @@ def _shift(first: Tensor, second: Tensor) -> float:
     size = [max(2, side) for side in first.shape[1:]]
     spectra = [torch.fft.rfft2(edges(image, size)) for image in (first, second)]
     fits = torch.fft.irfft2((spectra[0] * spectra[1].conj()).sum(0), size)
-    if fits.max() < max(1.2 * fits[0, 0], 8 * fits.std()):
+    if fits.max() < max(1.2 * fits[0, 0], MIN_PEAK * fits.std()):
         return 0
     offsets = np.unravel_index(int(fits.argmax()), size)
     return math.hypot(*(min(int(offset), side - int(offset)) for offset, side in zip(offsets, size, strict=True)))

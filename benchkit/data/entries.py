@@ -28,6 +28,7 @@ MAX_FILE_BYTES = 2 * 10**9
 # Pictures hardly compress, so an archive of them stays far below a hundred times its own size.
 MAX_GROWTH, SPARE_BYTES = 100, 200 * 10**6
 MAX_NESTING = 3
+QUIET_BYTES = 10**8  # Unpacked too soon to be worth a note.
 
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DRIVE_PART = re.compile(r"(.+-\d{8}T\d{6}Z(?:-\d+)?)-\d{3}\.zip")
@@ -102,7 +103,9 @@ def members(archive: Entry, scratch: Path) -> list[Entry]:
         path = download(remote.url, cache_path(remote.url), remote.checksum, announce=True)
         archive = local_entry(path)._replace(path=archive.path)
     with _reading(archive.label):
-        path = archive.content if isinstance(archive.content, Path) else _spool(archive, archive.open, scratch / "packed")
+        path = (
+            archive.content if isinstance(archive.content, Path) else _spool(archive, archive.open, scratch / "packed")
+        )
         with path.open("rb") as file:
             magic = file.read(262)
         if magic[:2] in _DECOMPRESSORS and not magic.endswith(b"ustar"):
@@ -150,7 +153,8 @@ def _spool(archive: Entry, opener: Opener, scratch: Path) -> Path:
     """A plain copy of a stream that cannot be read out of order."""
     path = scratch / digest(archive.stamp)
     if not path.exists():
-        note(f"Unpacking {archive.label}")
+        if archive.size > QUIET_BYTES:
+            note(f"Unpacking {archive.label}")
         scratch.mkdir(parents=True, exist_ok=True)
         check_space(scratch, archive.size, f"unpacking {archive.label}")
         unfinished = path.with_suffix(".partial")

@@ -50,10 +50,7 @@ def prepare_card(
         raise UsageError(f"{card_name} names nothing to download; give the files with --from PATH")
     if not overwrite and name in prepared_names():
         old = open_dataset(name)
-        unchanged = old.manifest.settings == settings and not (
-            given or ("from" in old.manifest.sources and old.manifest.partial)
-        )
-        if unchanged and _is_whole(old):
+        if not given and _is_current(old, settings):
             return old
         if not old.manifest.partial and (limit or "card" not in old.manifest.settings):
             raise name_taken(name)  # Before the download, since it could only end so.
@@ -98,7 +95,10 @@ def _choose(card: Card, card_name: str, changes: Mapping[str, Any]) -> tuple[Cal
     return partial(planner, settings=chosen), chosen
 
 
-def _is_whole(dataset: Dataset) -> bool:
+def _is_current(dataset: Dataset, settings: dict[str, Any]) -> bool:
+    """Whether a download would add nothing. It may well complete what was made from a few files at hand."""
+    if dataset.manifest.settings != settings or (dataset.manifest.partial and "from" in dataset.manifest.sources):
+        return False
     files = stored_files(dataset.manifest)
     return all(map_ahead(lambda file: is_intact(dataset.folder / file.path, file), files, CORES))
 

@@ -89,7 +89,7 @@ def run_jobs(
     stage: Stage, jobs: Sequence[Job], skip_bad: bool = False, workers: int = CORES
 ) -> tuple[list[tuple[Job, Record]], dict[str, str]]:
     """The jobs that are done, each with its record, and why the others were rejected."""
-    roots = [stage.folder] if stage.overwrite else [stage.destination, stage.folder]
+    roots = [stage.destination, stage.folder]
     journal = {record.key: record for root in roots for record in _read_journal(root / JOURNAL)}
     staged = {record.key for record in _read_journal(stage.folder / JOURNAL)}
     check_space(stage.folder, sum(job.size for job in jobs if job.key not in staged), stage.name)

@@ -2,10 +2,10 @@
 
 import io
 import os
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from time import sleep
 from typing import Any, TypeVar
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -95,7 +95,7 @@ def persist(url: str, attempt: Callable[[], T], reached: Callable[[], int] = int
                 kind = NotFound if cause == "HTTP 404" else DownloadError
                 raise kind(f"could not fetch {source} ({cause})") from None
             note(f"Trying {source} again in {max(pause, asked):.0f} s ({cause})")
-            time.sleep(max(pause, asked))
+            sleep(max(pause, asked))
 
 
 def _diagnose(error: requests.RequestException, source: str) -> tuple[str, float | None]:

@@ -1,6 +1,7 @@
 """Camera raw files, developed by LibRaw."""
 
 import io
+import operator
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -39,11 +40,14 @@ def develop(path: Path, output: Output = "srgb") -> Tensor:
 def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: Tensor | None = None) -> Tensor:
     """`shading` (4, h, w) holds gains across the sensor for red, the greens of red and of blue rows, and blue."""
     tags = read_tags(io.BytesIO(data))
+    damaged = BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it")
     try:
         with rawpy.imread(io.BytesIO(data)) as raw:
             sizes = raw.sizes
             if sizes.raw_width * sizes.raw_height > MAX_PIXELS:
                 raise BenchkitError(f"{source} has more than {MAX_PIXELS // 10**6} megapixels; export it smaller")
+            if tags.get("end", 0) > len(data):  # LibRaw would print a line of its own.
+                raise damaged
             if shading is not None:
                 _correct_shading(raw, shading, source)
             pixels = raw.postprocess(
@@ -56,7 +60,7 @@ def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: T
                 gamma=None if output == "xyz" else (1, 1),
             )
     except rawpy.LibRawError:
-        raise BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it") from None
+        raise damaged from None
     pixels = _upright(_default_crop(pixels, sizes, tags), sizes.flip)
     if output == "srgb":
         pixels = _tone_curve(LIFT + tags.get("BaselineExposure", [0])[0])[pixels]
@@ -66,13 +70,15 @@ def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: T
 
 
 def read_tags(file: IO[bytes]) -> Tags:
-    """A DNG's own tags and those of its raw picture. Other raw files may have none."""
+    """A DNG's own tags and those of its raw picture, whose last byte is at `end`. Other raw files may have none."""
     tags: Tags = {}
     with suppress(ValueError, IndexError, struct.error), tifffile.TiffFile(file, name="raw") as tiff:
         first = tiff.pages.first
         for page in (first, *(page.aspage() for page in first.pages or () if page)):
             if page is first or page.subfiletype == 0:
                 tags |= {tag.name: _value(tag) for tag in page.tags if tag.name in _WANTED_TAGS}
+                if "DNGVersion" in first.tags:
+                    tags["end"] = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
     return tags
 
 

@@ -1,0 +1,117 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import benchkit
+import datasets
+from benchkit.data.prepare import prepare_pairs
+from benchkit.storage import digest
+from tests.data.files import encoded, write
+from tests.internet import Reply
+from tests.pictures import smooth_picture
+
+LEVELS = torch.arange(65536).reshape(256, 256)
+LEVELS = torch.stack([LEVELS, LEVELS.T, 65535 - LEVELS]).to(torch.uint16)
+PREPARE = "prepare hf --name theirs --input-column raw --target-column edit --repo"
+COMMIT = "1" * 40
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "hf")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    datasets.disable_progress_bars()
+
+
+def publish(**splits):
+    """A repository in a folder, with this many rows in each split. Inputs have 16 bits."""
+    features = datasets.Features(raw=datasets.Image(), edit=datasets.Image(), note=datasets.Value("string"))
+    for number, (split, count) in enumerate(splits.items()):
+        pictures = [smooth_picture(16, 24, 100 * number + index) for index in range(count)]
+        rows = [
+            {"raw": {"bytes": encoded(each / 2, ".png", 16)}, "edit": {"bytes": encoded(each, ".jpg")}, "note": ""}
+            for each in pictures
+        ]
+        datasets.Dataset.from_list(rows, features).to_parquet(f"repo/data/{split}-00000-of-00001.parquet")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_all_65536_levels_survive(cli, suffix):
+    write({f"input/ramp{suffix}": encoded(LEVELS, suffix, 16), "target/ramp.png": encoded(LEVELS, ".png")})
+    first = prepare_pairs("ramp", Path("input"), Path("target"), test_fraction=1)
+    cli("prepare hf --name again --input-column input --target-column target --repo", first.folder)
+    for name in ("ramp", "again"):
+        [row] = benchkit.load_dataset(name)["test"]
+        assert (row["input"].dtype, row["target"].dtype) == (np.uint16, np.uint8)
+        assert np.array_equal(row["input"], LEVELS.permute(1, 2, 0))
+
+
+def test_a_loaded_dataset_can_be_filtered_mapped_and_sliced(tiny):
+    loaded = benchkit.load_dataset("tiny")
+    assert isinstance(loaded, datasets.DatasetDict) and loaded.num_rows == {"train": 9, "test": 3}
+    half = loaded["train"].filter(lambda row: row["half"] == "input").map(lambda row: {"width": row["input"].shape[1]})
+    for row, file in zip(half, tiny.unpaired("test")[0], strict=True):
+        assert np.array_equal(row["input"], tiny.read(file).permute(1, 2, 0)) and row["width"] == row["input"].shape[1]
+    assert len(loaded["test"][:2]["target"]) == 2 and loaded["test"]["target"][0].ndim == 3
+
+
+@pytest.mark.parametrize(
+    ("splits", "options", "expected"),
+    [
+        ({"train": 3, "validation": 1, "test": 2}, "", {"train": 3, "test": 2}),
+        ({"train": 3, "validation": 1}, "--test-split validation", {"train": 3, "test": 1}),
+        ({"train": 4}, "--test-fraction 0.5", {"train": 2, "test": 2}),
+    ],
+)
+def test_their_splits_become_ours(cli, splits, options, expected):
+    publish(**splits)
+    result = cli.json(f"{PREPARE} repo {options}")
+    assert (result["splits"], result["partial"], result["published_as"]) == (expected, False, None)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("repo --input-column note", 2, "unknown image column 'note'; choose from edit, raw"),
+        ("repo --test-split tets", 2, "did you mean 'test'?"),
+        ("repo --test-fraction 0.5", 2, "has its own test split"),
+        ("repo --config other", 1, "could not load repo"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, options, status, message):
+    publish(train=1, test=1)
+    assert message in cli.error(f"{PREPARE} {options}", status=status)
+
+
+def test_a_repository_is_downloaded_from_the_hub(cli, internet, tmp_path):
+    publish(train=2, test=1)
+    files = {path.relative_to("repo").as_posix(): path.read_bytes() for path in Path("repo").rglob("*.parquet")}
+    tree = [{"type": "file", "path": path, "size": len(data), "oid": digest(data)[:40]} for path, data in files.items()]
+
+    def hub(address, query, headers):
+        request, _, rest = address.partition("owner/pairs")
+        if request == "datasets/" and (data := files.get(rest.split("/", 3)[-1])):
+            return Reply(200, data, {"ETag": f'"{digest(data)}"', "X-Repo-Commit": COMMIT})
+        if request != "api/datasets/":
+            return Reply(404, b"", {"X-Error-Code": "EntryNotFound"})
+        if rest.startswith("/tree"):
+            folder = [{"type": "directory", "path": "data", "oid": COMMIT}]
+            everything = folder + tree if query.get("recursive", "").lower() == "true" else folder
+            return Reply(200, json.dumps(tree if rest.endswith("data") else everything).encode())
+        about = {"id": "owner/pairs", "sha": COMMIT, "siblings": [{"rfilename": path} for path in files]}
+        return Reply(200, json.dumps([] if "paths-info" in rest else about).encode())
+
+    internet.answer = hub
+    # Hugging Face reads these on import. The proxy keeps any other host's requests on this server too.
+    settings = {"HF_ENDPOINT": internet.url, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}
+    settings |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "http_proxy": internet.url, "https_proxy": internet.url}
+    command = [sys.executable, "-m", "benchkit", *PREPARE.split(), "owner/pairs", "--json"]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["fingerprint"] == cli.json(f"{PREPARE} repo --name local")["fingerprint"]
