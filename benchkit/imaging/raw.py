@@ -1,6 +1,7 @@
 """Camera raw files, developed by LibRaw."""
 
 import io
+import math
 import operator
 import struct
 from contextlib import suppress
@@ -22,6 +23,7 @@ from benchkit.ops import from_float
 RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw")
 # Cameras expose to spare the highlights, and count on the developer to lift the rest by about this many stops.
 LIFT = 1.0
+CONTRAST, MID_GREY = 1.3, 0.18
 _WANTED_TAGS = ("ActiveArea", "BaselineExposure", "DefaultCropOrigin", "DefaultCropSize", "Model", "UniqueCameraModel")
 
 Output = Literal["srgb", "xyz"]
@@ -63,7 +65,8 @@ def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: T
         raise damaged from None
     pixels = _upright(_default_crop(pixels, sizes, tags), sizes.flip)
     if output == "srgb":
-        pixels = _tone_curve(LIFT + tags.get("BaselineExposure", [0])[0])[pixels]
+        [baseline] = tags.get("BaselineExposure", [0])
+        pixels = from_float(tone_curve(torch.linspace(0, 1, 65536), baseline), torch.uint16).numpy()[pixels]
     if pixels.shape[2] == 1:  # A monochrome sensor.
         pixels = pixels.repeat(3, axis=2)
     return torch.from_numpy(pixels.copy()).permute(2, 0, 1)
@@ -108,10 +111,10 @@ def _upright(pixels: np.ndarray, flip: int) -> np.ndarray:
     return pixels.swapaxes(0, 1) if flip & 4 else pixels
 
 
-def _tone_curve(stops: float) -> np.ndarray:
-    """Linear levels to sRGB levels. Shadows gain `stops`, and the gain fades so that white stays white."""
-    light, gain = torch.linspace(0, 1, 65536), 2.0**stops
-    return from_float(from_linear(gain * light / (1 + (gain - 1) * light), "srgb"), torch.uint16).numpy()
+def tone_curve(light: Tensor, baseline: float = 0.0) -> Tensor:
+    """Linear light -> sRGB: an S, straight in log-odds, that lifts the mid-tones and leaves black and white alone."""
+    lifted, pivot = light.logit() + (LIFT + baseline) * math.log(2), math.log(MID_GREY / (1 - MID_GREY))
+    return from_linear((pivot + CONTRAST * (lifted - pivot)).sigmoid(), "srgb")
 
 
 def _correct_shading(raw: rawpy.RawPy, shading: Tensor, source: Path) -> None:

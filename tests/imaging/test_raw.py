@@ -6,8 +6,7 @@ import torch
 
 from benchkit.data.alignment import misalignment, resize
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import from_linear
-from benchkit.imaging.raw import LIFT, develop
+from benchkit.imaging.raw import develop, tone_curve
 from benchkit.ops import to_float
 from tests.pictures import smooth_picture
 from tests.raws import dng
@@ -22,9 +21,13 @@ def developed(content, **options):
 
 @pytest.mark.parametrize("baseline", [0, 1.5])
 def test_colours_are_those_that_were_shot(baseline):
-    gain = 2 ** (LIFT + baseline)
-    expected = from_linear(gain * LIGHT / (1 + (gain - 1) * LIGHT), "srgb")
+    expected = tone_curve(LIGHT, baseline)
     assert (developed(dng(LIGHT, border=(7, 5, 9, 11), baseline=baseline)) - expected).abs().mean() < 0.002
+
+
+def test_the_curve_keeps_black_and_white_and_brings_a_metered_grey_to_the_middle():
+    assert tone_curve(torch.tensor([0, 0.1, 1])).tolist() == pytest.approx([0, 0.46, 1], abs=0.01)
+    torch.testing.assert_close(tone_curve(torch.tensor(0.001), 1), tone_curve(torch.tensor(0.002)), rtol=0.01, atol=0)
 
 
 def test_a_dark_photo_stays_dark():
