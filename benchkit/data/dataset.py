@@ -133,6 +133,7 @@ def open_dataset(name: str) -> Dataset:
 def _how_to_get(name: str) -> str:
     if name in card_names():
         return f"run `benchkit prepare {name}`"
-    guess = nearest(name, [*prepared_names(), *card_names()])
     own = f"run `benchkit prepare pairs --name {name} --input DIR --target DIR`"
-    return f"did you mean {guess!r}? If not, {own}" if guess else own
+    if guess := nearest(name, prepared_names()):
+        return f"use --dataset {guess}, or {own}"
+    return f"run `benchkit prepare {guess}` if you meant that" if (guess := nearest(name, card_names())) else own

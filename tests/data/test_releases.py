@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 from benchkit.data.cards import card_names, find_card
 from benchkit.data.dataset import open_dataset
 from benchkit.download.files import CHUNK_BYTES
+from benchkit.imaging.files import Picture
 from benchkit.storage import digest
 from tests.data.files import encoded, lol, read, under, write, zipped
 from tests.internet import HTML, QUOTA_PAGE, Reply
@@ -48,12 +50,11 @@ def test_every_card_is_valid_and_gives_credit():
         assert card.summary and card.page and card.citation and card.counts and card.downloads
 
 
-def test_the_whole_of_fivek_has_the_papers_split(cli, shared, lists, photos):
-    jpeg = encoded(photos(0, (8, 8))[0], ".jpg")
+def test_the_whole_of_fivek_has_the_papers_split(cli, shared, lists, monkeypatch):
+    picture = Picture(torch.zeros(3, 1, 1), "srgb", verbatim=True)  # Decoding 10,000 files would only add time.
+    monkeypatch.setattr("benchkit.data.stored_pictures.decode", lambda *arguments: picture)
     ids = [line[:5] for line in (shared / "data/fivek-names.txt").read_text().splitlines()]
-    files = {
-        f"{side}/JPG/480p/{name}.jpg": jpeg + f"{side}{name}".encode() for name in ids for side in ("input", "expertC")
-    }
+    files = {f"{side}/JPG/480p/{name}.jpg": f"{side}{name}".encode() for name in ids for side in ("input", "expertC")}
     Path("fiveK.zip").write_bytes(zipped(files))  # Without its lists, so the pinned ones are fetched.
     result = cli.json("prepare fivek --from fiveK.zip")
     assert (result["splits"], result["partial"], result["published_as"]) == (
