@@ -1,6 +1,8 @@
 """Camera raw files, developed by LibRaw."""
 
 import io
+import math
+import operator
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +23,7 @@ from benchkit.ops import from_float
 RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw")
 # Cameras expose to spare the highlights, and count on the developer to lift the rest by about this many stops.
 LIFT = 1.0
+CONTRAST, MID_GREY = 1.3, 0.18
 _WANTED_TAGS = ("ActiveArea", "BaselineExposure", "DefaultCropOrigin", "DefaultCropSize", "Model", "UniqueCameraModel")
 
 Output = Literal["srgb", "xyz"]
@@ -39,11 +42,14 @@ def develop(path: Path, output: Output = "srgb") -> Tensor:
 def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: Tensor | None = None) -> Tensor:
     """`shading` (4, h, w) holds gains across the sensor for red, the greens of red and of blue rows, and blue."""
     tags = read_tags(io.BytesIO(data))
+    damaged = BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it")
     try:
         with rawpy.imread(io.BytesIO(data)) as raw:
             sizes = raw.sizes
             if sizes.raw_width * sizes.raw_height > MAX_PIXELS:
                 raise BenchkitError(f"{source} has more than {MAX_PIXELS // 10**6} megapixels; export it smaller")
+            if tags.get("end", 0) > len(data):  # LibRaw would print a line of its own.
+                raise damaged
             if shading is not None:
                 _correct_shading(raw, shading, source)
             pixels = raw.postprocess(
@@ -56,23 +62,26 @@ def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: T
                 gamma=None if output == "xyz" else (1, 1),
             )
     except rawpy.LibRawError:
-        raise BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it") from None
+        raise damaged from None
     pixels = _upright(_default_crop(pixels, sizes, tags), sizes.flip)
     if output == "srgb":
-        pixels = _tone_curve(LIFT + tags.get("BaselineExposure", [0])[0])[pixels]
+        [baseline] = tags.get("BaselineExposure", [0])
+        pixels = from_float(tone_curve(torch.linspace(0, 1, 65536), baseline), torch.uint16).numpy()[pixels]
     if pixels.shape[2] == 1:  # A monochrome sensor.
         pixels = pixels.repeat(3, axis=2)
     return torch.from_numpy(pixels.copy()).permute(2, 0, 1)
 
 
 def read_tags(file: IO[bytes]) -> Tags:
-    """A DNG's own tags and those of its raw picture. Other raw files may have none."""
+    """A DNG's own tags and those of its raw picture, whose last byte is at `end`. Other raw files may have none."""
     tags: Tags = {}
     with suppress(ValueError, IndexError, struct.error), tifffile.TiffFile(file, name="raw") as tiff:
         first = tiff.pages.first
         for page in (first, *(page.aspage() for page in first.pages or () if page)):
             if page is first or page.subfiletype == 0:
                 tags |= {tag.name: _value(tag) for tag in page.tags if tag.name in _WANTED_TAGS}
+                if "DNGVersion" in first.tags:
+                    tags["end"] = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
     return tags
 
 
@@ -102,10 +111,10 @@ def _upright(pixels: np.ndarray, flip: int) -> np.ndarray:
     return pixels.swapaxes(0, 1) if flip & 4 else pixels
 
 
-def _tone_curve(stops: float) -> np.ndarray:
-    """Linear levels to sRGB levels. Shadows gain `stops`, and the gain fades so that white stays white."""
-    light, gain = torch.linspace(0, 1, 65536), 2.0**stops
-    return from_float(from_linear(gain * light / (1 + (gain - 1) * light), "srgb"), torch.uint16).numpy()
+def tone_curve(light: Tensor, baseline: float = 0.0) -> Tensor:
+    """Linear light -> sRGB: an S, straight in log-odds, that lifts the mid-tones and leaves black and white alone."""
+    lifted, pivot = light.logit() + (LIFT + baseline) * math.log(2), math.log(MID_GREY / (1 - MID_GREY))
+    return from_linear((pivot + CONTRAST * (lifted - pivot)).sigmoid(), "srgb")
 
 
 def _correct_shading(raw: rawpy.RawPy, shading: Tensor, source: Path) -> None:
