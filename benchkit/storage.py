@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -123,8 +123,13 @@ class Stored(Fields):
     @classmethod
     def parse(cls, text: str | bytes, source: Path, remedy: str) -> Self:
         try:
-            if Stored.model_validate_json(text).format_version > cls.model_fields["format_version"].default:
-                raise BenchkitError(f"{source} was written by a newer benchkit; upgrade to open it")
-            return cls.model_validate_json(text)
+            document: Stored | None = cls.model_validate_json(text)
         except ValidationError:
-            raise BenchkitError(f"{source} is damaged; {remedy}") from None
+            document = None
+            with suppress(ValidationError):
+                document = Stored.model_validate_json(text)  # A newer format need not fit this one.
+        if document and document.format_version > cls.model_fields["format_version"].default:
+            raise BenchkitError(f"{source} was written by a newer benchkit; upgrade to open it")
+        if not isinstance(document, cls):
+            raise BenchkitError(f"{source} is damaged; {remedy}")
+        return document

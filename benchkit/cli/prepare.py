@@ -1,11 +1,10 @@
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
 
-from benchkit.cli.common import Json, print_json
+from benchkit.cli.common import InputExposure, Json, print_json
 from benchkit.data.limits import DEFAULT_LEVELS, DEFAULT_SCENES, MAX_LEVELS, MAX_SCENES
 from benchkit.errors import UsageError
 
@@ -28,22 +27,10 @@ app = typer.Typer(
 )
 
 
-def _a_number(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # NaN passes any range.
-        raise typer.BadParameter("nan is not a number")
-    return value
-
-
 Name = Annotated[str, typer.Option(help="What to call the dataset.")]
 TestFraction = Annotated[
     float | None,
-    typer.Option(min=0, max=1, callback=_a_number, metavar="F", help="The share to test on.", show_default="0.1"),
-]
-InputExposure = Annotated[
-    float,
-    typer.Option(
-        min=-10, max=10, callback=_a_number, metavar="STOPS", help="How far the inputs are from a normal exposure."
-    ),
+    typer.Option(min=0, max=1, metavar="F", help="The share to test on.", show_default="0.1"),
 ]
 InputEncoding = Annotated[
     Literal["srgb", "prophoto", "fivek-xyz", "xyz"] | None,

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from benchkit.download.web import DownloadError, get, persist, url_parts
+from benchkit.download.web import DownloadError, get, locate, persist, url_parts
 from benchkit.errors import BenchkitError
 from benchkit.progress import format_bytes, note, track
 from benchkit.storage import check_space, digest, exclusive, file_digest, home
@@ -28,7 +28,7 @@ def fetch(url: str, sha256: str) -> Path:
     """The local copy of `url`, fetched unless one with this checksum is already there."""
     path = cache_path(url)
     try:
-        return download(url, path, f"sha256:{sha256}", announce=True)
+        return download(url, path, f"sha256:{sha256}", announce=not isinstance(locate(url), Path))
     except DownloadError as error:
         raise BenchkitError(f"{error.cause}; try again, or save {url} as {path}") from None
 
