@@ -8,15 +8,16 @@ if TYPE_CHECKING:
     from benchkit.data.hugging_face import load_dataset
     from benchkit.errors import BenchkitError
     from benchkit.metrics.protocols import score
-    from benchkit.models.weights import load
+    from benchkit.models.weights import load, save
 
-__all__ = ["BenchkitError", "load", "load_dataset", "ops", "score"]
+__all__ = ["BenchkitError", "load", "load_dataset", "ops", "save", "score"]
 
 # Imported on first use, so that `benchkit --help` does not wait for PyTorch.
 _MODULES = {
     "BenchkitError": "errors",
     "load": "models.weights",
     "load_dataset": "data.hugging_face",
+    "save": "models.weights",
     "score": "metrics.protocols",
 }
 

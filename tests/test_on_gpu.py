@@ -1,6 +1,7 @@
 """Whole models on the device that BENCHKIT_TEST_DEVICE names. `make gpu-check` runs these."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit import ops
+from benchkit.devices import full_precision
 from benchkit.models.catalog import methods
+from benchkit.training.losses import LOSSES
 from tests.models.golden import RELEASES, golden
-from tests.pictures import read_codes
+from tests.pictures import pictures, read_codes
 
 DEVICE = os.environ.get("BENCHKIT_TEST_DEVICE")
 pytestmark = pytest.mark.skipif(not DEVICE, reason="needs a GPU: `make gpu-check` runs it")
@@ -22,7 +25,7 @@ pytestmark = pytest.mark.skipif(not DEVICE, reason="needs a GPU: `make gpu-check
 def test_released_weights_match_their_authors(shared, method, weights):
     model = benchkit.load(method, weights).to(DEVICE)
     for case in golden(shared / "golden/models.json", method, weights):
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with full_precision():
             output = model(read_codes(shared / "golden" / case["input"]).to(DEVICE))
         assert_close(
             output[0, :, ::5, ::5].cpu(),
@@ -51,3 +54,22 @@ def test_speed_and_enhance_run_there(cli, folders):
     [cell] = cli.json(f"speed --method auto --resolution 1920x1080 --device {DEVICE}")
     assert cell["cost"]["peak_bytes"] >= 2 * 1920 * 1080 * 12
     assert len(cli.json(f"enhance input --out out --method auto --strength 0.5 --device {DEVICE}")["photos"]) == 12
+
+
+def test_16_bit_photos_are_converted_and_enhanced_there(shared, cli):
+    for device in ("cpu", DEVICE):
+        cli(
+            f"enhance --method bilateralops --device {device} --out {device[:3]}", shared / "data/photos/prophoto16.tif"
+        )
+    assert_close(*(read_codes(Path(folder, "prophoto16.tif")) for folder in ("cpu", "cud")), atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@full_precision()
+def test_a_loss_has_the_same_gradient_there(name):
+    target = pictures(2, 96, 96)
+    output = (0.9 * target + 0.01 * torch.rand_like(target)).requires_grad_()
+    there, here = (
+        torch.autograd.grad(LOSSES[name](output.to(each), target.to(each)), output)[0] for each in (DEVICE, "cpu")
+    )
+    assert (there - here).norm() < 0.01 * here.norm()

@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from benchkit.cli import audit, check, demo, doctor, enhance, export, listing, prepare, report, run, score, speed, sweep
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, explain
 
 app = typer.Typer(
     help="Prepare datasets, train photo-enhancement methods, and score them. Start with `benchkit demo`.",
@@ -34,16 +34,15 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         sys.exit(app(arguments or ["--help"], prog_name="benchkit", standalone_mode=False))
-    except BenchkitError as error:
-        _fail(str(error), error.exit_status)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "benchkit")
-        _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", 2)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        _fail(f"{where}{error.strerror or error}; check the path, its permissions and the free space", 1)
+        _fail(f"{' '.join(error.format_message().split()).rstrip('.')}; see `{command} --help`", 2)
+    except Exception as error:
+        if line := explain(error):
+            _fail(line, error.exit_status if isinstance(error, BenchkitError) else 1)
+        raise
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    typer.echo(f"benchkit: {' '.join(line.strip() for line in message.splitlines())}", err=True)
+    typer.echo(f"benchkit: {message}", err=True)
     sys.exit(status)

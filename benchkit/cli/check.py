@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from benchkit.cli import prepare
-from benchkit.cli.common import Device, Json, print_json, users_prints_aside
+from benchkit.cli.common import Json, print_json, users_prints_aside
 from benchkit.errors import BenchkitError
 
 
 def check(
     path: Annotated[Path, typer.Option("--baseline", metavar="FILE")] = Path("reports/baseline.toml"),
     update: Annotated[bool, typer.Option("--update", help="Write the new scores into the baseline.")] = False,
-    device: Device = None,
+    device: Annotated[str | None, typer.Option(help="cpu, cuda or mps.", show_default="the baseline's, or cpu")] = None,
     as_json: Json = False,
 ) -> None:
     """Run what a baseline file describes, and fail if a score is worse or missing."""
@@ -21,7 +21,8 @@ def check(
     from benchkit.experiments import check as gate
     from benchkit.reporting.tables import Table, print_table
 
-    baseline, chosen = gate.read_baseline(path), choose_device(device)
+    baseline = gate.read_baseline(path)
+    chosen = choose_device(device or baseline.device)
     with users_prints_aside():
         for line in baseline.prepare:
             prepare.app(_words(line, path), prog_name="benchkit prepare", standalone_mode=False)

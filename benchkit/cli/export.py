@@ -28,9 +28,11 @@ def _load(
     from benchkit.deploy.destinations import check_writable, identity
     from benchkit.deploy.enhancer import load_enhancer
     from benchkit.devices import choose_device
+    from benchkit.models.weights import WEIGHTS_FILE
     from benchkit.training.resolve import model_settings
 
-    check_writable(out, {identity(path) for path in (image, Path(weights or "")) if path and path.is_file()}, overwrite)
+    read = (image, Path(weights or ""), Path(weights or "", WEIGHTS_FILE))
+    check_writable(out, {identity(path) for path in read if path and path.is_file()}, overwrite)
     return load_enhancer(method, weights, model_settings(assignments or []), choose_device("cpu"))
 
 
@@ -60,13 +62,15 @@ def cube(
     as_json: Json = False,
 ) -> None:
     """The look that a global method chose for one photo, as a 3D LUT from sRGB to sRGB."""
-    from benchkit.deploy.cube import bake, to_text
+    from benchkit.deploy.cube import COMMON_SIZE, bake, to_text
     from benchkit.imaging.photos import read_photo
 
     with users_prints_aside():
         enhancer = _load(method, weights, assignments, image, out, overwrite)
-        lut, error = bake(enhancer, read_photo(image), exposure, tolerance)
+        lut, error, coarser = bake(enhancer, read_photo(image), exposure, tolerance)
     summary = f"{lut.shape[-1]}³, within {error:.2f} of an 8-bit level on this photo, trilinear or tetrahedral"
+    if COMMON_SIZE in coarser:
+        summary += f". For programs that stop at {COMMON_SIZE}³, use --tolerance {coarser[COMMON_SIZE] + 0.05:.1f}"
     _write(out, to_text(lut), enhancer, summary, as_json, size=lut.shape[-1], error=error)
 
 

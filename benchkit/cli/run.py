@@ -22,7 +22,9 @@ def run(
     dataset: Annotated[str | None, typer.Option(help="A prepared dataset.", show_default="the recipe's")] = None,
     recipe: Annotated[str | None, typer.Option(help="A recipe's name or a TOML file.", show_default="paper")] = None,
     weights: Annotated[str | None, typer.Option(help="Only score these: a released name, run folder or file.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every random choice.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the random choices; on a CPU, the result.")
+    ] = 0,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting of the recipe.")
     ] = None,

@@ -2,16 +2,16 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from benchkit.errors import UsageError, nearest, unknown
+from benchkit.errors import UsageError, unknown
 from benchkit.imaging.encodings import MAX_STOPS, Encoding
 from benchkit.storage import Fields
+from benchkit.user_toml import invalid, read_toml
 
 Url = Annotated[str, Field(pattern=r"^https?://[^/]+/.")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
@@ -86,9 +86,9 @@ def card_names() -> list[str]:
 def find_card(name: str) -> Card:
     """One of ours by name, or a user's TOML file."""
     if name in card_names():
-        data = (files("benchkit") / "catalog" / "datasets" / f"{name}.toml").read_bytes()
+        values = tomllib.loads((files("benchkit") / "catalog" / "datasets" / f"{name}.toml").read_text("utf-8"))
     elif Path(name).is_file():
-        data = Path(name).read_bytes()
+        values = read_toml(Path(name))
     elif Path(name).is_dir():
         raise UsageError(f"{name} is a folder; name the dataset, as in `benchkit prepare lol --from {name}`")
     elif Path(name).suffix:
@@ -96,23 +96,7 @@ def find_card(name: str) -> Card:
     else:
         raise unknown("dataset", name, card_names(), "give a TOML card, or see `benchkit prepare --help`")
     try:
-        return Card.model_validate(tomllib.loads(data.decode("utf-8-sig")))
-    except UnicodeError:
-        raise UsageError(f"{name} is not a TOML card in UTF-8; save it so, or give pictures with --from") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{name} is not valid TOML; mend this: {error}") from None
+        return Card.model_validate(values)
     except ValidationError as error:
         keys = [key for table in (Card, Download, Folders, NameList, Inputs) for key in table.model_fields]
-        raise UsageError(f"{name}: {describe(error, keys)}") from None
-
-
-def describe(error: ValidationError, keys: Iterable[str]) -> str:
-    """The first fault of a table. A misspelt key comes before the missing one that it causes."""
-    problem: Any = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    where = ".".join(str(part) for part in problem["loc"] if isinstance(part, str) and part != "[key]")
-    if problem["type"] == "extra_forbidden":
-        guess = nearest(problem["loc"][-1], set(keys) - {problem["loc"][-1]})
-        return f"unknown key {where!r}; {f'did you mean {guess!r}?' if guess else 'remove it, or move it to its table'}"
-    message = problem["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r}"
-    return f"{where}{given}: {message[0].lower()}{message[1:]}" if where else message
+        raise invalid(error, name, keys) from None

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from benchkit.data import fivek, hdrplus
-from benchkit.data.cards import Card, Download, Table, card_names, describe, find_card
+from benchkit.data.cards import Card, Download, Table, card_names, find_card
 from benchkit.data.dataset import Dataset, Manifest, fingerprint, open_dataset, prepared_names
 from benchkit.data.layouts import WrongSource
 from benchkit.data.plans import Plan, Request, plan_release
@@ -23,6 +23,7 @@ from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.progress import note
 from benchkit.storage import digest, folder_name
 from benchkit.threads import CORES, map_ahead
+from benchkit.user_toml import invalid
 
 _RENDERINGS: dict[str, tuple[type[Table], Callable[..., Plan]]] = {
     "fivek": (fivek.Settings, fivek.plan),
@@ -91,7 +92,7 @@ def _choose(card: Card, card_name: str, changes: Mapping[str, Any]) -> tuple[Cal
     try:
         chosen = table(**{key: value.lower() if isinstance(value, str) else value for key, value in changes.items()})
     except ValidationError as error:
-        raise UsageError(f"--set {describe(error, table.model_fields)}") from None
+        raise invalid(error, "--set", table.model_fields) from None
     return partial(planner, settings=chosen), chosen
 
 

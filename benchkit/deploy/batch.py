@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from pydantic import field_serializer
 from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.deploy.destinations import Task, check_writable, identity
 from benchkit.deploy.enhancer import SRGB, Enhancer, enhance
-from benchkit.errors import BenchkitError
+from benchkit.errors import describe
 from benchkit.imaging.encodings import InputKind, convert
 from benchkit.imaging.files import to_vips
-from benchkit.imaging.photos import Photo, encode_photo, read_photo
+from benchkit.imaging.photos import Photo, encode_photo, marked, read_photo
 from benchkit.models.planned import Planned
 from benchkit.models.sequential import SequentialModel
 from benchkit.ops import from_float, to_float
@@ -40,6 +41,11 @@ class Done(Fields):
     strengths: dict[str, float] = {}
     error: str | None = None
 
+    @field_serializer("source", "output", "comparison", "error", when_used="json-unless-none")
+    def _as_text(self, value: object) -> str:
+        """A file's name need not be UTF-8, and JSON must."""
+        return str(value).encode(errors="backslashreplace").decode()
+
 
 def _side_by_side(photo: Photo, result: Tensor) -> bytes:
     def small(pixels: Tensor) -> Tensor:
@@ -47,9 +53,8 @@ def _side_by_side(photo: Photo, result: Tensor) -> bytes:
         return to_float(torch.from_numpy(shrunk.numpy().reshape(shrunk.height, shrunk.width, 3)).permute(2, 0, 1))
 
     before = F.pad(convert(small(photo.pixels), InputKind(encoding=photo.encoding), SRGB), (0, 8), value=1)
-    return to_vips(from_float(torch.cat([before, small(result)], dim=2), torch.uint8)).jpegsave_buffer(
-        Q=90, profile="srgb"
-    )
+    both = to_vips(from_float(torch.cat([before, small(result)], dim=2), torch.uint8))
+    return marked(both).jpegsave_buffer(Q=90, profile="srgb")
 
 
 @contextmanager
@@ -69,18 +74,16 @@ def enhance_files(enhancer: Enhancer, tasks: Sequence[Task], options: Options, d
     def work(task: Task) -> Done:
         try:
             for path in filter(None, (task.output, task.comparison)):
-                check_writable(path, originals, options.overwrite)
+                check_writable(path, originals, options.overwrite, task.among_originals)
             photo = read_photo(task.source)
             result, strengths = enhance(enhancer, photo, options.exposure, options.amount, options.adjustments, device)
             write_file(task.output, encode_photo(result, photo, task.kind, options.quality))
             if task.comparison:
                 write_file(task.comparison, _side_by_side(photo, result))
-        except BenchkitError as error:
-            is_named = str(task.source) in str(error) or str(task.output.parent) in str(error)
-            return Done(source=task.source, error=str(error) if is_named else f"{task.source}: {error}")
-        except OSError as error:
-            cause = f"{error.filename or task.source}: {error.strerror}"
-            return Done(source=task.source, error=f"{cause}; check the path, its permissions and the free space")
+        except Exception as error:  # A damaged file can make a decoder raise nearly anything.
+            line = describe(error)
+            is_named = str(task.source) in line or str(task.output.parent / task.output.stem) in line
+            return Done(source=task.source, error=line if is_named else f"{task.source}: {line}")
         return Done(source=task.source, output=task.output, comparison=task.comparison, strengths=strengths)
 
     # Any other model may need gigabytes for a photo, or not be safe to share among threads.

@@ -15,13 +15,15 @@ from benchkit.models.planned import Planned
 from benchkit.models.sequential import SequentialModel
 from benchkit.ops import apply_lut, from_float, identity_lut, to_float
 
-SIZES = (33, 65, 129)  # Resolve reads no more.
+SIZES = (33, 65, 97, 129)  # Resolve reads no more.
+COMMON_SIZE = 65
 PIECE = 1 << 16
 
 
 class Cube(NamedTuple):
     lut: Tensor  # (3, D, D, D). Not clamped: that would put a corner inside the cells where colours clip.
     error: float  # The largest on the photo's colours, in 8-bit levels, under either interpolation.
+    coarser: dict[int, float]  # That error at each smaller size.
 
 
 def tetrahedral(colours: Tensor, lut: Tensor) -> Tensor:
@@ -50,7 +52,7 @@ def bake(enhancer: Enhancer, photo: Photo, exposure: float, tolerance: float) ->
     model = enhancer.model
     if not (isinstance(model, Planned | SequentialModel) and model.is_global):
         raise BenchkitError(
-            f"{enhancer.method} may edit one colour differently in different places, which a LUT cannot hold; "
+            f"{enhancer.method} is not a global method: a LUT cannot hold edits that differ in different places; "
             "use `export onnx`, or a global method such as lut3d"
         )
     look = model.colour_map(
@@ -66,6 +68,7 @@ def bake(enhancer: Enhancer, photo: Photo, exposure: float, tolerance: float) ->
 
     colours = _colours_of(photo)
     wanted = exactly(colours).clamp(0, 1)
+    errors: dict[int, float] = {}
     for size in SIZES:
         lut = exactly(identity_lut(size).flatten(1)).view(3, size, size, size)
         found = (
@@ -73,10 +76,11 @@ def bake(enhancer: Enhancer, photo: Photo, exposure: float, tolerance: float) ->
             torch.cat([tetrahedral(c, lut) for c in colours.split(PIECE, 1)], 1),
         )
         if (error := 255 * (torch.stack(found).clamp(0, 1) - wanted).abs().max().item()) < tolerance:
-            return Cube(lut, error)
+            return Cube(lut, error, errors)
+        errors[size] = error
     raise BenchkitError(
         f"even a {size}³ LUT is up to {error:.1f} levels from {enhancer.method} on this photo; "
-        "use `export onnx`, or accept that with --tolerance"
+        f"use `export onnx`, or accept that with --tolerance {error + 0.05:.1f}"
     )
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from benchkit.data.pairing import name_key
 from benchkit.errors import BenchkitError
-from benchkit.imaging.photos import PHOTO_SUFFIXES, Format, usual_format
+from benchkit.imaging.photos import PHOTO_SUFFIXES, Format, is_enhanced, usual_format
+from benchkit.progress import note
 
 
 class Task(NamedTuple):
@@ -17,17 +18,24 @@ class Task(NamedTuple):
     kind: Format
     output: Path
     comparison: Path | None
+    among_originals: bool  # Whether the output goes where the photos are.
 
 
-def _photos_in(folder: Path, out: Path) -> Iterator[Path]:
+def _files_in(folder: Path, out: Path) -> Iterator[Path]:
     """At any depth, but for hidden files and earlier results."""
     for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
-            continue
-        if path.is_dir() and not path.is_symlink() and path.resolve() != out.resolve():
-            yield from _photos_in(path, out)
-        elif path.suffix.lower() in PHOTO_SUFFIXES and not path.is_dir():
+        if not path.name.startswith(".") and not path.is_dir():
             yield path
+        elif not (path.name.startswith(".") or path.is_symlink() or path.resolve() == out.resolve()):
+            yield from _files_in(path, out)
+
+
+def _photos_in(folder: Path, out: Path) -> list[Path]:
+    files = list(_files_in(folder, out))
+    if others := [path for path in files if path.suffix.lower() not in PHOTO_SUFFIXES]:
+        kinds = ", ".join(sorted({path.suffix.lower() or path.name for path in others})[:8])
+        note(f"Passing over {len(others)} other file{'s' * (len(others) > 1)} in {folder}: {kinds}")
+    return [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
 
 
 def plan_tasks(paths: Sequence[Path], out: Path, kind: Format | None, compare: bool) -> list[Task]:
@@ -51,12 +59,14 @@ def plan_tasks(paths: Sequence[Path], out: Path, kind: Format | None, compare: b
         taken.add(name_key(str(name)))
         return name
 
-    tasks = []
+    tasks, folders, homes = [], [path.resolve() for path in paths if path.is_dir()], {source.parent for source in found}
     for source, name in found.values():
         if len(twins := namesakes[name_key(str(name))]) > 1:
             name = unused(_told_apart(source, name, twins))
         comparison = out / unused(name.with_name(f"{name.stem}-compare.jpg")) if compare else None
-        tasks.append(Task(source, kind or usual_format(source), out / name, comparison))
+        place = (out / name).parent.resolve()
+        among_originals = place in homes or any(map(place.is_relative_to, folders))
+        tasks.append(Task(source, kind or usual_format(source), out / name, comparison, among_originals))
     return tasks
 
 
@@ -75,8 +85,11 @@ def identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def check_writable(path: Path, originals: set[tuple[int, int]], overwrite: bool) -> None:
-    if path.exists() and identity(path) in originals:
+def check_writable(path: Path, originals: set[tuple[int, int]], overwrite: bool, among_originals: bool = False) -> None:
+    """Among originals, a file that benchkit did not write is taken for one, though it was not named."""
+    if path.is_dir():
+        raise BenchkitError(f"{path} is a folder, where a file is to go; choose another --out")
+    if path.exists() and (identity(path) in originals or (among_originals and not is_enhanced(path))):
         raise BenchkitError(f"{path} is an original, which is never overwritten; choose another --out")
     if path.exists() and not overwrite:
         raise BenchkitError(f"{path} exists; choose another --out, or --overwrite it")

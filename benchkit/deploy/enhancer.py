@@ -14,7 +14,7 @@ from benchkit.imaging.photos import Photo
 from benchkit.models.catalog import count_parameters, find_method
 from benchkit.models.planned import Planned
 from benchkit.models.sequential import SequentialModel
-from benchkit.models.weights import load_weights
+from benchkit.models.weights import expected_input, load_weights
 from benchkit.ops import from_float, to_float
 from benchkit.ops.pieces import in_pieces, places_of
 from benchkit.training.objective import check_output
@@ -47,14 +47,14 @@ def load_enhancer(name: str, weights: str | None, settings: Mapping[str, object]
             raise UsageError(f"{name} has no released weights; train it with `benchkit run`, and pass --weights")
         return Enhancer(name, model.eval().to(device), SRGB, None)
     model, provenance, _ = load_weights(method, source, settings)
-    if not convertible(SRGB, expects := provenance.input or SRGB):
+    if not convertible(SRGB, expects := expected_input(provenance, SRGB)):
         raise BenchkitError(f"these weights expect {expects}, which no photo converts to; choose other --weights")
     if source in method.weights:
         terms = f"{name} weights {source!r}: licence {method.weights[source].licence}. Trained on {FIVEK_TERMS}."
     elif provenance.trained_on in card_names():
         terms = f"These weights were trained on {provenance.trained_on}: {find_card(provenance.trained_on).licence}"
     else:
-        terms = "These weights are your own, and the terms of their training data apply."
+        terms = "The licence of these weights and the terms of their training data apply."
     return Enhancer(name, model.to(device), expects, terms)
 
 

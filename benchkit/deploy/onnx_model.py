@@ -73,8 +73,8 @@ def export_onnx(enhancer: Enhancer, exposure: float, photo: Tensor | None = None
     gaps = [
         (torch.from_numpy(session.run(None, {"image": each.numpy()})[0]) - whole(each)).abs().max() for each in images
     ]
-    if not (error := torch.stack(gaps).max().item()) <= TOLERANCE:
+    if not (gap := torch.stack(gaps).max().item()) <= TOLERANCE:
         raise BenchkitError(
-            f"ONNX Runtime differs from PyTorch by {error:.2g}, so nothing was written; use another method"
+            f"ONNX Runtime differs from PyTorch by {gap:.2g}, so nothing was written; use another method"
         )
-    return Exported(content, error)
+    return Exported(content, gap)

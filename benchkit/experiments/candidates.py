@@ -1,7 +1,5 @@
 """Models that are ready to be scored: trained here, loaded, or in no need of training."""
 
-import ast
-import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +13,7 @@ from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.records import TRAINING_FILE, Budget, DatasetLabel, Origin, Training, read_training
 from benchkit.imaging.encodings import InputKind
 from benchkit.models.catalog import Method, find_method
+from benchkit.models.users_code import code_digest
 from benchkit.models.weights import WEIGHTS_FILE, Provenance, load_weights, save_weights
 from benchkit.progress import note
 from benchkit.storage import digest, exclusive, folder_name
@@ -47,12 +46,13 @@ def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, run
     held = dataset.manifest.input
     kind = held if held.encoding == "xyz" else InputKind(exposure=held.exposure)
     model = method.build(settings).eval()
-    configuration = digest([method.name, settings, _users_code(method, model)])
+    provenance = Provenance(method=method.name, code=code_digest(method, model), model=dict(settings), input=kind)
+    configuration = digest([method.name, settings, provenance.code])
     label = " ".join(f"model.{name}={value}" for name, value in settings.items())
     folder = runs / folder_name(method.name, configuration[:8])
     return Candidate(
         model,
-        Provenance(method=method.name, model=dict(settings), input=kind),
+        provenance,
         "no training",
         label,
         configuration,
@@ -61,18 +61,23 @@ def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, run
 
 
 def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path) -> Candidate:
-    model, provenance, sha256 = load_weights(method, source, settings)
+    """A run's weights keep its row only with the code and the settings that trained them."""
+    model, stored, sha256 = load_weights(method, source, settings)
+    provenance = stored.model_copy(update={"method": method.name, "code": code_digest(method, model)})
     path = Path(source).resolve()
-    weights = source if source in method.weights else str(path)
-    if source not in method.weights and not settings:
-        folder = path.parent if path.name == WEIGHTS_FILE else path
-        if (folder / TRAINING_FILE).is_file():
-            training = read_training(folder)
-            label, configuration, own = training.label, training.configuration, runs / folder.name
-            elsewhere = None if own.resolve() == folder else weights
-            return Candidate(model, provenance, "trained here", label, configuration, own, elsewhere, training)
+    weights, home = (
+        source if source in method.weights else str(path),
+        path.parent if path.name == WEIGHTS_FILE else path,
+    )
+    if source not in method.weights and not settings and provenance == stored and (home / TRAINING_FILE).is_file():
+        training, is_here = read_training(home), (runs / home.name).resolve() == home
+        folder = runs / (home.name if is_here else folder_name(home.name, sha256[:8]))
+        label, configuration = training.label, training.configuration
+        return Candidate(
+            model, provenance, "trained here", label, configuration, folder, None if is_here else weights, training
+        )
     label = " ".join([Path(source).name, *(f"model.{name}={value}" for name, value in settings.items())])
-    configuration = digest([method.name, sha256, settings])
+    configuration = digest([method.name, provenance.code, sha256, settings])
     folder = runs / folder_name(method.name, Path(source).stem, configuration[:8])
     return Candidate(model, provenance, "re-scored", label, configuration, folder, weights)
 
@@ -85,6 +90,7 @@ def fresh(
     model = method.build(recipe.model)
     provenance = Provenance(
         method=method.name,
+        code=code_digest(method, model),
         model=recipe.model,
         input=dataset.manifest.input,
         trained_on=dataset.manifest.name,
@@ -95,7 +101,7 @@ def fresh(
         data.append(dataset.unpaired_fingerprint(split))
     if recipe.operators and recipe.operators.data:
         data.append(open_operator_data(recipe.operators.data).manifest.fingerprint)
-    configuration = digest([method.name, _users_code(method, model), recipe.essentials(), *data])
+    configuration = digest([method.name, provenance.code or [], recipe.essentials(), *data])
     ending = f"seed{seed}-{configuration[:10]}"
     folder = next(runs.glob(f"[!.]*-{ending}"), runs / folder_name(method.name, label.split()[0], ending))
     return Candidate(model, provenance, "trained here", label, configuration, folder, recipe=recipe)
@@ -126,16 +132,3 @@ def trained(start: Candidate, seed: int, dataset: Dataset, split: Split, device:
             record.model_copy(update={"budget": budget, "curve": progress.curve}).save(folder / TRAINING_FILE)
             save_weights(folder / WEIGHTS_FILE, model, start.provenance)  # Last: it marks the run as finished.
     return loaded(find_method(start.provenance.method), str(folder.resolve()), {}, folder.parent)
-
-
-def _users_code(method: Method, model: nn.Module) -> list[str]:
-    """The code behind a user's model, less comments and layout, so that an edit never reuses stale weights."""
-    if not method.is_users:
-        return []
-    owners = {inspect.getmodule(part) for part in (method.load_factory(), *map(type, model.modules()))}
-    sources = (
-        Path(inspect.getfile(owner)).read_bytes()
-        for owner in owners
-        if owner and str(owner.__file__).endswith(".py") and owner.__name__.split(".")[0] not in ("torch", "benchkit")
-    )
-    return sorted(ast.unparse(ast.parse(source)) for source in sources)

@@ -1,5 +1,6 @@
 """The regression gate: run what a baseline file describes, and compare with the scores that it holds."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +8,14 @@ from typing import Literal, NamedTuple
 
 import tomlkit
 import torch
-from pydantic import ConfigDict, Field, NonNegativeFloat, ValidationError
+from pydantic import ConfigDict, Field, FiniteFloat, NonNegativeFloat, ValidationError
 
-from benchkit.errors import BenchkitError, unknown
+from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.experiments.run import Job, run
 from benchkit.metrics.protocols import HIGHER_IS_BETTER, METRICS, find_protocol
 from benchkit.progress import note
 from benchkit.storage import Fields, write_file
-from benchkit.training.resolve import invalid, read_toml
+from benchkit.user_toml import invalid, read_toml
 
 FORMAT_VERSION = 1
 DECIMALS = 5
@@ -25,7 +26,7 @@ Verdict = Literal["same", "better", "moved", "worse", "missing"]
 class Entry(Job):
     tolerance: dict[str, NonNegativeFloat] = {}  # In place of the baseline's, for these metrics.
     count: int | None = None  # Of images.
-    expected: dict[str, float] = {}
+    expected: dict[str, FiniteFloat] = {}
 
 
 class Baseline(Fields):
@@ -33,6 +34,7 @@ class Baseline(Fields):
 
     format_version: int = FORMAT_VERSION
     protocol: str = "standard"
+    device: str = "cpu"  # A GPU adds in no fixed order, so its trainings do not repeat.
     prepare: list[str] = []  # Arguments of `benchkit prepare`.
     two_sided: bool = False  # Whether a better score fails too.
     tolerance: dict[str, NonNegativeFloat] = Field(  # It also chooses the metrics.
@@ -72,13 +74,16 @@ def read_baseline(path: Path) -> Baseline:
     try:
         baseline = Baseline.model_validate(values)
     except ValidationError as error:
-        raise invalid(error, str(path), [*Baseline.model_fields, *Entry.model_fields]) from None
+        raise invalid(error, path, [*Baseline.model_fields, *Entry.model_fields]) from None
     find_protocol(baseline.protocol)
     for metric in {
         *baseline.tolerance,
         *(name for each in baseline.runs for name in (*each.tolerance, *each.expected)),
     } - {*METRICS}:
         raise unknown("metric", metric, METRICS)
+    for entry in baseline.runs:
+        for metric in entry.expected.keys() - (baseline.tolerance | entry.tolerance).keys():
+            raise UsageError(f"{path} expects {metric} but has no tolerance for it; add one, or remove that score")
     return baseline
 
 
@@ -145,6 +150,10 @@ def update(path: Path, baseline: Baseline, results: Sequence[Measured]) -> None:
         for metric in baseline.tolerance | entry.tolerance:
             if (score := result.scores.get(metric)) is None:
                 raise BenchkitError(f"{path} is unchanged, as `{entry}` gave no {metric}: {result.problem}")
+            if math.isinf(score):
+                raise BenchkitError(
+                    f"an image of `{entry}` equals its target, so {metric} is infinite; leave it out of `tolerance`"
+                )
             expected[metric] = round(score, DECIMALS)
         table.update(count=result.images, expected=expected)
     document["format_version"] = FORMAT_VERSION

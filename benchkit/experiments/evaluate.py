@@ -1,20 +1,24 @@
 """Scoring a model on a split, and recording the result."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from benchkit.data.dataset import Dataset, Split
+from benchkit.devices import full_precision
+from benchkit.errors import BenchkitError
 from benchkit.experiments.candidates import Candidate, label_dataset
 from benchkit.experiments.environment import describe_environment
-from benchkit.experiments.records import EVALUATIONS, Evaluation
+from benchkit.experiments.records import EVALUATIONS, Evaluation, Scored, read_evaluation
 from benchkit.experiments.scoring import score_all
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import write_png
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models.catalog import count_parameters, find_method
+from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
 from benchkit.threads import map_ahead
 from benchkit.training.loop import seed_everything
@@ -45,6 +49,18 @@ def _is_unseen(candidate: Candidate, dataset: Dataset, split: Split) -> bool:
     return candidate.origin == "no training" or provenance.training_fingerprint in clean
 
 
+def _with_stored_lpips(scores: Scored, path: Path) -> Scored:
+    """Scoring the same outputs again, where there is no backbone, must not lose what was known."""
+
+    def others(scored: Scored) -> object:
+        return [(each.version, each.per_image | {"lpips": None}) for each in scored.protocols.values()]
+
+    with suppress(FileNotFoundError, BenchkitError):
+        if scores.lpips_missing and not (stored := read_evaluation(path).scores).lpips_missing:
+            return stored if others(stored) == others(scores) else scores
+    return scores
+
+
 def evaluate(
     candidate: Candidate,
     dataset: Dataset,
@@ -55,7 +71,7 @@ def evaluate(
 ) -> Evaluation:
     _, pairs = dataset.divide(split)
     held = dataset.manifest.input
-    expected = candidate.provenance.input or held
+    expected = expected_input(candidate.provenance, held)
     model = candidate.model.to(device).eval()
     seed_everything(0)  # A user's model may be random.
 
@@ -63,31 +79,30 @@ def evaluate(
     def outputs_and_targets() -> Iterator[tuple[Tensor, Tensor]]:
         for pair, (pixels, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
             image = convert(to_float(pixels[None].to(device)), held, expected).contiguous()
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # So that a GPU scores as a CPU does.
+            with full_precision():
                 output = check_output(model(image), image)[0]
             if save_outputs:
-                path = outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png"
-                write_png(path, from_float(to_float(output), torch.uint8))
+                saved = outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png"
+                write_png(saved, from_float(to_float(output), torch.uint8))
             yield output, target
 
-    training = candidate.training
+    training, path = candidate.training, evaluation_path(candidate.folder, dataset, split)
+    scores = score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download)
     evaluation = Evaluation(
-        method=candidate.provenance.method,
+        **candidate.provenance.model_dump(include={"method", "code", "model", "trained_on", "training_fingerprint"}),
         label=candidate.label,
         origin=candidate.origin,
         configuration=candidate.configuration,
-        model=candidate.provenance.model,
         weights=candidate.weights,
         **(training.model_dump(include={"recipe", "seed", "budget", "curve"}) if training else {}),
         parameters=count_parameters(model),
-        trained_on=candidate.provenance.trained_on,
         ranked=_is_unseen(candidate, dataset, split),
         dataset=label_dataset(dataset),
         split=split,
         conversion=None if held == expected else (held, expected),
-        scores=score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download),
+        scores=_with_stored_lpips(scores, path),
         environment=describe_environment(device),
         folder=candidate.folder,
     )
-    evaluation.save(evaluation_path(candidate.folder, dataset, split))
+    evaluation.save(path)
     return evaluation

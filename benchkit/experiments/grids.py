@@ -14,7 +14,7 @@ from benchkit.errors import UsageError, unknown
 from benchkit.experiments.run import Job
 from benchkit.models.catalog import find_method, methods
 from benchkit.training.recipe import Settings
-from benchkit.training.resolve import flatten, invalid, read_toml
+from benchkit.user_toml import flatten, invalid, read_toml
 
 MAX_JOBS = 100_000
 

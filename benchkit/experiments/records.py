@@ -70,6 +70,7 @@ class Evaluation(Stored):
     label: str = ""
     origin: Origin
     configuration: str
+    code: str | None = None  # The digest of a user's model.
     model: dict[str, Any] = {}  # Its settings.
     parameters: int | None = None
     weights: str | None = None  # A released name or a path, unless they lie in this run's folder.
@@ -79,6 +80,7 @@ class Evaluation(Stored):
     budget: Budget | None = None
     curve: dict[str, list[float]] = {}
     trained_on: str | None = None
+    training_fingerprint: str | None = None
     ranked: bool  # False when the weights may have seen these images.
     dataset: DatasetLabel
     split: Split

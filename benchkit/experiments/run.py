@@ -53,6 +53,8 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
         candidate = candidates.loaded(method, job.weights, model_settings(job.set), runs)
         return candidate, open_scored(job.dataset or candidate.provenance.trained_on, job.split)
     if not _learns(method, job):
+        if job.recipe and not method.is_users:
+            raise UsageError(f"{method.name} learns nothing, so it takes no --recipe; leave it out")
         dataset = open_scored(job.dataset, job.split)
         return candidates.untrained(method, model_settings(job.set), dataset, runs), dataset
     label, recipe = resolve_recipe(method, job.recipe, job.set)

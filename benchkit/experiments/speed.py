@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +19,7 @@ from benchkit.experiments.records import read_evaluations, run_folders
 from benchkit.experiments.speed_cell import Cell, Cost
 from benchkit.imaging.files import MAX_PIXELS
 from benchkit.models.catalog import count_parameters, find_method, methods
+from benchkit.models.users_code import code_digest
 from benchkit.models.weights import load_weights
 from benchkit.ops import available_backends
 from benchkit.progress import skipping, track
@@ -38,8 +39,14 @@ class Subject(NamedTuple):
     weights: str | None = None
 
 
+def architecture(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a model's cost depends on."""
+    return {name: value for name, value in sorted(settings.items()) if name not in ("head_gain", "identity_start")}
+
+
 class Speed(Stored):
     method: str
+    code: str | None = None  # The digest of a user's model.
     model: dict[str, Any]
     parameters: int
     width: int
@@ -52,8 +59,9 @@ class Speed(Stored):
 
     @property
     def name(self) -> str:
+        method = f"{self.method} {self.code[:6]}" if self.code else self.method
         backend = [] if self.by_default else [f"({self.environment.backend})"]
-        return " ".join([self.method, *(f"{key}={value}".lower() for key, value in self.model.items()), *backend])
+        return " ".join([method, *(f"{key}={value}".lower() for key, value in self.model.items()), *backend])
 
     @property
     def megapixels(self) -> float:
@@ -79,7 +87,8 @@ def scored_subjects(runs: Path) -> list[Subject]:
     evaluations = [e for e in read_evaluations(run_folders(runs)) if e.method in methods() and not e.outside_folder]
     if not evaluations:
         raise UsageError(f"{runs} has no scored runs of built-in methods; name a method with --method")
-    return list({digest([each.method, each.model]): Subject(each.method, each.model) for each in evaluations}.values())
+    subjects = (Subject(each.method, architecture(each.model)) for each in evaluations)
+    return list({repr(each): each for each in subjects}.values())
 
 
 def measure_speeds(
@@ -111,23 +120,29 @@ def measure_speeds(
         "replay": replay,
     }
     cells = [Cell(**each._asdict(), **shared, photo=photo, width=w, height=h) for each in subjects for w, h in sizes]
-    counts = [count_parameters(cell.build()) for cell in cells[:: len(sizes)]]
+    built = ((cell, cell.build()) for cell in cells[:: len(sizes)])
+    facts = [(count_parameters(model), code_digest(find_method(cell.method), model)) for cell, model in built]
 
     outcome: Outcome = "measured"
     for index, cell in enumerate(track(cells, "Timing", len(cells))):
         is_next_of_a_failure = index % len(sizes) and outcome != "measured"
         outcome, cost = ("not tried", None) if is_next_of_a_failure else _in_isolation(cell, seconds)
+        parameters, code = facts[index // len(sizes)]
         record = Speed(
-            **cell.model_dump(include={"method", "model", "width", "height"}),
-            parameters=counts[index // len(sizes)],
+            **cell.model_dump(include={"method", "width", "height"}),
+            code=code,
+            model=architecture(cell.model),
+            parameters=parameters,
             photo=photo.name if photo else "skimage.data.coffee",
             outcome=outcome,
             cost=cost,
             environment=environment.model_copy(update={"backend": f"{backend}, graph" if replay else backend}),
             by_default=backend == choices[0] and not replay,
         )
-        identity = digest([cell.method, cell.model, environment.machine, record.environment.backend])
-        record.save(runs / FOLDER / f"{folder_name(cell.method, identity[:8], f'{cell.width}x{cell.height}')}.json")
+        identity = digest([cell.method, code, record.model, environment.machine, record.environment.backend])
+        path = runs / FOLDER / f"{folder_name(cell.method, identity[:8], f'{cell.width}x{cell.height}')}.json"
+        if cost or not path.exists():  # A tighter limit does not unsay a measurement.
+            record.save(path)
         yield record
 
 

@@ -9,7 +9,7 @@ import skimage.data
 import torch
 from torch import Tensor, nn
 
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, is_out_of_memory
 from benchkit.experiments.meters import Timing, peak_memory, time_calls
 from benchkit.imaging.files import read_image
 from benchkit.models.catalog import find_method
@@ -96,10 +96,7 @@ def main(exchange: Path) -> int:
         exchange.write_text(str(error), "utf-8")
         return REFUSED
     except (MemoryError, RuntimeError) as error:
-        # Only CUDA's allocator has an exception class of its own.
-        if isinstance(error, RuntimeError) and not any(
-            f"{w} memory" in str(error) for w in ("out of", "allocate", "enough")
-        ):
+        if not is_out_of_memory(error):
             raise
         return OUT_OF_MEMORY
     return 0

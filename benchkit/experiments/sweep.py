@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 import torch
 
 from benchkit.devices import choose_device
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, describe
 from benchkit.experiments.evaluate import evaluation_path
 from benchkit.experiments.records import read_evaluation
 from benchkit.experiments.run import Job, find, run
@@ -45,8 +45,7 @@ class Place(NamedTuple):
 
 
 def _failure(job: Job, error: BaseException) -> Outcome:
-    cause = str(error) if isinstance(error, BenchkitError) else f"{type(error).__name__}: {error}"
-    return Outcome(job=job, status="failed", error=" ".join(cause.split()))
+    return Outcome(job=job, status="failed", error=describe(error))
 
 
 def inspect_job(job: Job, runs: Path) -> Outcome:

@@ -7,7 +7,15 @@ from PIL import ExifTags, Image
 
 _Tag, _Directory = ExifTags.Base, ExifTags.IFD
 # The rest of a TIFF's first directory describes how its own pixels are stored.
-_ABOUT_THE_PHOTO = (_Tag.ImageDescription, _Tag.Make, _Tag.Model, _Tag.DateTime, _Tag.Artist, _Tag.Copyright)
+_ABOUT_THE_PHOTO = (
+    _Tag.ImageDescription,
+    _Tag.Make,
+    _Tag.Model,
+    _Tag.DateTime,
+    _Tag.Artist,
+    _Tag.Copyright,
+    _Tag.Software,
+)
 _PREFIX = b"Exif\0\0"
 _ENTRY = 12  # Bytes.
 

@@ -1,6 +1,10 @@
 """A user's photo in any common format, and its edit saved with all that the original carried."""
 
 import io
+import re
+import struct
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,20 +13,34 @@ import pillow_heif
 import pyvips
 import tifffile
 import torch
+from PIL import ExifTags, Image
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.exif import read_exif, with_exif
 from benchkit.imaging.files import SUFFIXES, check_pixels, interpret, load, open_image, readable, to_vips
-from benchkit.imaging.raw import RAW_SUFFIXES, develop_bytes
+from benchkit.imaging.raw import RAW_SUFFIXES, develop
+from benchkit.progress import note
 
 Format = Literal["jpg", "png", "tif", "webp"]
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
-PHOTO_SUFFIXES = (*SUFFIXES, ".mpo", *HEIF_SUFFIXES, *RAW_SUFFIXES)
-_FORMATS: dict[str, Format] = {".png": "png", ".webp": "webp"} | dict.fromkeys((".jpg", ".jpeg", ".mpo"), "jpg")
+PHOTO_SUFFIXES = (*SUFFIXES, ".jfif", ".mpo", *HEIF_SUFFIXES, *RAW_SUFFIXES)
+_FORMATS: dict[str, Format] = {
+    ".png": "png",
+    ".webp": "webp",
+    ".jpg": "jpg",
+    ".jpeg": "jpg",
+    ".jfif": "jpg",
+    ".mpo": "jpg",
+}
+_LOSSLESS: dict[str, dict[str, object]] = {
+    "png": {"compression": 3, "filter": "sub"},
+    "tif": {"compression": "deflate"},
+}
 _P3_PRIMARIES, _SRGB_PRIMARIES, _HDR_CURVES = 12, (1, 2), (16, 18)  # The codes of ITU-T H.273.
+_SOFTWARE = "benchkit"
 _BLOB = pyvips.GValue.blob_type
 
 
@@ -43,7 +61,7 @@ def read_photo(path: Path) -> Photo:
     data, suffix = path.read_bytes(), path.suffix.lower()
     with readable(path, data):
         if suffix in RAW_SUFFIXES:
-            image = to_vips(develop_bytes(data, path))
+            image = to_vips(develop(path))
         elif pillow_heif.is_supported(data):
             image = _open_heif(data, path)
         elif data.startswith((b"II*\0", b"MM\0*")):
@@ -53,6 +71,8 @@ def read_photo(path: Path) -> Photo:
         if not image.get_typeof("exif-data") and (exif := read_exif(data)):
             image = image.copy()
             image.set_type(_BLOB, "exif-data", exif)
+        if image.get_typeof("n-pages") and image.get("n-pages") > 1:
+            note(f"{path} has {image.get('n-pages')} pages, and only the first is used.")
         image, samples = load(image, path)
         pixels, encoding, _ = interpret(image, samples)
     dtype = torch.uint8 if image.format == "uchar" else torch.uint16
@@ -69,7 +89,7 @@ def _open_heif(data: bytes, path: Path) -> pyvips.Image:
     """The decoder turns the picture upright itself, so the orientation in its EXIF is not passed on."""
     try:
         file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-        check_pixels(*file.size, path)
+        check_pixels(file.size[0], file.size[1], path)
         image = _from_array(np.array(file))
     except (ValueError, EOFError, RuntimeError, SyntaxError) as error:
         raise pyvips.Error(str(error)) from None
@@ -99,7 +119,7 @@ def _open_tiff(data: bytes, path: Path) -> pyvips.Image:
             if page.iccprofile:
                 image.set_type(_BLOB, "icc-profile-data", page.iccprofile)
             return image
-    except (ValueError, IndexError, RuntimeError) as error:
+    except (ValueError, IndexError, RuntimeError, struct.error) as error:
         raise pyvips.Error(str(error)) from None
 
 
@@ -121,13 +141,34 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
         if field.startswith(("exif-", "xmp-", "iptc-")) and not field.startswith(("exif-ifd1", "exif-ifd4")):
             image.set_type(original.get_typeof(field), field, original.get(field))
     image.set_type(pyvips.GValue.gint_type, "orientation", 1)
-    image.set_type(pyvips.GValue.gstr_type, "exif-ifd2-ColorSpace", "1")
-    options = {"png": {"compression": 3, "filter": "sub"}, "tif": {"compression": "deflate"}}.get(kind, {"Q": quality})
+    if image.get_typeof("xmp-data"):
+        image.set("xmp-data", re.sub(rb"(tiff:Orientation(?:=.|>))\d", rb"\g<1>1", image.get("xmp-data")))
+    image = marked(image)
     try:
-        data = image.write_to_buffer(f".{kind}", profile="srgb", **options)
+        data = image.write_to_buffer(f".{kind}", profile="srgb", **_LOSSLESS.get(kind, {"Q": quality}))
     except pyvips.Error:
         raise BenchkitError(
             f"a {image.width}×{image.height} picture does not fit a .{kind}; use --format png"
         ) from None
-    has_exif = kind == "tif" and original.get_typeof("exif-data")
-    return with_exif(data, original.get("exif-data")) if has_exif else data
+    if kind == "tif":  # libvips makes its EXIF only when it writes a format that has it.
+        carrier = pyvips.Image.new_from_buffer(image.crop(0, 0, 1, 1).pngsave_buffer(), "")
+        return with_exif(data, carrier.get("exif-data"))
+    return data
+
+
+def marked(image: pyvips.Image) -> pyvips.Image:
+    """As sRGB, and as benchkit's work."""
+    image = image.copy()
+    for field, value in {"exif-ifd2-ColorSpace": "1", "exif-ifd0-Software": _SOFTWARE}.items():
+        image.set_type(pyvips.GValue.gstr_type, field, value)
+    return image
+
+
+def is_enhanced(path: Path) -> bool:
+    with (
+        suppress(OSError, Image.DecompressionBombError),
+        warnings.catch_warnings(action="ignore"),
+        Image.open(path) as image,
+    ):
+        return image.getexif().get(ExifTags.Base.Software) == _SOFTWARE
+    return False

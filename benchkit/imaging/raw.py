@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import from_linear
-from benchkit.imaging.files import MAX_PIXELS
+from benchkit.imaging.files import check_pixels
 from benchkit.ops import from_float
 
 RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw")
@@ -46,10 +46,7 @@ def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: T
     try:
         with rawpy.imread(io.BytesIO(data)) as raw:
             sizes = raw.sizes
-            if sizes.raw_width * sizes.raw_height > MAX_PIXELS:
-                raise BenchkitError(f"{source} has more than {MAX_PIXELS // 10**6} megapixels; export it smaller")
-            if tags.get("end", 0) > len(data):  # LibRaw would print a line of its own.
-                raise damaged
+            check_pixels(sizes.raw_width, sizes.raw_height, source)
             if shading is not None:
                 _correct_shading(raw, shading, source)
             pixels = raw.postprocess(

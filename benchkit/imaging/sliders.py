@@ -28,13 +28,13 @@ def _white_balance(light: Tensor, strength: float) -> Tensor:
 
 
 def _vibrance(light: Tensor, strength: float) -> Tensor:
-    """Scales the odds of saturation, so vivid colours hardly move, and two moves add up to one."""
+    """Muted colours get the whole gain and the most vivid none, in such a way that two moves add up to one."""
     red, green, blue = light.split(1, dim=-3)
     grey = mix_channels(_LUMINANCE, light)
     saturation = (1 - light.amin(-3, keepdim=True) / grey.clamp(min=1e-6)).clamp(0, 1)
     hue = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue)
-    odds = 2 ** (strength * (1 - 0.75 * torch.exp(-(((hue - _SKIN_HUE) / _SKIN_WIDTH) ** 2))))
-    return grey + (light - grey) * odds / (1 + saturation * (odds - 1))
+    gain = 3 ** (strength * (1 - 0.75 * torch.exp(-(((hue - _SKIN_HUE) / _SKIN_WIDTH) ** 2))))
+    return grey + (light - grey) * gain / (1 + saturation**2 * (gain**2 - 1)).sqrt()
 
 
 SLIDERS: dict[str, Callable[[Tensor, float], Tensor]] = {

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from benchkit.devices import full_precision
 from benchkit.download import cache_path, fetch
 from benchkit.errors import BenchkitError
 from benchkit.models.checkpoints import read_tensors
@@ -54,5 +55,5 @@ def distance(network: nn.Module, output: Tensor, target: Tensor, signed: bool) -
     """Images are (3, H, W) in [0, 1]; `signed` scales them to [−1, 1]. None if AlexNet needs a larger image."""
     if min(target.shape[1:]) < MIN_SIDE:
         return None
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with full_precision():
         return network(output[None], target[None], normalize=signed).item()

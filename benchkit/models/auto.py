@@ -28,11 +28,14 @@ class AutoLevels(Planned[Edit]):
     def plan(self, thumbnail: Tensor) -> Edit:
         sample = thumbnail.flatten(2)
         rank = int(CLIPPED * sample.shape[2])
-        black, white = (sample.kthvalue(k).values[..., None, None] for k in (rank + 1, sample.shape[2] - rank))
+        darkest, brightest = (
+            sample.topk(rank + 1, largest=end, sorted=False).values[..., None] for end in (False, True)
+        )
+        black, white = darkest.amax(2, keepdim=True), brightest.amin(2, keepdim=True)
         # A nearly flat channel has no levels to find, and stretching it would only show its noise.
         flat = (white - black) * MAX_GAIN < 1
         return torch.where(flat, 0, black), torch.where(flat, 1, 1 / (white - black))
 
     def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
         black, gain = edit
-        return (pixels - black) * gain
+        return (pixels - black).mul_(gain)

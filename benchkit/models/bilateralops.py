@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.models.catalog import Release
-from benchkit.models.sequential import Look, SequentialModel, rename_release
+from benchkit.models.sequential import Look, SequentialModel, amplify_chroma, rename_release
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Size
@@ -38,6 +38,9 @@ class BilateralOperator(nn.Module):
         self.pred_grid = nn.Conv2d(16, 12 * DEPTH, 1)
         self.curves = nn.ParameterDict(Curves.identity(KNOTS)._asdict())
         if identity_start:
+            for layer in (*self.splat, *self.local):
+                nn.init.kaiming_normal_(layer.weight)
+            amplify_chroma(self.splat[0].get_parameter("weight"))
             weight, bias = self.pred_grid.parameters()
             with torch.no_grad():
                 weight.mul_(0.05)

@@ -49,8 +49,8 @@ class Method(Fields):
         return self.name == self.factory
 
     def load_factory(self) -> Callable[..., Any]:
-        if self.is_users and str(Path.cwd()) not in sys.path:
-            sys.path.insert(0, str(Path.cwd()))
+        here = [str(Path.cwd())] * self.is_users
+        sys.path[:0] = here
         try:
             factory = pkgutil.resolve_name(self.factory)
         except (ImportError, AttributeError, SyntaxError, ValueError) as error:
@@ -58,6 +58,11 @@ class Method(Fields):
                 f"cannot import {self.factory} ({error}); "
                 "write it as module:factory, with the module importable from the working directory"
             ) from None
+        finally:
+            # From now on it comes last, so that a user's lpips.py, say, does not stand in for the library.
+            for folder in here:
+                sys.path.remove(folder)
+                sys.path += [folder] * (folder not in sys.path)
         if not callable(factory):
             raise UsageError(f"{self.factory} is not callable; name a function or class that makes an nn.Module")
         return factory

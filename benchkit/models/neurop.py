@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
-from benchkit.models.sequential import Look, SequentialModel, Strengths, rename_release
+from benchkit.models.sequential import Look, SequentialModel, Strengths, amplify_chroma, rename_release
 from benchkit.ops.pieces import Places, in_pieces, places_of
 
 
@@ -21,9 +21,21 @@ class Perceptron(NamedTuple):
 
 
 class NeuralOperator(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, identity_start: bool) -> None:
         super().__init__()
         self.encoder, self.mid_conv, self.decoder = nn.Linear(3, 64), nn.Linear(64, 64), nn.Linear(64, 3)
+        if identity_start:
+            self._start_as_identity()
+
+    @torch.no_grad()
+    def _start_as_identity(self) -> None:
+        """Three hidden units carry the colour through, above their bend and blind to the strength."""
+        amplify_chroma(self.encoder.weight)
+        self.encoder.weight[:4], self.encoder.bias[:4] = torch.eye(4, 3), 0
+        self.mid_conv.weight[:3], self.mid_conv.bias[:3] = torch.eye(3, 64), 1
+        self.mid_conv.weight[:3, 3] = -1
+        self.decoder.weight.copy_(torch.eye(3, 64))
+        self.decoder.bias.fill_(-1)
 
     def forward(self, strength: Tensor) -> Perceptron:
         """Nothing bends between the first two layers, so they fold into one, at a twelfth of the work."""
@@ -38,6 +50,7 @@ class NeurOp(SequentialModel[Perceptron]):
     Args:
         order: the operators' names.
         thumbnail: the height at which the encoder sees the image.
+        identity_start: whether a fresh operator changes nothing, which short trainings depend on.
     """
 
     is_global = True
@@ -47,8 +60,9 @@ class NeurOp(SequentialModel[Perceptron]):
         self,
         order: tuple[str, ...] | str = ("black_clipping", "exposure", "vibrance"),
         thumbnail: Annotated[int, Field(ge=16, le=1024)] = 256,
+        identity_start: bool = False,
     ) -> None:
-        super().__init__(order, thumbnail, NeuralOperator)
+        super().__init__(order, thumbnail, lambda: NeuralOperator(identity_start))
 
     def forward(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
         output = super().forward(image, strengths)

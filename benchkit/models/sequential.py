@@ -23,6 +23,13 @@ Strengths = Mapping[str, float | Tensor]
 
 MIN_ENCODER_WIDTH = 5
 MAX_ASPECT = 100
+CHROMA_GAIN = 20
+
+
+def amplify_chroma(weight: Tensor) -> None:
+    """Make a first layer, (outputs, 3, ...), as sensitive to a photo's colour as to its far larger changes of grey."""
+    grey = weight.data.mean(1, keepdim=True)
+    weight.data = grey + CHROMA_GAIN * (weight.data - grey)
 
 
 class Stage(NamedTuple):
@@ -140,8 +147,13 @@ class SequentialModel(nn.Module, ABC, Generic[Edit]):
         for key, value in (strengths or {}).items():
             if (name := slider_name(key)) not in self.order:
                 raise UsageError(f"this model has no {name} operator; choose from {', '.join(self.order)}")
-            strength = torch.as_tensor(value).to(self.encoder.conv1.weight).flatten()
-            if len(strength) not in (1, batch) or not (strength.abs() <= 1).all():
+            like = self.encoder.conv1.weight
+            if isinstance(value, int | float):  # Checked here, so that a GPU is not waited for.
+                strength, is_within = like.new_full((1,), value), abs(value) <= 1
+            else:
+                strength = torch.as_tensor(value).to(like).flatten()
+                is_within = bool((strength.abs() <= 1).all())
+            if len(strength) not in (1, batch) or not is_within:
                 raise UsageError(f"{name} strength {value} is out of range; give one from -1 to 1, or one per image")
             checked[name] = strength.expand(batch)
         return checked

@@ -10,10 +10,11 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from benchkit.download import fetch
-from benchkit.errors import BenchkitError, unknown
-from benchkit.imaging.encodings import InputKind
+from benchkit.errors import BenchkitError, UsageError, unknown
+from benchkit.imaging.encodings import Encoding, InputKind
 from benchkit.models.catalog import Method, find_method
 from benchkit.models.checkpoints import read_tensors
+from benchkit.progress import note
 from benchkit.storage import Stored, digest, write_file
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -24,6 +25,7 @@ class Provenance(Stored):
     """Kept in the header of a weights file. None stands for what a bare state dict does not say."""
 
     method: str
+    code: str | None = None  # The digest of a user's model.
     model: dict[str, Any] = {}
     input: InputKind | None = None
     trained_on: str | None = None
@@ -56,6 +58,8 @@ def load_weights(method: Method, source: str | Path, settings: Mapping[str, Any]
         model.load_state_dict(state)
     except (RuntimeError, AttributeError):
         raise BenchkitError(f"{source} does not hold weights that fit {method.name}; {_REMEDY}") from None
+    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        raise BenchkitError(f"{source} holds NaN or infinite weights; use those from before the training diverged")
     return Weights(model.eval(), provenance, sha256)
 
 
@@ -100,3 +104,19 @@ def load(method: str, weights: str | Path | None = None, **settings: Any) -> nn.
     model, provenance, _ = load_weights(find_method(method), weights, settings)
     vars(model)["input_kind"] = provenance.input
     return model
+
+
+def save(
+    model: nn.Module, path: str | Path, method: str, encoding: Encoding = "srgb", exposure: float = 0, **settings: Any
+) -> None:
+    """Write a .safetensors file that says which inputs its weights expect, which a bare state dict cannot."""
+    if Path(path).suffix != ".safetensors":
+        raise UsageError(f"{path} would not be read back; end its name with .safetensors")
+    kind = InputKind(encoding=encoding, exposure=exposure)
+    save_weights(Path(path), model, Provenance(method=find_method(method).name, model=settings, input=kind))
+
+
+def expected_input(provenance: Provenance, given: InputKind) -> InputKind:
+    if provenance.input is None:
+        note(f"These weights do not say which inputs they expect, and get {given}; `benchkit.save` can record another.")
+    return provenance.input or given

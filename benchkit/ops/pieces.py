@@ -13,7 +13,7 @@ GPU_PIXELS = 1 << 19
 
 
 def places_of(image: Tensor) -> Places:
-    rows, columns = ((torch.arange(side, device=image.device) + 0.5) / side for side in image.shape[2:])
+    rows, columns = ((torch.arange(side, device=image.device).float() + 0.5) / side for side in image.shape[2:])
     return rows, columns
 
 

@@ -33,7 +33,7 @@ def resample(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 
 def _sources(side: int, length: int, device: torch.device) -> Tensor:
-    return ((torch.arange(length, device=device) + 0.5) * (side / length) - 0.5).clamp_(0, side - 1)
+    return ((torch.arange(length, device=device).float() + 0.5) * (side / length) - 0.5).clamp_(0, side - 1)
 
 
 class Probe(NamedTuple):

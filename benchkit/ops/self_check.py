@@ -15,7 +15,9 @@ from benchkit.ops.samples import from_float, to_float
 Random = Callable[..., Tensor]
 Case = tuple[Callable[..., Tensor], Callable[..., Tensor], list[Tensor]]  # Kernel, twin, inputs after the image.
 
-SHAPE = (2, 3, 5, 140)
+HEIGHT = 5
+# Rows of whole words in both layouts, and ragged ones, under a grid too wide for shared memory.
+VARIANTS = ((torch.contiguous_format, 140, 6), (torch.channels_last, 140, 6), (torch.contiguous_format, 37, 70))
 _TOLERANCES = {torch.float32: 1e-3, torch.uint16: 1e-3, torch.float16: 5e-3, torch.uint8: 1.01 / 255}
 _defined = torch.ops.benchkit
 
@@ -24,26 +26,26 @@ def _curves(random: Random) -> Curves:
     return Curves(*(part + 0.1 * random(part.shape) for part in Curves.identity(4)))
 
 
-def _lut(random: Random) -> Case:
+def _lut(random: Random, width: int, nodes: int) -> Case:
     return partial(_defined.apply_lut, clamp=False), reference.apply_lut, [random(2, 3, 5, 5, 5)]
 
 
-def _guide(random: Random) -> Case:
+def _guide(random: Random, width: int, nodes: int) -> Case:
     def kernel(image: Tensor, *curves: Tensor) -> Tensor:
         return _defined.curve_guide(image, Curves(*curves).pack())
 
     return kernel, lambda image, *curves: reference.curve_guide(image, Curves(*curves)), [*_curves(random)]
 
 
-def _slice(random: Random) -> Case:
+def _slice(random: Random, width: int, nodes: int) -> Case:
     def twin(image: Tensor, grid: Tensor, guide: Tensor) -> Tensor:
         return from_float(reference.slice_apply(grid, guide, image, places_of(image)), image.dtype)
 
-    inputs = [random(2, 12, 8, 3, 6) / 3, random(2, 1, *SHAPE[2:])]
+    inputs = [random(2, 12, 8, 3, nodes) / 3, random(2, 1, HEIGHT, width)]
     return lambda image, grid, guide: _defined.slice_apply(grid, guide, image), twin, inputs
 
 
-def _chain(random: Random) -> Case:
+def _chain(random: Random, width: int, nodes: int) -> Case:
     curves = _curves(random)
 
     @torch.no_grad()
@@ -56,11 +58,15 @@ def _chain(random: Random) -> Case:
         result = reference.slice_chain(image, [(grid, curves) for grid in grids], places_of(image))
         return from_float(result.clamp(0, 1), image.dtype)
 
-    return kernel, twin, [random(2, 12, 8, 3, 6) / 3 for _ in range(2)]
+    return kernel, twin, [random(2, 12, 8, 3, nodes) / 3 for _ in range(2)]
 
 
-def _resample(random: Random) -> Case:
-    return torch.no_grad()(_defined.resample.default), reference.resample, [4 * random(7), 139 * random(50)]
+def _resample(random: Random, width: int, nodes: int) -> Case:
+    return (
+        torch.no_grad()(_defined.resample.default),
+        reference.resample,
+        [(HEIGHT - 1) * random(7), (width - 1) * random(50)],
+    )
 
 
 OPERATORS = {
@@ -81,9 +87,9 @@ def find_fault(operator: str, device: torch.device, dtype: torch.dtype) -> str |
 
 def _compare(operator: str, device: torch.device, dtype: torch.dtype) -> None:
     random = partial(torch.rand, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
-    for layout in (torch.contiguous_format, torch.channels_last):
-        kernel, twin, others = OPERATORS[operator](random)
-        image = from_float(random(SHAPE), dtype).contiguous(memory_format=layout)
+    for layout, width, nodes in VARIANTS:
+        kernel, twin, others = OPERATORS[operator](random, width, nodes)
+        image = from_float(random(2, 3, HEIGHT, width), dtype).contiguous(memory_format=layout)
         inputs = [tensor.requires_grad_(dtype.is_floating_point) for tensor in (image, *others)]
         actual, expected = [kernel(*(tensor.to(device) for tensor in inputs)).cpu()], [twin(*inputs)]
         if actual[0].requires_grad:

@@ -15,9 +15,10 @@ from benchkit.reporting.boards import Board, Row
 from benchkit.reporting.canvas import WIDTH, looks, new_chart, save_figure, shorten, styled
 from benchkit.reporting.cells import HEADINGS, format_scores
 from benchkit.reporting.leaderboard import file_stem
+from benchkit.reporting.published import cited_scores
 from benchkit.reporting.tables import Table, to_markdown
 from benchkit.storage import digest, folder_name, write_file
-from benchkit.training.resolve import flatten
+from benchkit.user_toml import flatten
 
 
 class Ablation(NamedTuple):
@@ -52,7 +53,9 @@ def _groups(board: Board) -> Iterator[Ablation]:
         for row, settings in rows:
             inside = {key: value for key, value in settings.items() if f"{key}.".startswith(f"{varied}.")}
             rest = sorted((key, value) for key, value in settings.items() if key not in inside)
-            groups.setdefault(repr([row.method, rest]), []).append((row, inside))
+            groups.setdefault(repr([row.method, row.pool[0].code, row.pool[0].training_fingerprint, rest]), []).append(
+                (row, inside)
+            )
         for group in groups.values():
             names = sorted({key for _, inside in group for key in inside})
             differing = [key for key in names if len({repr(inside.get(key)) for _, inside in group}) > 1]
@@ -90,6 +93,17 @@ def ablation_table(ablation: Ablation) -> Table:
         {"Value": _text(value), **format_scores(row.mean), "Seeds": str(len(row.seeds))}
         for value, row in ablation.points
     ]
+    board = ablation.board
+    if (
+        ablation.setting in ("model", "model.luts")
+        and ablation.points[0][1].method == "lut3d"
+        and board.split == "test"
+    ):
+        rows += [
+            {"Value": f"{each.variant}, cited from {each.source}", **format_scores(each.scores, absent=""), "Seeds": ""}
+            for each in cited_scores(board.dataset.published_as, ablated=True)
+            if each.protocol == board.protocol
+        ]
     return Table(ablation.title, rows, [*HEADINGS.values(), "Seeds"], [ablation.board.title])
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from benchkit.data.dataset import Split
 from benchkit.experiments.records import DatasetLabel, Evaluation, Origin
-from benchkit.experiments.speed import Speed
+from benchkit.experiments.speed import Speed, architecture
 from benchkit.metrics.protocols import METRICS, find_protocol, mean_score
 from benchkit.reporting.bootstrap import intervals
 from benchkit.reporting.cells import score_notes
@@ -101,6 +101,8 @@ def _board(evaluations: Sequence[Evaluation], protocol: str, speeds: Sequence[Sp
         pools.setdefault((evaluation.ranked, evaluation.configuration), {})[evaluation.seed] = evaluation
     timed_on, timed = _comparable_speeds(speeds, evaluations)
     rows = sorted((_row(list(pool.values()), protocol, timed) for pool in pools.values()), key=_worse)
+    rows = _told_apart(rows)
+    ranked = _rank([row for row in rows if row.pool[0].ranked], protocol)
     first = evaluations[0]
     cited = cited_scores(first.dataset.published_as) if first.split == "test" else []
     beside = [_cited_row(each) for each in cited if each.protocol == protocol]
@@ -112,21 +114,38 @@ def _board(evaluations: Sequence[Evaluation], protocol: str, speeds: Sequence[Sp
         count=len(first.scores.images),
         timed_on=timed_on,
         rows=[
-            *sorted([*_rank([row for row in rows if row.pool[0].ranked], protocol), *beside], key=_worse),
+            *(sorted([*ranked, *beside], key=_worse) if beside else ranked),
             *(row for row in rows if not row.pool[0].ranked),
         ],
-        notes=list(dict.fromkeys(note for each in evaluations for note in score_notes(each.scores, protocol))),
+        notes=list(
+            dict.fromkeys(
+                note for each in evaluations for note in score_notes(each.scores, protocol, len(evaluations) > 1)
+            )
+        ),
     )
+
+
+def _told_apart(rows: Sequence[Row]) -> list[Row]:
+    """Other code or other training data can give two rows one name. Each then gains the start of its digest."""
+    names = Counter(row.name for row in rows)
+    labels = (
+        f"{row.label} {row.pool[0].configuration[:6]}".strip() if names[row.name] > 1 else row.label for row in rows
+    )
+    return [row.model_copy(update={"label": label}) for row, label in zip(rows, labels, strict=True)]
 
 
 def _worse(row: Row) -> float:
     return -(row.mean["psnr"] or 0)
 
 
+def _model(record: Evaluation | Speed) -> str:
+    return repr([record.method, record.code, architecture(record.model)])
+
+
 def _comparable_speeds(speeds: Sequence[Speed], evaluations: Sequence[Evaluation]) -> tuple[str | None, list[Speed]]:
     """Those of the one machine and size that cover the most of these models."""
-    models = {(each.method, repr(sorted(each.model.items()))) for each in evaluations}
-    useful = [s for s in speeds if s.by_default and s.cost and (s.method, repr(sorted(s.model.items()))) in models]
+    models = {_model(each) for each in evaluations}
+    useful = [each for each in speeds if each.by_default and each.cost and _model(each) in models]
     counts = Counter((each.environment.machine, each.width, each.height) for each in useful)
     if not counts:
         return None, []
@@ -139,7 +158,7 @@ def _row(pool: Pool, protocol: str, speeds: Sequence[Speed]) -> Row:
     scores = {metric: [member.scores.protocols[protocol].mean[metric] for member in pool] for metric in METRICS}
     finite = {metric: [v for v in values if v is not None and math.isfinite(v)] for metric, values in scores.items()}
     is_ours = first.origin != "outside outputs"
-    cost = next((s.cost for s in speeds if is_ours and (s.method, s.model) == (first.method, first.model)), None)
+    cost = next((s.cost for s in speeds if is_ours and _model(s) == _model(first)), None)
     return Row(
         **first.model_dump(include={"method", "label", "origin", "trained_on", "parameters"}),
         mean={metric: mean_score(values) for metric, values in scores.items()},
@@ -156,31 +175,35 @@ def _row(pool: Pool, protocol: str, speeds: Sequence[Speed]) -> Row:
 
 
 def _cited_row(cited: Cited) -> Row:
-    mean = {metric: getattr(cited, metric, None) for metric in METRICS}
     return Row(
         method=cited.method,
         label=cited.variant,
         origin="cited",
-        mean=mean,
+        mean=cited.scores,
         parameters=cited.parameters,
         citation=cited.source,
     )
 
 
 def _rank(rows: Sequence[Row], protocol: str) -> list[Row]:
-    """`rows` come best first. Those that the images cannot tell from the leader share its rank."""
+    """Best first. Those that the images cannot tell from the leader share its rank."""
     if not rows:
         return []
     psnrs = np.array(
         [np.array([each.scores.protocols[protocol].per_image["psnr"] for each in row.pool]).mean(0) for row in rows]
     )
+    # One unedited pair would otherwise make a leader of returning the input.
+    if (finite := np.isfinite(psnrs).all(0)).any():
+        psnrs = psnrs[:, finite]
+    order = np.argsort(-psnrs.mean(1), kind="stable")
+    rows, psnrs = [rows[index] for index in order], psnrs[order]
     with np.errstate(invalid="ignore"):
         differences = psnrs - psnrs[0]
     gaps = [
         None if np.isnan(low) else Gap(mean=row.mean(), low=low, high=high)
         for row, (low, high) in zip(differences, intervals(differences), strict=True)
     ]
-    scores = [_worse(row) for row in rows]
+    scores = psnrs.mean(1).tolist()
     tied = [gap.high >= 0 if gap else score == scores[0] for gap, score in zip(gaps, scores, strict=True)]
     # A row's rank is one more than the rows that stand above it, and the tied ones all do.
     behind = [score for score, level in zip(scores, tied, strict=True) if not level]

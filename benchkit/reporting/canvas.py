@@ -2,7 +2,7 @@
 
 import io
 import re
-import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from benchkit.models.catalog import methods
 from benchkit.storage import replacing
@@ -54,13 +55,22 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def styled() -> Iterator[None]:
     """A context or a decorator. Text takes its style when it is made, which for ticks is while saving."""
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Drawn as a box; a page uses the browser's fonts.
         yield
 
 
 def new_chart(title: str, subtitle: str, height: float = 3.3) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    figure.suptitle(f"{title}\n{textwrap.fill(subtitle, 76)}", x=0.012, ha="left", fontsize="medium", linespacing=1.4)
+    figure.suptitle(f"{title}\n", x=0.012, ha="left", fontsize="large", fontweight="bold", linespacing=1.4)
+    figure.text(
+        0.012,
+        1,
+        shorten(subtitle, 84),
+        va="top",
+        fontsize="small",
+        transform=figure.transFigure + ScaledTranslation(0, -0.27, figure.dpi_scale_trans),
+    )
     return figure, figure.subplots()
 
 

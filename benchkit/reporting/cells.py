@@ -22,8 +22,12 @@ def format_amount(value: float | None) -> str:
     return "" if value is None else f"{value:,.{(value < 100) + (value < 10) + (value < 1)}f}"
 
 
-def score_notes(scored: Scored, protocol: str) -> list[str]:
-    notes = [f"No LPIPS: {scored.lpips_missing}."] if scored.lpips_missing else []
+def score_notes(scored: Scored, protocol: str, brief: bool = False) -> list[str]:
+    """The reason for a missing LPIPS names local paths, which a `brief` note leaves out."""
+    reason = (
+        "it needs a backbone, of which `benchkit doctor` tells, and 31 pixels a side" if brief else scored.lpips_missing
+    )
+    notes = [f"No LPIPS: {reason}."] if scored.lpips_missing else []
     if scored.protocols[protocol].mean["psnr"] == math.inf:
         notes.append("PSNR is infinite where at least one output is identical to its target.")
     return notes

@@ -3,15 +3,22 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import PercentFormatter
 
 from benchkit.experiments.speed import Speed
 from benchkit.reporting.boards import Board, Row
 from benchkit.reporting.canvas import INK, add_legend, looks, new_chart, plain_log_ticks, shorten, styled
 
 MAX_SERIES = 20
+
+
+def _looks(board: Board, rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """A row looks the same in each chart of its board."""
+    of_all = dict(zip(map(id, board.rows), looks([row.method for row in board.rows]), strict=True))
+    return [of_all[id(row)] for row in rows]
 
 
 @styled()
@@ -21,7 +28,7 @@ def draw_gaps(board: Board) -> Figure | None:
         return None
     figure, axes = new_chart("PSNR against the leader, with 95% intervals", board.title, 1.2 + 0.24 * len(rows))
     axes.axvline(0, color=INK, linewidth=0.8)
-    for place, (row, look) in enumerate(zip(rows, looks([row.method for row in rows]), strict=True)):
+    for place, (row, look) in enumerate(zip(rows, _looks(board, rows), strict=True)):
         if row.gap:
             axes.plot([row.gap.low, row.gap.high], [place, place], color=look["color"], linewidth=2)
         axes.plot(row.gap.mean if row.gap else 0, place, **look)
@@ -53,7 +60,7 @@ def draw_quality_against_time(board: Board) -> Figure | None:
     steps = [row.milliseconds or 0 for row in front], [row.mean["psnr"] or 0 for row in front]
     handles = [
         axes.plot(row.milliseconds or 0, row.mean["psnr"] or 0, linestyle="", markersize=7, zorder=3, **look)[0]
-        for row, look in zip(rows, looks([row.method for row in rows]), strict=True)
+        for row, look in zip(rows, _looks(board, rows), strict=True)
     ]
     handles += axes.step(*steps, where="post", color=INK, alpha=0.45, linewidth=1, linestyle="--")
     axes.set(xscale="log", xlabel=f"ms for {board.timed_on}", ylabel="PSNR (dB)")
@@ -92,10 +99,12 @@ def draw_curves(board: Board) -> Figure | None:
         return None
     figure, axes = new_chart("Training loss, as a share of the first epoch's", board.title)
     handles = []
-    for (_, losses), look in zip(curves, looks([row.method for row, _ in curves]), strict=True):
+    for (_, losses), look in zip(curves, _looks(board, [row for row, _ in curves]), strict=True):
         shares = [loss / losses[0] for loss in losses]
-        handles += axes.plot(range(1, len(shares) + 1), shares, linewidth=1.2, markevery=[-1], **look)
-    axes.set(xlabel="Epoch", ylim=(0, None))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        handles += axes.plot(
+            [n / len(shares) for n in range(1, len(shares) + 1)], shares, linewidth=1.2, markevery=[-1], **look
+        )
+    axes.set(xlabel="Share of the training", ylim=(0, None))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
     add_legend(figure, handles, [row.name for row, _ in curves])
     return figure

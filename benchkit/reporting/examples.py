@@ -1,5 +1,6 @@
 """The best, median and worst image of an evaluation, made again from what its run left."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +16,11 @@ from benchkit.experiments.evaluate import outputs_folder
 from benchkit.experiments.records import Evaluation
 from benchkit.imaging.encodings import InputKind, convert, convertible
 from benchkit.imaging.files import read_image
-from benchkit.metrics.pixelwise import to_lab
+from benchkit.metrics.pixelwise import psnr, to_lab
 from benchkit.models.catalog import find_method, methods
 from benchkit.models.sequential import SequentialModel, Stage
 from benchkit.models.weights import load_weights
-from benchkit.ops import to_float
+from benchkit.ops import from_float, to_float
 
 LONG_SIDE = 720
 MAX_ERROR = 30  # The ΔE at the top of an error map's scale.
@@ -77,6 +78,12 @@ def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: S
         pixels, target = dataset.read_pair(pairs[index])
         image = convert(to_float(pixels)[None], held, evaluation.conversion[1] if evaluation.conversion else held)
         output = read_image(saved[name_key(pairs[index].name)]) if model is None else model(image.contiguous())[0]
+        scored = evaluation.scores.protocols["standard"].per_image["psnr"][index] or 0
+        rounded = to_float(from_float(to_float(output), torch.uint8))
+        if output.shape != target.shape or not math.isclose(psnr(rounded, to_float(target)), scored, abs_tol=0.05):
+            raise BenchkitError(
+                f"the outputs of {evaluation.method} have changed since they were scored; score them again"
+            )
         before = convert(_shrunk(pixels), held, as_seen if convertible(held, as_seen) else held)
         after, target = _shrunk(output), _shrunk(target)
         error = (to_lab(after) - to_lab(target)).square().sum(0).sqrt()

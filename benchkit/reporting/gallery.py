@@ -35,7 +35,7 @@ def best_rows(boards: Sequence[Board], names: Sequence[str]) -> Iterator[tuple[B
 
 
 def _stem(kind: str, board: Board, row: Row, out: Path) -> Path:
-    return out / f"{file_stem(kind, board)}-{folder_name(row.method)}"
+    return out / f"{file_stem(kind, board)}-{folder_name(row.method, row.pool[0].configuration[:6])}"
 
 
 def _label(example: Example) -> str:

@@ -1,5 +1,6 @@
 """Boards as tables, and as the files of `report leaderboard`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from benchkit.reporting.charts import draw_gaps, draw_quality_against_time
 from benchkit.reporting.tables import Table, to_csv, to_latex, to_markdown
 from benchkit.storage import folder_name, write_file
 
-GAP = "Behind the leader"
-NUMERIC = ("#", GAP, *HEADINGS.values(), "Params", "ms", "MB")
+GAP = "To the leader"
+NUMERIC = ("#", "±", GAP, *HEADINGS.values(), "Params", "ms", "MB")
 EXPENDABLE = ("ΔE00", "MB", "Params", GAP, "ms")
 
 
@@ -43,28 +44,33 @@ def board_tables(board: Board, note: str = "") -> Iterator[Table]:
 def _notes(board: Board) -> Iterator[str]:
     if any(row.gap for row in board.rows):
         yield "Brackets hold the 95% interval of a paired bootstrap over the images; = marks a tie with the leader."
+        if any(row.seeds for row in board.ranked):
+            yield "It leaves out the luck of training, which only more seeds can show."
     elif len(board.ranked) > 1 and board.count < MIN_IMAGES:
         yield f"Under {MIN_IMAGES} images cannot show whether a difference is real."
     if any(row.deviation for row in board.rows):
-        yield "± is the standard deviation between seeds."
+        yield "± is PSNR's standard deviation between seeds."
     if any(row.citation for row in board.rows):
         yield "Cited rows have no per-image scores, so they are not ranked."
     if board.timed_on:
         yield f"Time and peak memory are for {board.timed_on}."
+        if any(row.milliseconds is None and row.parameters for row in board.ranked):
+            yield "`benchkit speed` without --method times the other built-in models."
+    if any(row.mean["psnr"] == math.inf for row in board.ranked):
+        yield "Ranks rest on the images whose PSNR is finite in every row, if there are any."
     yield from board.notes
 
 
 def _cells(row: Row) -> dict[str, str]:
     scores = format_scores(row.mean, absent="" if row.citation else "n/a")
-    if "psnr" in row.deviation:
-        scores["PSNR"] += f"±{row.deviation['psnr']:.2f}"
     source = f"cited, {row.citation}" if row.citation else str(row.origin)
     if row.training_seconds is not None:
         source += f", {f'{len(row.seeds)}×' if len(row.seeds) > 1 else ''}{format_duration(row.training_seconds)}"
     return {
         "Method": row.name,
         "PSNR": scores.pop("PSNR"),
-        GAP: f"{0 - row.gap.mean:.2f} [{0 - row.gap.high:.2f}, {0 - row.gap.low:.2f}]" if row.gap else "",
+        "±": f"{row.deviation['psnr']:.2f}" if "psnr" in row.deviation else "",
+        GAP: f"{row.gap.mean:+.2f} [{row.gap.low:+.2f}, {row.gap.high:+.2f}]" if row.gap else "",
         **scores,
         "Params": "" if row.parameters is None else f"{row.parameters:,}",
         "ms": format_amount(row.milliseconds),
@@ -90,7 +96,7 @@ def to_frame(boards: Sequence[Board]) -> pd.DataFrame:
 
 
 def file_stem(kind: str, board: Board) -> str:
-    return folder_name(kind, board.dataset.name, board.dataset.fingerprint[:8], board.split)
+    return folder_name(kind, board.dataset.name, board.dataset.fingerprint[:8], board.split, board.protocol)
 
 
 def write_leaderboard(boards: Sequence[Board], out: Path, note: str = "") -> list[Path]:

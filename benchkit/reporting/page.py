@@ -25,6 +25,7 @@ from benchkit.reporting.speed import by_machine, speed_tables
 from benchkit.storage import write_file
 
 ROWS_TO_TRY = 5
+MARK = b'<meta name="generator" content="benchkit">'
 _HEAT = matplotlib.colormaps["magma"]
 
 
@@ -61,6 +62,9 @@ def _gallery(board: Board) -> dict[str, Any]:
 
 
 def write_page(boards: Sequence[Board], speeds: Sequence[Speed], out: Path, note: str, photos: bool) -> Path:
+    path = out / "index.html"
+    if path.exists() and MARK not in path.read_bytes():
+        raise BenchkitError(f"{path} is not a page of benchkit's; move it, or choose another --out")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -87,5 +91,5 @@ def write_page(boards: Sequence[Board], speeds: Sequence[Speed], out: Path, note
         max_error=MAX_ERROR,
         heat=", ".join(matplotlib.colors.to_hex(_HEAT(step / 8)) for step in range(9)),
     )
-    write_file(out / "index.html", page)
-    return out / "index.html"
+    write_file(path, page)
+    return path

@@ -4,6 +4,7 @@ import csv
 from functools import cache
 from importlib.resources import files
 
+from benchkit.metrics.protocols import METRICS, Scores
 from benchkit.storage import Fields
 
 
@@ -25,6 +26,10 @@ class Cited(Fields):
     megabytes: float | None = None
 
     @property
+    def scores(self) -> Scores:
+        return {metric: getattr(self, metric, None) for metric in METRICS}
+
+    @property
     def source(self) -> str:
         return f"{self.paper}, Table {self.table}"
 
@@ -35,9 +40,11 @@ def cited_figures() -> list[Cited]:
     return [Cited.model_validate({key: text for key, text in row.items() if text}) for row in csv.DictReader(lines)]
 
 
-def cited_scores(dataset: str | None) -> list[Cited]:
-    """The rivals in a dataset's published tables. A variant with settings belongs to an ablation instead."""
-    return [each for each in cited_figures() if dataset and each.dataset == dataset and "=" not in each.variant]
+def cited_scores(dataset: str | None, ablated: bool = False) -> list[Cited]:
+    """The rivals in a dataset's published tables or, if `ablated`, the variants that name settings."""
+    return [
+        each for each in cited_figures() if dataset and each.dataset == dataset and ("=" in each.variant) == ablated
+    ]
 
 
 def cited_timings(hardware: str) -> list[Cited]:

@@ -12,7 +12,7 @@ from benchkit.reporting.cells import format_amount
 from benchkit.reporting.charts import draw_cost
 from benchkit.reporting.published import cited_timings
 from benchkit.reporting.tables import Table, to_csv, to_markdown
-from benchkit.storage import folder_name, write_file
+from benchkit.storage import digest, folder_name, write_file
 
 NUMERIC = ("Size", "ms", "Quartiles", "MP/s", "× copy", "Peak MB", "Working MB", "Params")
 NOTE = "Float32, batch 1. Peak memory includes the input and the output; working memory does not."
@@ -67,5 +67,5 @@ def write_speeds(speeds: Sequence[Speed], out: Path) -> list[Path]:
     for machine, group in by_machine(speeds).items():
         for kind in ("time", "memory"):
             if figure := draw_cost(group, kind):
-                files += save_figure(figure, out / folder_name(kind, machine))
+                files += save_figure(figure, out / folder_name(kind, machine.partition(" (")[0], digest(machine)[:6]))
     return files

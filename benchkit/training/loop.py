@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.progress import note, track
 from benchkit.threads import map_ahead
@@ -36,6 +37,7 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+@full_precision()
 def train(model: nn.Module, phases: Sequence[Phase], seed: int, state_path: Path) -> Progress:
     """Train `model` in place, from the state at `state_path` if there is one."""
     progress = load_state(state_path, model, phases) if state_path.exists() else Progress()

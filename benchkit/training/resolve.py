@@ -12,6 +12,7 @@ from benchkit.errors import UsageError, unknown
 from benchkit.models.catalog import Method
 from benchkit.training.phases import OBJECTIVES
 from benchkit.training.recipe import Recipe
+from benchkit.user_toml import invalid, read_toml
 
 
 def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] = ()) -> tuple[str, Recipe]:
@@ -30,29 +31,6 @@ def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] 
         return " ".join([label, *assignments]), Recipe(**values)
     except ValidationError as error:
         raise invalid(error, f"recipe {label}", _known_keys(method)) from None
-
-
-def invalid(error: ValidationError, source: str, known: Sequence[str]) -> UsageError:
-    """The first problem in what a user wrote, as one line. An unknown key comes first: it may be a missing one."""
-    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    if problem["type"] == "extra_forbidden":
-        return unknown("setting", key if "." in "".join(known) else str(problem["loc"][-1]), known)
-    message = problem["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r}"
-    return UsageError(f"{source}: {key}{given}: {message[0].lower()}{message[1:]}")
-
-
-def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
-    """{"a": {"b": 1}} -> {"a.b": 1}."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= (
-            {f"{key}.{inner}": each for inner, each in flatten(value).items()}
-            if isinstance(value, dict)
-            else {key: value}
-        )
-    return flat
 
 
 def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
@@ -79,15 +57,6 @@ def model_settings(assignments: Sequence[str]) -> dict[str, Any]:
         if not assignment.startswith("model."):
             raise UsageError(f"--set {assignment} has no effect when nothing is trained; leave it out")
     return parse_settings(assignments).get("model", {})
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML; mend this: {error}") from None
 
 
 def _read_file(method: Method, path: Path) -> dict[str, Any]:

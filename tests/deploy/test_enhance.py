@@ -1,5 +1,6 @@
 import shutil
 import struct
+import sys
 import zlib
 from pathlib import Path
 
@@ -162,7 +163,7 @@ def test_an_unreadable_file_is_reported_and_the_others_done(cli, suffix):
     save("in/good.png")
     pillow_heif.register_heif_opener()
     Image.fromarray(PICTURE.permute(1, 2, 0).numpy()).save(whole := f"whole{suffix.replace('dng', 'tif')}")
-    for name, length in {"empty": 0, "short": 12, "half": Path(whole).stat().st_size // 2}.items():
+    for name, length in {"empty": 0, "short": 6, "half": Path(whole).stat().st_size // 2}.items():
         Path(f"in/{name}{suffix}").write_bytes(Path(whole).read_bytes()[:length])
     outcome = cli.attempt(f"{SAME} in absent.jpg")
     assert (outcome.status, written()) == (1, ["good.png"])
@@ -196,3 +197,30 @@ def test_too_many_pixels_are_refused_from_the_header(cli):
 def test_a_mistake_gets_one_line(shared, cli, options, message):
     shutil.copy(shared / "data/formats/png/basn3p08.png", "a.png")
     assert message in cli.error(f"enhance a.png --out out {options}", status=2)
+
+
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif"])
+def test_among_originals_only_earlier_results_are_overwritten(cli, kind):
+    save("photos/a.webp")
+    command = f"enhance photos/a.webp --method auto --out photos --format {kind} --overwrite --compare"
+    cli(command)
+    cli(command)
+    save(f"photos/a.{kind}")
+    assert "is an original" in cli.attempt(command).err
+
+
+def test_xmp_is_kept_without_its_old_orientation(cli):
+    image = to_vips(PICTURE).copy()
+    image.set_type(pyvips.GValue.blob_type, "xmp-data", b'<x tiff:Orientation="6" dc:rights="Mine"/>')
+    image.write_to_file("a.jpg")
+    cli(f"{SAME} a.jpg")
+    assert pyvips.Image.new_from_file("out/a.jpg").get("xmp-data") == b'<x tiff:Orientation="1" dc:rights="Mine"/>'
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_is_not_utf_8_and_files_that_are_no_photos(cli):
+    save("in/a.png")
+    Path("in/a.png").rename("in/caf\udce9.png")
+    Path("in/clip.mov").touch()
+    outcome = cli.attempt(f"{SAME} in --json")
+    assert (outcome.status, written()) == (0, ["caf\udce9.png"]) and "1 other file in in: .mov" in outcome.err

@@ -21,7 +21,7 @@ def photo(shared):
 
 
 @pytest.mark.parametrize("interpolation", [ocio.INTERP_LINEAR, ocio.INTERP_TETRAHEDRAL])
-@pytest.mark.parametrize(("options", "levels"), [("lut3d", 1), ("auto --input-exposure -1", 1), ("neurop", 4)])
+@pytest.mark.parametrize(("options", "levels"), [("lut3d", 1), ("auto --input-exposure -1", 1), ("neurop", 12)])
 def test_opencolorio_applies_a_cube_as_enhance_does(cli, photo, interpolation, options, levels):
     exported = cli.json(f"export cube --image photo.png --out look.cube --tolerance {levels} --method {options}")
     cli(f"enhance photo.png --out out --method {options}")

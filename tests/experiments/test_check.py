@@ -83,8 +83,8 @@ def test_a_gain_is_shown_and_fails_only_a_two_sided_gate(cli, gate):
     [
         ('"gain.pt"', '"gone.pt"', "gone.pt"),
         ("count = 3", "count = 4", "3 images were scored"),
-        ("psnr = ", "lpips = ", "no such score yet"),
-        ("prepare", "tolerance = { lpips = 0.01 }\nprepare", "alexnet"),
+        ("expected = ", "# ", "no such score yet"),
+        ("prepare", "tolerance = { psnr = 1, ssim = 1, delta_e = 1, delta_e2000 = 1, lpips = 1 }\nprepare", "alexnet"),
     ],
 )
 def test_a_missing_result_fails(cli, gate, old, new, reason):
@@ -108,6 +108,8 @@ def test_a_failed_update_changes_nothing(cli, gate):
         ("[[runs]]\nmetod = 'auto'", 2, "did you mean 'method'"),
         ("[[runs]]\nmethod = 'auto'\ntolerance = { psrn = 1 }", 2, "did you mean 'psnr'"),
         ("[[runs]]\nmethod = 'auto'\ntolerance = { psnr = nan }", 2, "tolerance.psnr"),
+        ("[[runs]]\nmethod = 'auto'\nexpected = { lpips = 0.1 }", 2, "no tolerance for it"),
+        ("[[runs]]\nmethod = 'auto'\nexpected = { psnr = inf }", 2, "finite"),
         ("format_version = 2", 1, "newer benchkit"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sysconfig
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,26 @@ def test_one_without_parameters_is_only_scored(cli):
 )
 def test_a_mistake_gets_one_line(cli, options, status, message):
     assert message in cli.error(f"run --dataset tiny --method {options}", status=status)
+
+
+def test_an_edit_to_a_module_that_it_imports_trains_anew(cli, monkeypatch):
+    Path("mine.py").write_text(f"from helper import nothing\n{MODULE}")
+    monkeypatch.delitem(sys.modules, "helper", raising=False)
+    paths = set()
+    for value in (1, 2):
+        Path("helper.py").write_text(f"nothing = {value}")
+        paths.add(cli.json(f"{RUN} --set epochs=1")["path"])
+    assert len(paths) == len({row["label"] for row in cli.json("report leaderboard")["tables"][0]["rows"]}) == 2
+
+
+def test_old_weights_in_new_code_get_a_row_of_their_own(cli):
+    trained = cli.json(f"{RUN} --set epochs=1")
+    Path("mine.py").write_text(MODULE.replace("image *", "image +"))
+    again = cli.json("run --method mine:Gain --weights", trained["path"])
+    assert again["origin"] == "re-scored" and again["path"] != trained["path"]
+
+
+def test_a_users_file_does_not_stand_in_for_a_library(cli):
+    Path("colour.py").write_text("")
+    cli("run --method mine:Double --dataset tiny")
+    assert PathFinder.find_spec("colour").origin != str(Path("colour.py").resolve())

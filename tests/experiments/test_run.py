@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import benchkit
 from benchkit.experiments import candidates
 from benchkit.metrics.protocols import PROTOCOLS
 
@@ -99,6 +100,7 @@ def test_a_killed_run_ends_with_the_same_weights(cli, tiny):
         ("--method lut3 --dataset tiny", 2, "did you mean 'lut3d'"),
         ("--method lut3d", 1, "dataset 'fivek' is not prepared"),
         ("--method lut3d --dataset tinny", 1, "use --dataset tiny"),
+        ("--method auto --dataset tiny --recipe fast", 2, "learns nothing"),
         ("--method auto", 2, "pass --dataset (prepared: tiny)"),
         ("--method auto --dataset tiny --protocol lut", 2, "did you mean 'lut3d'"),
         ("--method auto --dataset tiny --device gpu", 2, "--device cpu"),
@@ -117,3 +119,33 @@ def test_a_killed_run_ends_with_the_same_weights(cli, tiny):
 def test_a_mistake_gets_one_line_and_leaves_no_run(cli, tiny, options, status, message):
     assert message in cli.error(f"run {options}", status=status)
     assert cli.json("list runs") == []
+
+
+def test_runs_from_elsewhere_with_one_name_keep_their_own_scores(cli, tiny):
+    for seed in (0, 1):
+        shutil.move(cli.json(f"{QUICK} --seed {seed} --runs theirs")["path"], f"{seed}/best")
+        cli(f"run --method lut3d --weights {seed}/best")
+    assert cli.json("report leaderboard")["tables"][0]["rows"][0]["seeds"] == [0, 1]
+
+
+def test_scoring_again_without_a_backbone_keeps_lpips(cli, tiny, with_lpips, monkeypatch):
+    first = cli.json("run --method auto --dataset tiny")["mean"]
+    monkeypatch.delenv("BENCHKIT_LPIPS_WEIGHTS")
+    assert cli.json("run --method auto --dataset tiny")["mean"] == first and first["lpips"] > 0
+
+
+def test_weights_say_what_they_expect_or_are_said_not_to(cli, tiny):
+    model = benchkit.load("lut3d", luts=2)
+    torch.save(model.state_dict(), "bare.pt")
+    benchkit.save(model, "told.safetensors", "lut3d", "prophoto", -1.5, luts=2)
+    command = "run --method lut3d --dataset tiny --weights"
+    assert "do not say which inputs" in cli.attempt(f"{command} bare.pt --set model.luts=2").err
+    assert cli.json(f"{command} told.safetensors")["conversion"][1] == {"encoding": "prophoto", "exposure": -1.5}
+    model.luts.data[0, 0, 0, 0, 0] = torch.nan
+    benchkit.save(model, "told.safetensors", "lut3d", luts=2)
+    assert "holds NaN" in cli.error(f"{command} told.safetensors")
+
+
+def test_running_out_of_memory_gets_one_line(cli, tiny, monkeypatch):
+    monkeypatch.setattr(candidates, "train", lambda *_: torch.empty(1 << 58))
+    assert "out of memory; use" in cli.error(QUICK)

@@ -39,7 +39,7 @@ def test_a_small_steady_gap_is_real_and_a_larger_noisy_one_a_tie(cli):
         store(name, IMAGES + psnrs)
     ranks = [(row.method, row.rank, row.tied) for row in boards()[0].rows]
     assert ranks == [("top", 1, True), ("steady", 3, False), ("noisy", 1, True), ("last", 4, False)]
-    assert re.search(r"=1 +noisy fast .* 0\.10 \[-0\.\d\d, 0\.\d\d\]", cli("report leaderboard"))
+    assert re.search(r"=1 +noisy fast .* -0\.10 \[-0\.\d\d, \+0\.\d\d\]", cli("report leaderboard"))
 
 
 def test_a_few_images_give_no_interval(cli):
@@ -137,3 +137,31 @@ def test_ablations_are_found_among_equal_trainings(cli):
     found = {each["setting"]: [point["value"] for point in each["points"]] for each in result["ablations"]}
     assert found == {"model.luts": [1, 3, 5], "loss": ["l2=1", "l1=1"]} and len(result["files"]) == 5
     assert "did you mean 'model.luts'" in cli.error("report ablation --setting luts", status=2)
+
+
+def test_one_unedited_pair_does_not_make_a_leader_of_doing_nothing():
+    store("identity", [np.inf, *IMAGES[1:] - 5])
+    store("good", IMAGES)
+    assert [(row.method, row.rank, row.gap and round(row.gap.mean)) for row in boards()[0].rows] == [
+        ("good", 1, None),
+        ("identity", 2, -5),
+    ]
+
+
+def test_a_timing_belongs_to_the_code_that_was_timed():
+    store("mine:Net", IMAGES, code="new")
+    store_speed("mine:Net", 1)
+    assert boards()[0].rows[0].milliseconds is None
+
+
+def test_the_papers_ablation_stands_beside_ours(cli):
+    for luts in (1, 2):
+        store("lut3d", IMAGES, recipe={"model": {"luts": luts}}, published_as="fivek")
+    assert re.search(r"luts=5, cited .* 25\.29", cli("report ablation"))
+    assert "cited" not in cli("report ablation --protocol standard")
+
+
+def test_another_page_is_not_replaced(cli):
+    store("any", IMAGES)
+    Path("index.html").write_text("<p>Mine</p>")
+    assert "not a page of benchkit's" in cli.error("report leaderboard --out .")

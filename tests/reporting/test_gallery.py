@@ -62,3 +62,10 @@ def test_outside_outputs_must_be_whole(cli, tiny):
     Path("input", Path(tiny.divide("test")[1][0].input.path).name).unlink()
     assert "has no output for" in cli.error("score input --dataset tiny --name theirs")
     assert "both --dataset and --name" in cli.error("score input --dataset tiny", status=2)
+
+
+def test_outputs_that_have_changed_are_not_shown_under_the_old_score(cli, tiny):
+    cli("score input --dataset tiny --name theirs")
+    shutil.copytree("target", "input", dirs_exist_ok=True)
+    cli("report leaderboard")
+    assert "have changed since" in Path("runs/report/index.html").read_text("utf-8")

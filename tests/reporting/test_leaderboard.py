@@ -20,7 +20,7 @@ def test_seeds_are_pooled_and_rows_ranked(cli, tiny):
     assert (auto["rank"], lut3d["rank"], lut3d["seeds"]) == (1, 2, [0, 1])
     assert (lut3d["mean"]["psnr"], lut3d["deviation"]["psnr"]) == (statistics.fmean(psnrs), statistics.stdev(psnrs))
 
-    shown = f"{statistics.fmean(psnrs):.2f}±"
+    shown = f"{statistics.stdev(psnrs):.2f}"
     assert shown in cli("report leaderboard") and shown in Path("runs/report/leaderboard.md").read_text("utf-8")
     rows = list(csv.DictReader(Path("runs/report/leaderboard.csv").read_text("utf-8").splitlines()))
     assert [float(row["psnr"]) for row in rows] == pytest.approx([auto["mean"]["psnr"], lut3d["mean"]["psnr"]])

@@ -1,12 +1,15 @@
 """Compiling a kernel source with NVRTC, which needs neither a toolkit nor a GPU."""
 
 import hashlib
+import os
+import uuid
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchkit.storage import home, write_file
+import torch
 
 
 class CudaError(RuntimeError):
@@ -76,11 +79,14 @@ def compile_source(build: Build) -> tuple[bytes, str]:
 def cached_binary(build: Build) -> bytes:
     """Compiled once for each machine. A file starts with its own hash, so a damaged one is never loaded."""
     key = hashlib.sha256(repr([build, sources(), _options(build), _nvrtc("nvrtcVersion")]).encode()).hexdigest()
-    path = home() / "kernels" / f"{build.source}-{build.sample}-{key[:16]}"
+    folder = Path(os.environ.get("BENCHKIT_HOME") or torch.hub.get_dir()).expanduser() / "kernels"
+    path = folder / f"{build.source}-{build.sample}-{key[:16]}"
     stored = path.read_bytes() if path.is_file() else b""
     if stored[:32] == hashlib.sha256(stored[32:]).digest():
         return stored[32:]
     binary, _ = compile_source(build)
     with suppress(OSError):  # A read-only home costs only the compiling.
-        write_file(path, hashlib.sha256(binary).digest() + binary)
+        folder.mkdir(parents=True, exist_ok=True)
+        (temporary := folder / f".{uuid.uuid4().hex}").write_bytes(hashlib.sha256(binary).digest() + binary)
+        temporary.replace(path)
     return binary

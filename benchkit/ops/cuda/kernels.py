@@ -85,6 +85,8 @@ class CudaKernels(Kernels):
     def _launch(
         self, name: str, image: Tensor, shape: tuple[int, int], *arguments: Words | Tensor | int | None
     ) -> None:
+        if any(isinstance(a, Tensor) and not (a.dtype == torch.float32 and a.is_contiguous()) for a in arguments):
+            raise TypeError(f"{name} takes only contiguous float32 tensors beside its images")
         words = [a if isinstance(a, tuple) else (a,) if isinstance(a, int) else (_address(a),) for a in arguments]
         self.gpu(image.device.index or 0).launch(name, str(image.dtype).removeprefix("torch."), *shape, words)
 
