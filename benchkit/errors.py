@@ -14,7 +14,8 @@ class UsageError(BenchkitError):
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The likeliest intended name. A dotted name is also found by its last part."""
-    names = {spelling.lower(): full for full in known for spelling in (full.rpartition(".")[2], full)}
+    shortest_last = sorted(known, key=lambda full: (-len(full), full))
+    names = {spelling.lower(): full for full in shortest_last for spelling in (full.rpartition(".")[2], full)}
     matches = get_close_matches(name.lower(), names, n=1)
     return names[matches[0]] if matches else None
 

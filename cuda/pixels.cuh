@@ -12,7 +12,7 @@ struct float16 {
 };
 typedef SAMPLE Sample;
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(256, 2)
+#define KERNEL extern "C" __global__ void
 #define INLINE static __device__ __forceinline__
 
 // A (B, 3, H, W) tensor. Strides count samples. `data` is null for an output that nobody asked for.

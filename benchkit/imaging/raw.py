@@ -47,6 +47,8 @@ def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: T
         with rawpy.imread(io.BytesIO(data)) as raw:
             sizes = raw.sizes
             check_pixels(sizes.raw_width, sizes.raw_height, source)
+            if tags.get("end", 0) > len(data):  # LibRaw would print a line of its own.
+                raise damaged
             if shading is not None:
                 _correct_shading(raw, shading, source)
             pixels = raw.postprocess(

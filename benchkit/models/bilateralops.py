@@ -67,7 +67,7 @@ class BilateralOps(SequentialModel[Edit]):
     Args:
         order: the operators' names.
         thumbnail: the side at which the networks see the image. A grid has a quarter as many nodes a side.
-        identity_start: whether a fresh operator changes almost nothing, which short trainings depend on.
+        identity_start: start each grid near the identity and alert to colour, which short trainings depend on.
     """
 
     @validate_call
@@ -75,7 +75,7 @@ class BilateralOps(SequentialModel[Edit]):
         self,
         order: tuple[str, ...] | str = tuple(SLIDERS),
         thumbnail: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 256,
-        identity_start: bool = True,
+        identity_start: bool = False,
     ) -> None:
         super().__init__(order, thumbnail, lambda: BilateralOperator(identity_start))
 

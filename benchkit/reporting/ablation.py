@@ -112,7 +112,7 @@ def _draw(ablation: Ablation, metric: str) -> Figure:
     values, rows = zip(*ablation.points, strict=True)
     scores = [math.nan if row.mean[metric] is None else row.mean[metric] for row in rows]
     spread, [look] = [row.deviation.get(metric, 0) for row in rows], looks([rows[0].method])
-    name = HEADINGS[metric] + ", ± the deviation between seeds" * any(spread)
+    name = HEADINGS[metric] + " ± s.d. between seeds" * any(spread)
     places, labels = range(len(rows)), [shorten(_text(value), 48) for value in values]
     # Even steps suit both counts and powers of ten, and have room for 0. Words read better down the side.
     if all(type(value) in (int, float) for value in values):

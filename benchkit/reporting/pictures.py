@@ -45,9 +45,11 @@ def draw_grid(
         cells[0].set_ylabel(label)
         for cell, picture in zip(cells, pictures, strict=True):
             cell.set(xticks=[], yticks=[], frame_on=False)
-            if picture is not None and picture.ndim == 3:
+            if picture is None:
+                cell.set_box_aspect(1)
+            elif picture.ndim == 3:
                 cell.imshow(to_float(picture).permute(1, 2, 0).clamp(0, 1).numpy())
-            elif picture is not None and scale:
+            elif scale:
                 mapped = cell.imshow(picture.numpy(), cmap=scale.colours, vmin=0, vmax=scale.top)
     for cell, heading in zip(grid[0], columns, strict=True):
         cell.set_title(heading, fontsize="medium")

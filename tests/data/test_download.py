@@ -3,6 +3,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from pathlib import Path
 from time import sleep, time
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ import pytest
 from benchkit.download import cache_path, fetch
 from benchkit.download.files import AT_ONCE, CHUNK_BYTES, download
 from benchkit.download.listings import direct_url, list_bucket
-from benchkit.download.web import PAUSES, DownloadError, RemoteFile
+from benchkit.download.web import PAUSES, DownloadError, RemoteFile, locate
 from benchkit.errors import BenchkitError
 from benchkit.storage import digest
 from tests.internet import HTML, QUOTA_PAGE, Reply
@@ -47,7 +48,8 @@ def test_a_file_is_fetched_once(serve, capsys):
     fetch(URL, digest(CONTENT))
     serve(b"gone")
     assert fetch(URL, digest(CONTENT)).read_bytes() == CONTENT
-    assert capsys.readouterr().err == f"Downloading {URL} (655.4 kB)\n"
+    is_local = isinstance(locate(URL), Path)  # Copying from a folder is no download.
+    assert capsys.readouterr().err == ("" if is_local else f"Downloading {URL} (655.4 kB)\n")
 
 
 def test_a_damaged_copy_is_fetched_again(serve):

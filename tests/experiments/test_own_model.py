@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import sysconfig
 from importlib.machinery import PathFinder
 from pathlib import Path

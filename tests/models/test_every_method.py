@@ -78,7 +78,9 @@ def test_the_fast_recipe_lowers_the_loss_on_a_real_pair(shared, name):
         pixels = read_image(sorted((sample / role).iterdir())[0])
         write_png(Path(role, "one.png"), pixels[:, ::8, ::8][:, :32, :32])
     dataset, method = prepare_pairs("one", Path("input"), Path("target"), test_fraction=0), methods()[name]
-    _, recipe = resolve_recipe(method, "fast", ["epochs=12", "operators=none", "augment.crop=1"])
+    _, recipe = resolve_recipe(
+        method, "fast", ["epochs=12", "operators=none", "augment.crop=1", "augment.brightness=0"]
+    )
     model = method.build(recipe.model)
     phases = plan_phases(Setup(model, recipe, dataset, "test", torch.device("cpu")))
     [losses] = train(model, phases, 0, Path("state.pt")).curve.values()

@@ -9,7 +9,6 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(...)
 #define __shared__ static  // Blocks run one after another.
 
 struct float3 {
