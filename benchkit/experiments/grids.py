@@ -48,12 +48,8 @@ class Sweep(Settings):
 
 
 def _as_text(value: object) -> str:
-    """As `--set` takes it. JSON's numbers, strings and lists are TOML too."""
-    return (
-        value
-        if isinstance(value, str) and value[:1].isalpha()
-        else json.dumps(value, default=str, separators=(",", ":"))
-    )
+    """As `--set` takes it. JSON's numbers and lists are TOML too."""
+    return value if isinstance(value, str) else json.dumps(value, default=str, separators=(",", ":"))
 
 
 def named_sweeps() -> dict[str, dict[str, Any]]:

@@ -60,7 +60,8 @@ def model_settings(assignments: Sequence[str]) -> dict[str, Any]:
 
 
 def _read_file(method: Method, path: Path) -> dict[str, Any]:
-    values = read_toml(path)
+    if not (values := read_toml(path)):
+        raise UsageError(f'{path} holds no settings; write some, such as base = "fast"')
     if "base" not in values:
         return values
     base = str(values.pop("base"))

@@ -56,3 +56,9 @@ def test_a_file_stands_alone_unless_it_names_a_base():
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(UsageError, match=message):
         resolve(*arguments)
+
+
+def test_an_empty_file_is_not_taken_for_the_defaults():
+    Path("empty.toml").touch()
+    with pytest.raises(UsageError, match="holds no settings"):
+        resolve_recipe(find_method("lut3d"), "empty.toml")

@@ -90,7 +90,7 @@ inline void guide_backward(const Image& image, Curves curves, const float* grad_
     const Plane guide = unclamped_guide(pixels, curves);
     Plane grad = load_plane(grad_out, image, run);
     for (int i = 0; i < kBlock; ++i) {
-      grad.at[i] = (guide.at[i] > 0) & (guide.at[i] < 1) ? grad.at[i] : 0.f;
+      grad.at[i] = ((guide.at[i] > 0) & (guide.at[i] < 1)) ? grad.at[i] : 0.f;
       sums(layout.offset())[i] += grad.at[i];
     }
     Block result{};

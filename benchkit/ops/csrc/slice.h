@@ -235,7 +235,7 @@ inline void slice_backward(const Image& image, const Grids& grids, const float* 
         float sum = 0;
         for (int o = 0; o < 3; ++o) sum += grad.channel[o][i] * slopes.channel[o][i];
         const float position = guide.at[i] * grids.depth - .5f;
-        grad_guide.at[i] = (position > 0) & (position < grids.depth - 1) ? sum * grids.depth : 0.f;
+        grad_guide.at[i] = ((position > 0) & (position < grids.depth - 1)) ? sum * grids.depth : 0.f;
       }
       store_plane(grad_guide, image, run, grad_guides);
 
