@@ -27,11 +27,18 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=8)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder, pixels = Path(temporary), from_float(tiled(read_image(arguments.photo), 6000, 4000)[0], torch.uint8)
+        folder, pixels = (
+            Path(temporary, "photos"),
+            from_float(tiled(read_image(arguments.photo), 6000, 4000)[0], torch.uint8),
+        )
+        folder.mkdir()
         to_vips(pixels).jpegsave(str(folder / "0.jpg"), Q=OPTIONS.quality, profile="srgb")
         for index in range(1, 4 * arguments.count):
             shutil.copy(folder / "0.jpg", folder / f"{index}.jpg")
-        tasks, enhancer = plan_tasks([folder], folder / "out", None, False), load_enhancer("lut3d", None, {}, CPU)
+        tasks, enhancer = (
+            plan_tasks([folder], folder.with_name("out"), None, False),
+            load_enhancer("lut3d", None, {}, CPU),
+        )
 
         def enhance(count: int = arguments.count) -> None:
             assert not any(done.error for done in enhance_files(enhancer, tasks[:count], OPTIONS, CPU))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError
 from benchkit.models.catalog import Release
+from benchkit.models.perceptron import Perceptron, apply_in_turn
 from benchkit.models.planned import Planned
 from benchkit.ops import to_float
 from benchkit.ops.pieces import Places
@@ -20,17 +21,14 @@ MIN_SIDE = 5
 STRIDE = 8  # Of the condition network. Its features also reach less than this far beyond their own rows.
 BAND_PIXELS = 1 << 19
 
-Edit = list[tuple[Tensor, Tensor]]  # Each layer's weight, (B, outputs, inputs), and bias, (B, outputs, 1).
 
-
-class CSRNet(Planned[Edit]):
+class CSRNet(Planned[Perceptron]):
     """A network on one pixel's colour, whose layers are scaled and shifted by a summary of the photo.
 
     Args:
         thumbnail: the side at which the photo is summarised. Without it, that is done at full size, as published.
     """
 
-    cpu_pixels = 1 << 13
     is_global = True
 
     @validate_call
@@ -65,18 +63,18 @@ class CSRNet(Planned[Edit]):
             rows.append(band.mean(3)[:, :, int(top > 0) :][:, :, :count])
         return torch.cat(rows, dim=2).mean(2)
 
-    def plan(self, thumbnail: Tensor) -> Edit:
-        summary, edit = self.summary(thumbnail), []
+    def plan(self, thumbnail: Tensor) -> Perceptron:
+        summary, layers = self.summary(thumbnail), []
         for layer, scale, shift in zip(self.layers, self.scales, self.shifts, strict=True):
             gain, (weight, bias) = 1 + scale(summary), layer.parameters()
-            edit.append((gain[..., None] * weight, (gain * bias + shift(summary))[..., None]))
-        return edit
+            layers.append((gain[..., None] * weight, (gain * bias + shift(summary))[..., None]))
+        return Perceptron(layers, leak=0)
 
-    def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
-        values = pixels.flatten(2)
-        for index, (weight, bias) in enumerate(edit):
-            values = torch.baddbmm(bias, weight, values.relu_() if index else values.to(weight.dtype))
-        return values.view(pixels.shape)
+    def edit(self, edit: Perceptron, pixels: Tensor, places: Places) -> Tensor:
+        return edit.apply(pixels)
+
+    def edit_whole(self, edit: Perceptron, image: Tensor) -> Tensor:
+        return apply_in_turn([edit], image, clamp=True)
 
 
 def from_release(_: Release, checkpoint: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -1,23 +1,16 @@
 """Neural colour operators (Wang et al., ECCV 2022)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field, validate_call
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
+from benchkit.models.perceptron import Perceptron, apply_in_turn
 from benchkit.models.sequential import Look, SequentialModel, Strengths, amplify_chroma, rename_release
-from benchkit.ops.pieces import Places, in_pieces, places_of
-
-
-class Perceptron(NamedTuple):
-    hidden_weight: Tensor  # (64, 3)
-    hidden_bias: Tensor  # (B, 64, 1)
-    weight: Tensor  # (3, 64)
-    bias: Tensor  # (3, 1)
+from benchkit.ops.pieces import Places
 
 
 class NeuralOperator(nn.Module):
@@ -41,7 +34,8 @@ class NeuralOperator(nn.Module):
         """Nothing bends between the first two layers, so they fold into one, at a twelfth of the work."""
         hidden_weight = self.mid_conv.weight @ self.encoder.weight
         hidden_bias = self.mid_conv(self.encoder.bias + strength[:, None])
-        return Perceptron(hidden_weight, hidden_bias[..., None], self.decoder.weight, self.decoder.bias[:, None])
+        layers = (hidden_weight, hidden_bias[..., None]), (self.decoder.weight, self.decoder.bias[:, None])
+        return Perceptron([(w.expand(len(strength), -1, -1), b.expand(len(strength), -1, -1)) for w, b in layers], 0.01)
 
 
 class NeurOp(SequentialModel[Perceptron]):
@@ -72,17 +66,10 @@ class NeurOp(SequentialModel[Perceptron]):
         return self.operators[name](strength)
 
     def apply_edit(self, edit: Perceptron, image: Tensor) -> Tensor:
-        batch = len(image)
-        hidden = torch.baddbmm(edit.hidden_bias, edit.hidden_weight.expand(batch, -1, -1), image.flatten(2))
-        return torch.baddbmm(edit.bias, edit.weight.expand(batch, -1, -1), F.leaky_relu_(hidden)).view(image.shape)
+        return edit.apply(image)
 
     def apply_edits(self, edits: Sequence[Perceptron], image: Tensor, places: Places | None, clamp: bool) -> Tensor:
-        def every_edit(piece: Tensor, _: Places) -> Tensor:
-            for edit in edits:
-                piece = self.apply_edit(edit, piece)
-            return piece
-
-        return in_pieces(every_edit, image, places or places_of(image), clamp, cpu_pixels=1 << 13)
+        return apply_in_turn(edits, image, clamp)
 
 
 def from_release(_: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
