@@ -1,6 +1,6 @@
 """How well phase I teaches each operator its slider: `python benchmarks/operators.py METHOD DATASET`.
 
-It trains phase I alone, without the validation pairs, and then edits their inputs at full size.
+It trains phase I alone, and then edits the inputs that `--split` holds out, at full size.
 """
 
 import argparse
@@ -28,7 +28,7 @@ PAIRS_A_SCENE = 4
 def errors(setup: Setup, operator: str) -> np.ndarray:
     """The mean absolute error in 8-bit levels: of the operator, and of leaving the image unchanged."""
     rng, encoding, found = np.random.default_rng(0), setup.dataset.manifest.input.encoding, []
-    for pair in setup.dataset.divide("val")[1]:
+    for pair in setup.dataset.divide(setup.split)[1]:
         scene = to_float(setup.dataset.read(pair.input)[None].to(setup.device))
         for _ in range(PAIRS_A_SCENE):
             start, end = rng.choice(20, 2, replace=False) / 10 - 1
@@ -43,12 +43,13 @@ if __name__ == "__main__":
     parser.add_argument("method")
     parser.add_argument("dataset")
     parser.add_argument("--recipe", default="fast")
+    parser.add_argument("--split", choices=["val", "test"], default="val")
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     method, device = find_method(options.method), choose_device()
     label, recipe = resolve_recipe(method, options.recipe, options.set)
     seed_everything(0)
-    setup = Setup(method.build(recipe.model).to(device), recipe, open_dataset(options.dataset), "val", device)
+    setup = Setup(method.build(recipe.model).to(device), recipe, open_dataset(options.dataset), options.split, device)
     with tempfile.TemporaryDirectory() as folder:
         seconds = train(setup.model, plan_phases(setup)[:1], 0, Path(folder, "state.pt")).seconds
     rows = []

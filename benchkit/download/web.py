@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 from time import sleep
 from typing import Any, TypeVar
@@ -74,7 +75,7 @@ def _from_folder(path: Path) -> requests.Response:
     if not path.is_file():
         raise NotFound(f"could not fetch {path} (No such file or directory)")
     response = requests.Response()
-    response.status_code, response.raw = requests.codes.ok, path.open("rb")
+    response.status_code, response.raw = HTTPStatus.OK, path.open("rb")
     response.headers["Content-Length"] = str(path.stat().st_size)
     return response
 
