@@ -10,6 +10,7 @@ import tomlkit
 import torch
 from pydantic import ConfigDict, Field, FiniteFloat, NonNegativeFloat, ValidationError
 
+from benchkit.data import synthetic
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.experiments.run import Job, run
 from benchkit.metrics.protocols import HIGHER_IS_BETTER, METRICS, find_protocol
@@ -88,7 +89,9 @@ def read_baseline(path: Path) -> Baseline:
 
 
 def measure(baseline: Baseline, device: torch.device) -> list[Measured]:
-    """Always from the start: a stored training would hide a change in the code."""
+    """Always from the start: a stored training, or stored demo data, would hide a change in the code."""
+    if any(entry.dataset == synthetic.NAME for entry in baseline.runs):
+        synthetic.prepare_demo()
     results = []
     for entry in baseline.runs:
         note(f"Running {entry}")

@@ -117,3 +117,11 @@ def test_a_bad_baseline_gets_one_line(cli, text, status, message):
     if text:
         Path("gate.toml").write_text(text)
     assert message in cli.error(CHECK, status=status)
+
+
+def test_the_demo_data_is_made_anew(cli, monkeypatch):
+    monkeypatch.setattr("benchkit.data.synthetic.CROPS", {"astronaut": 1, "coffee": 1})
+    Path("gate.toml").write_text("[[runs]]\nmethod = 'identity'\ndataset = 'demo-synthetic'")
+    cli(f"{CHECK} --update")
+    monkeypatch.setattr("benchkit.data.synthetic.FAULTS", {"exposure": (-1, -1)})
+    assert "psnr" in cli.attempt(CHECK).out
