@@ -45,7 +45,7 @@ sample-runs: install
 		--test-list $(SAMPLE)/test.txt --input-exposure -1.5
 	$(BIN)/benchkit sweep reports/fivek-sample.toml --runs build/runs
 	$(BIN)/benchkit speed --runs build/runs --time-limit 300 \
-		--resolution 500x300 --resolution 1920x1080 --resolution 3840x2160
+		--resolution 500x300 --resolution 1200x900 --resolution 1920x1080
 	rm -rf reports/records && mkdir reports/records
 	cd build/runs && tar c */evaluations speed | tar x -C ../../reports/records
 
