@@ -24,9 +24,7 @@ def format_amount(value: float | None) -> str:
 
 def score_notes(scored: Scored, protocol: str, brief: bool = False) -> list[str]:
     """The reason for a missing LPIPS names local paths, which a `brief` note leaves out."""
-    reason = (
-        "it needs a backbone, of which `benchkit doctor` tells, and 31 pixels a side" if brief else scored.lpips_missing
-    )
+    reason = "it needs a backbone (see `benchkit doctor`) and 31 pixels a side" if brief else scored.lpips_missing
     notes = [f"No LPIPS: {reason}."] if scored.lpips_missing else []
     if scored.protocols[protocol].mean["psnr"] == math.inf:
         notes.append("PSNR is infinite where at least one output is identical to its target.")
