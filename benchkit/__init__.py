@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from benchkit import ops
     from benchkit.data.hugging_face import load_dataset
     from benchkit.errors import BenchkitError
-    from benchkit.metrics.protocols import score
+    from benchkit.metrics.scoring import score
     from benchkit.models.weights import load, save
 
 __all__ = ["BenchkitError", "load", "load_dataset", "ops", "save", "score"]
@@ -18,7 +18,7 @@ _MODULES = {
     "load": "models.weights",
     "load_dataset": "data.hugging_face",
     "save": "models.weights",
-    "score": "metrics.protocols",
+    "score": "metrics.scoring",
 }
 
 

@@ -5,15 +5,15 @@ import json
 import os
 import re
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
 
 import filelock
 import platformdirs
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from benchkit.errors import BenchkitError
 from benchkit.progress import format_bytes
@@ -45,6 +45,11 @@ def check_space(folder: Path, needed: int, purpose: object) -> None:
             f"{purpose} needs {format_bytes(needed)} but the disk of {home()} has {format_bytes(free)} free; "
             "make room, or set BENCHKIT_HOME to a larger disk"
         )
+
+
+def name_key(name: str) -> str:
+    """macOS stores accents apart from their letters; other systems do not."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def folder_name(*words: object) -> str:
@@ -106,30 +111,3 @@ class Fields(BaseModel):
     """An immutable group of values. JSON has no infinity, so it is written as the string "Infinity"."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
-
-
-class Stored(Fields):
-    """A JSON document in a versioned format."""
-
-    format_version: int = 1
-
-    def save(self, path: Path) -> None:
-        write_file(path, self.model_dump_json(indent=1) + "\n")
-
-    @classmethod
-    def read(cls, path: Path, remedy: str) -> Self:
-        return cls.parse(path.read_bytes(), path, remedy)
-
-    @classmethod
-    def parse(cls, text: str | bytes, source: Path, remedy: str) -> Self:
-        try:
-            document: Stored | None = cls.model_validate_json(text)
-        except ValidationError:
-            document = None
-            with suppress(ValidationError):
-                document = Stored.model_validate_json(text)  # A newer format need not fit this one.
-        if document and document.format_version > cls.model_fields["format_version"].default:
-            raise BenchkitError(f"{source} was written by a newer benchkit; upgrade to open it")
-        if not isinstance(document, cls):
-            raise BenchkitError(f"{source} is damaged; {remedy}")
-        return document

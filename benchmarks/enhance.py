@@ -13,7 +13,7 @@ from benchkit.deploy.batch import Options, enhance_files
 from benchkit.deploy.destinations import plan_tasks
 from benchkit.deploy.enhancer import load_enhancer
 from benchkit.experiments.meters import peak_memory
-from benchkit.experiments.speed_cell import tiled
+from benchkit.experiments.speed_trial import tiled
 from benchkit.imaging.files import read_image, to_vips
 from benchkit.ops import from_float
 from benchkit.storage import write_file

@@ -12,7 +12,7 @@ import benchkit
 from benchkit import ops
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.meters import peak_memory
-from benchkit.experiments.speed_cell import tiled
+from benchkit.experiments.speed_trial import tiled
 from benchkit.imaging.files import read_image
 
 ROUNDS, CALLS = 9, 10

@@ -5,7 +5,8 @@ import pytest
 
 import benchkit
 from benchkit.errors import BenchkitError
-from benchkit.storage import Stored, exclusive, replacing
+from benchkit.records.stored import Stored
+from benchkit.storage import exclusive, replacing
 from benchkit.threads import WORKERS, map_ahead
 
 LAYERS = ["cli", "reporting", "experiments", "training", "metrics", "data", "models", "imaging", "ops"]

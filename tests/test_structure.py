@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from benchkit.experiments.check import read_baseline
-from benchkit.experiments.records import read_evaluation
-from benchkit.experiments.speed import Speed
+from benchkit.records.runs import read_evaluation
+from benchkit.records.speeds import Speed
 from benchkit.reporting.boards import build_boards
 from benchkit.reporting.leaderboard import board_tables
 from benchkit.reporting.tables import to_markdown

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 if TYPE_CHECKING:
-    from benchkit.experiments.records import Scored
+    from benchkit.records.runs import Scored
 
 RUNS = Path("runs")
 

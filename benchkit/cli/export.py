@@ -28,7 +28,7 @@ def _load(
     from benchkit.deploy.destinations import check_writable, identity
     from benchkit.deploy.enhancer import load_enhancer
     from benchkit.devices import choose_device
-    from benchkit.models.weights import WEIGHTS_FILE
+    from benchkit.records.runs import WEIGHTS_FILE
     from benchkit.training.resolve import model_settings
 
     read = (image, Path(weights or ""), Path(weights or "", WEIGHTS_FILE))

@@ -8,7 +8,7 @@ from benchkit.cli.common import RUNS, Json, Runs, print_json, users_prints_aside
 from benchkit.errors import BenchkitError
 
 if TYPE_CHECKING:
-    from benchkit.experiments.speed import Speed
+    from benchkit.records.speeds import Speed
     from benchkit.reporting.boards import Board
     from benchkit.reporting.tables import Table
 
@@ -21,7 +21,7 @@ Protocol = Annotated[
 
 
 def _boards(runs: Path, protocol: str | None, speeds: Sequence["Speed"] = ()) -> list["Board"]:
-    from benchkit.experiments.records import read_evaluations, run_folders
+    from benchkit.records.runs import read_evaluations, run_folders
     from benchkit.reporting.boards import build_boards
 
     if not (boards := build_boards(read_evaluations(run_folders(runs)), protocol, speeds)):
@@ -49,7 +49,7 @@ def leaderboard(
     as_json: Json = False,
 ) -> None:
     """Rank the runs on each dataset: here, as Markdown, CSV and LaTeX, as figures, and as one HTML page."""
-    from benchkit.experiments.speed import read_speeds
+    from benchkit.records.speeds import read_speeds
     from benchkit.reporting.leaderboard import board_tables, write_leaderboard
     from benchkit.reporting.page import write_page
 
@@ -62,7 +62,7 @@ def leaderboard(
 @app.command()
 def speed(runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
     """Time and memory against resolution, for each machine."""
-    from benchkit.experiments.speed import read_speeds
+    from benchkit.records.speeds import read_speeds
     from benchkit.reporting.speed import speed_tables, write_speeds
 
     if not (speeds := read_speeds(runs)):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from benchkit.errors import UsageError, unknown
-from benchkit.imaging.encodings import MAX_STOPS, Encoding
+from benchkit.imaging.input_kind import MAX_STOPS, Encoding
 from benchkit.storage import Fields
 from benchkit.user_toml import invalid, read_toml
 

@@ -10,13 +10,14 @@ from torch import Tensor
 from benchkit.data.cards import card_names
 from benchkit.data.stored_pictures import File, read_picture
 from benchkit.errors import BenchkitError, UsageError, nearest
-from benchkit.imaging.encodings import InputKind
-from benchkit.storage import Fields, Stored, digest, home
+from benchkit.imaging.input_kind import InputKind
+from benchkit.records.runs import Split
+from benchkit.records.stored import Stored
+from benchkit.storage import Fields, digest, home
 
 MANIFEST = "manifest.json"
 VALIDATION_FRACTION = 0.1
 
-Split = Literal["test", "val"]
 Role = Literal["input", "target"]
 ROLES: tuple[Role, Role] = ("input", "target")
 

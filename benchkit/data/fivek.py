@@ -19,8 +19,9 @@ from benchkit.data.rendering import Size, fitted, rendering_job
 from benchkit.data.stored_pictures import Converted, as_png
 from benchkit.download.listings import Remote
 from benchkit.download.web import DownloadError
-from benchkit.imaging.encodings import InputKind, convert
+from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import decode
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.raw import develop_bytes
 from benchkit.ops import from_float, to_float
 from benchkit.progress import note

@@ -14,7 +14,7 @@ from benchkit.data.staging import Job, Made, run_jobs, staging
 from benchkit.data.stored_pictures import File, read_picture
 from benchkit.data.writing import finish, input_kind, metadata_rows, split_pairs, stored_files
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.imaging.encodings import Encoding
+from benchkit.imaging.input_kind import Encoding
 from benchkit.progress import note
 from benchkit.storage import digest
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from benchkit.data.cards import Card, Folders, NameList
 from benchkit.data.dataset import Role
 from benchkit.data.entries import Entry, remote_entry
-from benchkit.data.pairing import known_names, listed_keys, name_key
+from benchkit.data.pairing import known_names, listed_keys
 from benchkit.download.listings import Remote
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import SUFFIXES
-from benchkit.storage import digest
+from benchkit.storage import digest, name_key
 
 Named = dict[str, Entry]
 Layout = dict[str, tuple[Named, Named]]  # Inputs and targets, by split or under "all".

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from benchkit.data.dataset import MANIFEST, Pair, dataset_folder, prepared_names
-from benchkit.data.pairing import name_key
 from benchkit.data.stored_pictures import File, read_picture
 from benchkit.errors import BenchkitError, unknown
-from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.sliders import ABBREVIATIONS, adjust
 from benchkit.ops import from_float, to_float
 from benchkit.progress import note, track
-from benchkit.storage import Fields, Stored
+from benchkit.records.stored import Stored
+from benchkit.storage import Fields, name_key
 from benchkit.threads import map_ahead
 
 KIND = "operators"

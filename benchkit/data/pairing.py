@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from benchkit.errors import BenchkitError, nearest
 from benchkit.imaging.files import SUFFIXES
+from benchkit.storage import name_key
 
 _LISTED_SUFFIXES = (*SUFFIXES, ".dng")
 
@@ -16,11 +17,6 @@ class FilePair(NamedTuple):
     name: str
     input: Path
     target: Path
-
-
-def name_key(name: str) -> str:
-    """macOS stores accents apart from their letters; other systems do not."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def find_images(folder: Path) -> dict[str, Path]:

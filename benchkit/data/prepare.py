@@ -12,8 +12,8 @@ from benchkit.data.staging import Job, Made, run_jobs, staging
 from benchkit.data.stored_pictures import convert_file
 from benchkit.data.writing import finish, input_kind, split_pairs
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.files import check_same_size
+from benchkit.imaging.input_kind import Encoding
 
 DEFAULT_TEST_FRACTION = 0.1
 

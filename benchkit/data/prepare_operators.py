@@ -7,17 +7,18 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.data.dataset import MANIFEST, Dataset, Split, dataset_folder
+from benchkit.data.dataset import MANIFEST, Dataset, dataset_folder
 from benchkit.data.limits import MAX_LEVELS
 from benchkit.data.operators import KIND, OperatorData, OperatorManifest, Scene, open_operator_data
 from benchkit.data.pairing import find_images
 from benchkit.data.stored_pictures import File, common_encoding, store_bytes, store_picture
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.files import check_same_size, encode_png
+from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.sliders import ABBREVIATIONS, SLIDERS
 from benchkit.ops import from_float, to_float
 from benchkit.progress import track
+from benchkit.records.runs import Split
 from benchkit.storage import digest, exclusive, replacing_folder
 from benchkit.threads import map_ahead
 

@@ -16,7 +16,7 @@ from benchkit.data.dataset import MANIFEST, Role, dataset_folder
 from benchkit.data.stored_pictures import Converted, File, is_intact, store_bytes
 from benchkit.download.web import DownloadError, NotFound
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import Encoding
+from benchkit.imaging.input_kind import Encoding
 from benchkit.progress import note, track
 from benchkit.storage import Fields, NoSpace, check_space, digest, replacing_folder
 from benchkit.threads import CORES, map_ahead

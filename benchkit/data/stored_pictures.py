@@ -7,8 +7,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.files import SUFFIXES, Picture, decode, encode_png
+from benchkit.imaging.input_kind import Encoding
 from benchkit.storage import Fields, digest, file_digest
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, choose_names, halves, open_dataset
-from benchkit.data.pairing import name_key
 from benchkit.data.staging import JOURNAL, Job, Record, Stage, in_split
 from benchkit.data.stored_pictures import File, common_encoding
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import InputKind
+from benchkit.imaging.input_kind import InputKind
+from benchkit.storage import name_key
 
 METADATA = "metadata.jsonl"
 

@@ -13,11 +13,12 @@ from torch.nn import functional as F
 from benchkit.deploy.destinations import Task, check_writable, identity
 from benchkit.deploy.enhancer import SRGB, Enhancer, enhance
 from benchkit.errors import describe
-from benchkit.imaging.encodings import InputKind, convert
+from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import to_vips
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo, encode_photo, marked, read_photo
+from benchkit.models.parts.sequential import SequentialModel
 from benchkit.models.planned import Planned
-from benchkit.models.sequential import SequentialModel
 from benchkit.ops import from_float, to_float
 from benchkit.progress import track
 from benchkit.storage import Fields, write_file

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from benchkit.deploy.enhancer import SRGB, Enhancer
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import InputKind, convert
+from benchkit.imaging.encodings import convert
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo
+from benchkit.models.parts.sequential import SequentialModel
 from benchkit.models.planned import Planned
-from benchkit.models.sequential import SequentialModel
 from benchkit.ops import apply_lut, from_float, identity_lut, to_float
 
 SIZES = (33, 65, 97, 129)  # Resolve reads no more.

@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from benchkit.data.pairing import name_key
 from benchkit.errors import BenchkitError
 from benchkit.imaging.photos import PHOTO_SUFFIXES, Format, is_enhanced, usual_format
 from benchkit.progress import note
+from benchkit.storage import name_key
 
 
 class Task(NamedTuple):

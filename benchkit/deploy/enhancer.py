@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from benchkit.data.cards import card_names, find_card
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.encodings import InputKind, convert, convertible
+from benchkit.imaging.encodings import convert, convertible
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo
 from benchkit.models.catalog import count_parameters, find_method
+from benchkit.models.parts.sequential import SequentialModel
 from benchkit.models.planned import Planned
-from benchkit.models.sequential import SequentialModel
 from benchkit.models.weights import expected_input, load_weights
 from benchkit.ops import from_float, to_float
 from benchkit.ops.pieces import in_pieces, places_of

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from benchkit.deploy.enhancer import Enhancer
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import InputKind, convert
+from benchkit.imaging.encodings import convert
+from benchkit.imaging.input_kind import InputKind
 from benchkit.ops import resize
 
 OPSET = 20  # The first whose GridSample has three dimensions.

@@ -7,15 +7,24 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from benchkit.data.dataset import Dataset, Split
+from benchkit.data.dataset import Dataset
 from benchkit.data.operators import open_operator_data
 from benchkit.experiments.environment import describe_environment
-from benchkit.experiments.records import TRAINING_FILE, Budget, DatasetLabel, Origin, Training, read_training
-from benchkit.imaging.encodings import InputKind
+from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, find_method
 from benchkit.models.users_code import code_digest
-from benchkit.models.weights import WEIGHTS_FILE, Provenance, load_weights, save_weights
+from benchkit.models.weights import Provenance, load_weights, save_weights
 from benchkit.progress import note
+from benchkit.records.runs import (
+    TRAINING_FILE,
+    WEIGHTS_FILE,
+    Budget,
+    DatasetLabel,
+    Origin,
+    Split,
+    Training,
+    read_training,
+)
 from benchkit.storage import digest, exclusive, folder_name
 from benchkit.training.loop import seed_everything, train
 from benchkit.training.objective import Setup

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, FiniteFloat, NonNegativeFloat, Validatio
 from benchkit.data import synthetic
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.experiments.run import Job, run
-from benchkit.metrics.protocols import HIGHER_IS_BETTER, METRICS, find_protocol
+from benchkit.metrics.protocols import METRICS, find_protocol
 from benchkit.progress import note
 from benchkit.storage import Fields, write_file
 from benchkit.user_toml import invalid, read_toml
@@ -127,7 +127,7 @@ def compare(baseline: Baseline, results: Sequence[Measured]) -> list[Finding]:
                 reason = f"{result.images} images were scored, and the baseline is of {entry.count}"
             elif round(found, DECIMALS) == expected or abs(found - expected) <= tolerance:
                 verdict = "same"
-            elif (found > expected) == (metric in HIGHER_IS_BETTER):
+            elif (found > expected) == METRICS[metric].higher_is_better:
                 verdict = "moved" if baseline.two_sided else "better"
             else:
                 verdict = "worse"

@@ -5,10 +5,11 @@ from pathlib import Path
 import torch
 
 from benchkit.data.synthetic import NAME, prepare_demo
-from benchkit.experiments.records import Evaluation
 from benchkit.experiments.run import Job, run
-from benchkit.experiments.speed import Speed, Subject, measure_speeds
+from benchkit.experiments.speed import Subject, measure_speeds
 from benchkit.progress import note
+from benchkit.records.runs import Evaluation
+from benchkit.records.speeds import Speed
 
 RECIPES = {"identity": None, "auto": None, "lut3d": "fast"}
 

@@ -1,4 +1,4 @@
-"""The software and hardware that a figure came from."""
+"""Finding out what this process runs on."""
 
 import platform
 import re
@@ -8,24 +8,7 @@ from pathlib import Path
 import torch
 
 from benchkit.ops import backend_name
-from benchkit.storage import Fields
-
-
-class Environment(Fields):
-    software: dict[str, str]
-    system: str
-    hardware: str
-    device: str
-    threads: int
-    backend: str
-
-    @property
-    def machine(self) -> str:
-        """Timings are comparable only where this is equal."""
-        threads = f", {self.threads} thread{'s' * (self.threads > 1)}"
-        return self.hardware + (
-            threads if self.device == "cpu" else "" if self.device == "cuda" else f", {self.device}"
-        )
+from benchkit.records.environment import Environment
 
 
 def describe_environment(device: torch.device) -> Environment:

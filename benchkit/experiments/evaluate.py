@@ -7,12 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from benchkit.data.dataset import Dataset, Split
+from benchkit.data.dataset import Dataset
 from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.experiments.candidates import Candidate, label_dataset
 from benchkit.experiments.environment import describe_environment
-from benchkit.experiments.records import EVALUATIONS, Evaluation, Scored, read_evaluation
 from benchkit.experiments.scoring import score_all
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import write_png
@@ -20,6 +19,7 @@ from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models.catalog import count_parameters, find_method
 from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
+from benchkit.records.runs import EVALUATIONS, Evaluation, Scored, Split, read_evaluation
 from benchkit.threads import map_ahead
 from benchkit.training.loop import seed_everything
 from benchkit.training.objective import check_output

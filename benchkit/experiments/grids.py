@@ -9,10 +9,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from benchkit.data.dataset import Split
 from benchkit.errors import UsageError, unknown
 from benchkit.experiments.run import Job
 from benchkit.models.catalog import find_method, methods
+from benchkit.records.runs import Split
 from benchkit.training.recipe import Settings
 from benchkit.user_toml import flatten, invalid, read_toml
 

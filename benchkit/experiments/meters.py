@@ -11,20 +11,11 @@ import numpy as np
 import psutil
 import torch
 
-from benchkit.storage import Fields
+from benchkit.records.speeds import Timing
 
 MIN_CALLS, MAX_CALLS = 3, 200
 SECONDS_OF_CALLS = 1.0
 SECONDS_BETWEEN_LOOKS = 0.0005
-
-
-class Timing(Fields):
-    """Milliseconds: the median, and the quartiles around it."""
-
-    median: float
-    low: float
-    high: float
-    calls: int
 
 
 def time_once(call: Callable[[], object], device: torch.device) -> float:

@@ -5,17 +5,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from benchkit.data.dataset import Dataset, Pair, Split
-from benchkit.data.pairing import find_images, name_key
+from benchkit.data.dataset import Dataset, Pair
+from benchkit.data.pairing import find_images
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments.candidates import label_dataset
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.evaluate import evaluation_path
-from benchkit.experiments.records import Evaluation
 from benchkit.experiments.scoring import score_all
 from benchkit.imaging.files import check_same_size, read_image
 from benchkit.metrics.protocols import PROTOCOLS
-from benchkit.storage import digest, folder_name
+from benchkit.records.runs import Evaluation, Split
+from benchkit.storage import digest, folder_name, name_key
 from benchkit.threads import map_ahead
 
 MAX_NAME = 200

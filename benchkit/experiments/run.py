@@ -8,13 +8,13 @@ import torch
 from pydantic import ConfigDict, Field
 
 from benchkit.data import synthetic
-from benchkit.data.dataset import Dataset, Split, open_dataset, prepared_names
+from benchkit.data.dataset import Dataset, open_dataset, prepared_names
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments import candidates
 from benchkit.experiments.candidates import Candidate
 from benchkit.experiments.evaluate import evaluate, outputs_folder
-from benchkit.experiments.records import Evaluation
 from benchkit.models.catalog import Method, count_parameters, find_method
+from benchkit.records.runs import Evaluation, Split
 from benchkit.storage import Fields
 from benchkit.training.resolve import model_settings, resolve_recipe
 

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from benchkit.data.pairing import FilePair, pair_folders
-from benchkit.errors import BenchkitError
-from benchkit.experiments.records import ProtocolScores, Scored
 from benchkit.imaging.files import check_same_size, read_image
-from benchkit.metrics.perceptual import MIN_SIDE, load_lpips
-from benchkit.metrics.protocols import METRICS, find_protocol, mean_score, score_pair
+from benchkit.metrics.perceptual import MIN_SIDE, why_no_lpips
+from benchkit.metrics.protocols import METRICS, find_protocol, mean_score
+from benchkit.metrics.scoring import score_pair
 from benchkit.progress import track
+from benchkit.records.runs import ProtocolScores, Scored
 from benchkit.threads import map_ahead
 
 
@@ -25,14 +25,11 @@ def score_all(
 ) -> Scored:
     """`pairs` yields each name's output and target, (3, H, W)."""
     versions = {protocol: find_protocol(protocol).version for protocol in protocols}
-    try:
-        lpips, lpips_missing = load_lpips(device, download), None
-    except BenchkitError as error:
-        lpips, lpips_missing = None, str(error)
-
+    lpips_missing = why_no_lpips(device, download)
+    with_lpips = not lpips_missing
     rows = []
     for name, (output, target) in track(zip(names, pairs, strict=True), "Scoring", len(names)):
-        rows.append(score_pair(output.to(device), target.to(device), protocols, lpips, name))
+        rows.append(score_pair(output.to(device), target.to(device), protocols, with_lpips, name))
         if not lpips_missing and rows[-1][protocols[0]]["lpips"] is None:
             lpips_missing = f"{name} is under {MIN_SIDE} pixels a side, too small for AlexNet"
 

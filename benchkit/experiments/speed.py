@@ -5,67 +5,36 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 import torch
 
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.experiments import speed_cell
-from benchkit.experiments.environment import Environment, describe_environment
-from benchkit.experiments.records import read_evaluations, run_folders
-from benchkit.experiments.speed_cell import Cell, Cost
+from benchkit.experiments import speed_trial
+from benchkit.experiments.environment import describe_environment
+from benchkit.experiments.speed_trial import Cell
 from benchkit.imaging.files import MAX_PIXELS
 from benchkit.models.catalog import count_parameters, find_method, methods
 from benchkit.models.users_code import code_digest
 from benchkit.models.weights import load_weights
 from benchkit.ops import available_backends
-from benchkit.progress import skipping, track
-from benchkit.storage import Stored, digest, folder_name
+from benchkit.progress import track
+from benchkit.records.runs import read_evaluations, run_folders
+from benchkit.records.speeds import FOLDER, Cost, Outcome, Speed, architecture
+from benchkit.storage import digest, folder_name
 
-FOLDER = "speed"
 RESOLUTIONS = ("500x300", "1200x900", "1920x1080", "2500x1200", "3840x2160", "4000x3000", "6000x4000")
 SPARE_BYTES = 1 << 29  # A cell is stopped before it takes the machine's last memory, and another program with it.
 KILLED = -9
-
-Outcome = Literal["measured", "out of memory", "out of time", "not tried"]
 
 
 class Subject(NamedTuple):
     method: str
     model: dict[str, Any]
     weights: str | None = None
-
-
-def architecture(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that a model's cost depends on."""
-    return {name: value for name, value in sorted(settings.items()) if name not in ("head_gain", "identity_start")}
-
-
-class Speed(Stored):
-    method: str
-    code: str | None = None  # The digest of a user's model.
-    model: dict[str, Any]
-    parameters: int
-    width: int
-    height: int
-    photo: str
-    outcome: Outcome
-    cost: Cost | None
-    environment: Environment
-    by_default: bool  # On the backend that a user gets without asking.
-
-    @property
-    def name(self) -> str:
-        method = f"{self.method} {self.code[:6]}" if self.code else self.method
-        backend = [] if self.by_default else [f"({self.environment.backend})"]
-        return " ".join([method, *(f"{key}={value}".lower() for key, value in self.model.items()), *backend])
-
-    @property
-    def megapixels(self) -> float:
-        return self.width * self.height / 1e6
 
 
 def parse_resolution(text: str) -> tuple[int, int]:
@@ -150,7 +119,10 @@ def _in_isolation(cell: Cell, seconds: float) -> tuple[Outcome, Cost | None]:
     with tempfile.TemporaryDirectory() as folder:
         exchange, log = Path(folder, "cell.json"), Path(folder, "log")
         exchange.write_text(cell.model_dump_json(), "utf-8")
-        deadline, command = time.monotonic() + seconds, [sys.executable, "-P", "-m", speed_cell.__name__, str(exchange)]
+        deadline, command = (
+            time.monotonic() + seconds,
+            [sys.executable, "-P", "-m", speed_trial.__name__, str(exchange)],
+        )
         with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
             try:
                 while process.poll() is None:
@@ -161,19 +133,11 @@ def _in_isolation(cell: Cell, seconds: float) -> tuple[Outcome, Cost | None]:
                     time.sleep(0.05)
             finally:
                 process.kill()
-        if process.returncode in (speed_cell.OUT_OF_MEMORY, KILLED):
+        if process.returncode in (speed_trial.OUT_OF_MEMORY, KILLED):
             return "out of memory", None
-        if process.returncode == speed_cell.REFUSED:
+        if process.returncode == speed_trial.REFUSED:
             raise BenchkitError(exchange.read_text("utf-8"))
         if process.returncode:
             *_, cause = f"exit status {process.returncode}", *log.read_text(errors="replace").splitlines()
             raise BenchkitError(f"{cell.method} failed at {cell.width}×{cell.height} ({cause}); check the model")
         return "measured", Cost.model_validate_json(exchange.read_bytes())
-
-
-def read_speeds(runs: Path) -> list[Speed]:
-    speeds = []
-    for path in sorted(runs.glob(f"{FOLDER}/[!.]*.json")):
-        with skipping():
-            speeds.append(Speed.read(path, "measure it again with `benchkit speed`"))
-    return speeds

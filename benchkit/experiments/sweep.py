@@ -17,9 +17,9 @@ import torch
 from benchkit.devices import choose_device
 from benchkit.errors import BenchkitError, describe
 from benchkit.experiments.evaluate import evaluation_path
-from benchkit.experiments.records import read_evaluation
 from benchkit.experiments.run import Job, find, run
 from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.records.runs import read_evaluation
 from benchkit.storage import Fields, home
 
 RETRIES = 3  # For a job whose worker is lost. It resumes from its last checkpoint.

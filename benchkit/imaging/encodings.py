@@ -1,26 +1,10 @@
-"""What an image's code values mean, and conversions between those meanings."""
-
-from typing import Literal
+"""Conversions between the meanings that code values can have."""
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.storage import Fields
-
-Encoding = Literal["srgb", "prophoto", "fivek-xyz", "xyz"]
-MAX_STOPS = 10
-
-
-class InputKind(Fields):
-    """What a dataset holds, or what weights expect. Exposure is in stops from a normal photo's."""
-
-    encoding: Encoding = "srgb"
-    exposure: float = Field(default=0.0, ge=-MAX_STOPS, le=MAX_STOPS)
-
-    def __str__(self) -> str:
-        return f"{self.encoding} at {self.exposure:+g} stops" if self.exposure else self.encoding
+from benchkit.imaging.input_kind import Encoding, InputKind
 
 
 def _xyz(x: float, y: float) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import Encoding
+from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.profiles import embedded_encoding, to_srgb
 from benchkit.storage import write_file
 

@@ -17,9 +17,9 @@ from PIL import ExifTags, Image
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import Encoding
 from benchkit.imaging.exif import read_exif, with_exif
 from benchkit.imaging.files import SUFFIXES, check_pixels, interpret, load, open_image, readable, to_vips
+from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.raw import RAW_SUFFIXES, develop
 from benchkit.progress import note
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 import pyvips
 import torch
 
-from benchkit.imaging.encodings import Encoding, InputKind, convert
+from benchkit.imaging.encodings import convert
+from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.ops import from_float, identity_lut
 
 _FIELD = "icc-profile-data"

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import UsageError, unknown
-from benchkit.imaging.encodings import SRGB_TO_XYZ, Encoding, from_linear, mix_channels, to_linear
+from benchkit.imaging.encodings import SRGB_TO_XYZ, from_linear, mix_channels, to_linear
+from benchkit.imaging.input_kind import Encoding
 
 _LUMINANCE = SRGB_TO_XYZ[1:2]
 _SKIN_HUE, _SKIN_WIDTH = math.radians(18), math.radians(20)

@@ -8,14 +8,16 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
-from torch import nn
 
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.imaging.encodings import InputKind
+from benchkit.imaging.input_kind import InputKind
 from benchkit.storage import Fields
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _GENERAL = {"augment": {"crop": 0.6, "flip": True, "resize": 256}, "optimizer": {"schedule": "one-cycle"}}
 _GENERAL_RECIPES = {"general": _GENERAL, "fast": _GENERAL | {"epochs": 20}}
@@ -70,8 +72,10 @@ class Method(Fields):
     def settings(self) -> list[str]:
         return list(inspect.signature(self.load_factory()).parameters)
 
-    def build(self, settings: Mapping[str, Any]) -> nn.Module:
+    def build(self, settings: Mapping[str, Any]) -> "nn.Module":
         """A fresh model. `settings` are the factory's keyword arguments."""
+        from torch import nn
+
         factory = self.load_factory()
         try:
             inspect.signature(factory).bind(**settings)
@@ -108,5 +112,5 @@ def find_method(name: str) -> Method:
     return methods()[name]
 
 
-def count_parameters(model: nn.Module) -> int:
+def count_parameters(model: "nn.Module") -> int:
     return sum(parameter.numel() for parameter in model.parameters())

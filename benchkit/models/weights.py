@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from benchkit.download import fetch
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.imaging.encodings import Encoding, InputKind
+from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.models.catalog import Method, find_method
 from benchkit.models.checkpoints import read_tensors
 from benchkit.progress import note
-from benchkit.storage import Stored, digest, write_file
+from benchkit.records.runs import WEIGHTS_FILE
+from benchkit.records.stored import Stored
+from benchkit.storage import digest, write_file
 
-WEIGHTS_FILE = "weights.safetensors"
 _REMEDY = "pass a released name, a run folder, or a state dict saved from this model"
 
 
@@ -41,7 +42,7 @@ class Weights(NamedTuple):
 def save_weights(path: Path, model: nn.Module, provenance: Provenance) -> None:
     # Cloned because safetensors refuses tied parameters.
     state = {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
-    write_file(path, safetensors.torch.save(state, {"benchkit": provenance.model_dump_json()}))
+    write_file(path, safetensors.torch.save(state, {"benchkit": provenance.to_text()}))
 
 
 def load_weights(method: Method, source: str | Path, settings: Mapping[str, Any] | None = None) -> Weights:
@@ -80,7 +81,7 @@ def _read_file(method: Method, path: Path) -> tuple[Mapping[str, Tensor], Proven
     if path.suffix.lower() == ".safetensors":
         with safetensors.safe_open(path, "pt") as file:
             if header := (file.metadata() or {}).get("benchkit"):
-                provenance = Provenance.parse(header, path, _REMEDY)
+                provenance = Provenance.parse(header.encode(), path, _REMEDY)
     # A user's module may have been renamed since; its tensors' shapes decide.
     if provenance.method != method.name and not (method.is_users and ":" in provenance.method):
         raise BenchkitError(

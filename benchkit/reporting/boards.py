@@ -10,10 +10,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from benchkit.data.dataset import Split
-from benchkit.experiments.records import DatasetLabel, Evaluation, Origin
-from benchkit.experiments.speed import Speed, architecture
 from benchkit.metrics.protocols import METRICS, find_protocol, mean_score
+from benchkit.records.runs import DatasetLabel, Evaluation, Origin, Split
+from benchkit.records.speeds import Speed, architecture
 from benchkit.reporting.bootstrap import intervals
 from benchkit.reporting.cells import score_notes
 from benchkit.reporting.published import Cited, cited_scores

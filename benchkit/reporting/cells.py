@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from benchkit.experiments.records import Scored
+from benchkit.records.runs import Scored
 
 HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "delta_e": "ΔE76", "delta_e2000": "ΔE00", "lpips": "LPIPS"}
 _DECIMALS = {"psnr": 2, "ssim": 3, "delta_e": 2, "delta_e2000": 2, "lpips": 3}

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from benchkit.experiments.speed import Speed
+from benchkit.records.speeds import Speed
 from benchkit.reporting.boards import Board, Row
 from benchkit.reporting.canvas import INK, add_legend, looks, new_chart, plain_log_ticks, shorten, styled
 

@@ -10,17 +10,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.data.dataset import open_dataset
-from benchkit.data.pairing import find_images, name_key
+from benchkit.data.pairing import find_images
 from benchkit.errors import BenchkitError
 from benchkit.experiments.evaluate import outputs_folder
-from benchkit.experiments.records import Evaluation
-from benchkit.imaging.encodings import InputKind, convert, convertible
+from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.files import read_image
+from benchkit.imaging.input_kind import InputKind
 from benchkit.metrics.pixelwise import psnr, to_lab
 from benchkit.models.catalog import find_method, methods
-from benchkit.models.sequential import SequentialModel, Stage
+from benchkit.models.parts.sequential import SequentialModel, Stage
 from benchkit.models.weights import load_weights
 from benchkit.ops import from_float, to_float
+from benchkit.records.runs import Evaluation
+from benchkit.storage import name_key
 
 LONG_SIDE = 720
 MAX_ERROR = 30  # The ΔE at the top of an error map's scale.

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from benchkit.errors import BenchkitError, unknown
-from benchkit.experiments.records import Evaluation
-from benchkit.models.lut3d import Lut3D
-from benchkit.models.sequential import Stage
+from benchkit.models.architectures.lut3d import Lut3D
+from benchkit.models.parts.sequential import Stage
 from benchkit.ops import identity_lut
 from benchkit.progress import skipping
+from benchkit.records.runs import Evaluation
 from benchkit.reporting.boards import Board, Row
 from benchkit.reporting.canvas import save_figure
 from benchkit.reporting.examples import MAX_ERROR, Example, find_examples, find_stages, rebuild_model

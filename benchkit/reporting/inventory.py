@@ -6,12 +6,11 @@ from typing import Any
 from benchkit.data.cards import card_names, find_card
 from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
-from benchkit.experiments.records import TRAINING_FILE, read_evaluations, read_training, run_folders
-from benchkit.imaging.encodings import InputKind
+from benchkit.imaging.input_kind import InputKind
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models import catalog
-from benchkit.models.weights import WEIGHTS_FILE
 from benchkit.progress import skipping
+from benchkit.records.runs import TRAINING_FILE, WEIGHTS_FILE, read_evaluations, read_training, run_folders
 from benchkit.reporting.published import cited_figures
 from benchkit.reporting.tables import Table
 

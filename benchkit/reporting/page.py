@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.experiments.speed import Speed
 from benchkit.imaging.files import encode_jpeg
 from benchkit.ops import from_float
+from benchkit.records.speeds import Speed
 from benchkit.reporting import charts
 from benchkit.reporting.boards import Board
 from benchkit.reporting.canvas import to_svg

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from benchkit.data.operators import OperatorData
-from benchkit.imaging.encodings import InputKind, convert, convertible
+from benchkit.imaging.encodings import convert, convertible
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.ops import to_float
 from benchkit.reporting.canvas import save_figure, styled

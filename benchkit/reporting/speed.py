@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchkit.experiments.speed import Speed
+from benchkit.records.speeds import Speed
 from benchkit.reporting.canvas import save_figure
 from benchkit.reporting.cells import format_amount
 from benchkit.reporting.charts import draw_cost

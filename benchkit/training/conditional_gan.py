@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError
-from benchkit.models.pix2pix import patch_critic
+from benchkit.models.architectures.pix2pix import patch_critic
 from benchkit.training.objective import Setup, contest, frozen
 from benchkit.training.paired import Paired
 

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchkit.data.dataset import Dataset, Split
+from benchkit.data.dataset import Dataset
 from benchkit.data.stored_pictures import File
 from benchkit.errors import BenchkitError, unknown
 from benchkit.models.planned import Penalties, Planned
 from benchkit.ops.pieces import places_of
+from benchkit.records.runs import Split
 from benchkit.training.recipe import Recipe
 
 CACHE_BYTES = 1 << 30

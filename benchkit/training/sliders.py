@@ -11,9 +11,10 @@ from benchkit.data.operators import open_operator_data
 from benchkit.data.prepare_operators import prepare_scenes
 from benchkit.data.stored_pictures import read_picture
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.encodings import InputKind, convert, convertible
+from benchkit.imaging.encodings import convert, convertible
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import adjust
-from benchkit.models.sequential import SequentialModel
+from benchkit.models.parts.sequential import SequentialModel
 from benchkit.training.augment import as_floats, random_crops, recolour, reorient
 from benchkit.training.objective import Objective, Setup, remembering
 from benchkit.training.recipe import OperatorPhase

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.models.lut3d import feature_extractor, predict
+from benchkit.models.architectures.lut3d import feature_extractor, predict
 from benchkit.ops import resize
 from benchkit.training.augment import as_floats, random_crops, recolour, reorient
 from benchkit.training.objective import Objective, Setup, contest, frozen, remembering, run_model

@@ -13,7 +13,8 @@ from benchkit.data.alignment import resize
 from benchkit.data.cards import find_card
 from benchkit.data.dataset import open_dataset
 from benchkit.data.fivek import prophoto_to_srgb
-from benchkit.imaging.encodings import InputKind, convert, to_linear
+from benchkit.imaging.encodings import convert, to_linear
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.raw import develop_bytes
 from benchkit.ops import to_float
 from tests.data.files import encoded, read, tarred, write

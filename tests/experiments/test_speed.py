@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchkit.experiments import meters, speed
-from benchkit.experiments.speed_cell import tiled
+from benchkit.experiments.speed_trial import tiled
 from benchkit.imaging.files import read_image
 from benchkit.ops import backend
 from benchkit.ops.cpu import CpuKernels

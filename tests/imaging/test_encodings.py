@@ -4,7 +4,8 @@ import torch
 from torch.testing import assert_close
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import InputKind, convert, to_linear
+from benchkit.imaging.encodings import convert, to_linear
+from benchkit.imaging.input_kind import InputKind
 
 SRGB, PROPHOTO, FIVEK_XYZ, XYZ = (InputKind(encoding=name) for name in ("srgb", "prophoto", "fivek-xyz", "xyz"))
 

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from benchkit.errors import UsageError
-from benchkit.imaging.encodings import InputKind, convert, to_linear
+from benchkit.imaging.encodings import convert, to_linear
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import SLIDERS, adjust
 
 every_slider = pytest.mark.parametrize("slider", SLIDERS)

@@ -9,9 +9,9 @@ from torch.testing import assert_close
 import benchkit
 from benchkit import ops
 from benchkit.errors import BenchkitError
-from benchkit.models import csrnet
-from benchkit.models.adaint import SIZE, evening_curves
-from benchkit.models.pix2pix import patch_critic
+from benchkit.models.architectures import csrnet
+from benchkit.models.architectures.adaint import SIZE, evening_curves
+from benchkit.models.architectures.pix2pix import patch_critic
 from benchkit.ops.pieces import places_of
 from tests.models.perturbed import perturbed
 from tests.pictures import pictures

@@ -5,8 +5,8 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit import ops
+from benchkit.models.architectures.lut3d import InstanceNorm, lattice_penalties
 from benchkit.models.catalog import count_parameters
-from benchkit.models.lut3d import InstanceNorm, lattice_penalties
 from tests.pictures import smooth_picture
 
 

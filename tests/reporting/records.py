@@ -4,12 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchkit.experiments.environment import Environment
-from benchkit.experiments.meters import Timing
-from benchkit.experiments.records import DatasetLabel, Evaluation, ProtocolScores, Scored
-from benchkit.experiments.speed import Speed
-from benchkit.experiments.speed_cell import Cost
 from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.records.environment import Environment
+from benchkit.records.runs import DatasetLabel, Evaluation, ProtocolScores, Scored
+from benchkit.records.speeds import Cost, Speed, Timing
 from benchkit.storage import digest
 from benchkit.training.recipe import Recipe
 

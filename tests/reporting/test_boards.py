@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchkit.experiments.records import read_evaluations, run_folders
-from benchkit.experiments.speed import read_speeds
 from benchkit.models.catalog import methods
+from benchkit.records.runs import read_evaluations, run_folders
+from benchkit.records.speeds import read_speeds
 from benchkit.reporting.boards import build_boards
 from benchkit.reporting.bootstrap import intervals
 from benchkit.reporting.charts import pareto_front

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchkit.experiments.records import read_evaluations
-from benchkit.metrics.protocols import score_pair
+from benchkit.metrics.scoring import score_pair
+from benchkit.records.runs import read_evaluations
 from benchkit.reporting.examples import find_examples
 
 OWN = "import torch\nclass Double(torch.nn.Module):\n    def forward(self, image):\n        return image * 1.9\n"

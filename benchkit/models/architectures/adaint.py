@@ -8,8 +8,7 @@ from pydantic import NonNegativeFloat, validate_call
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchkit.models.catalog import Release
-from benchkit.models.lut3d import (
+from benchkit.models.architectures.lut3d import (
     Pooled,
     basis_luts,
     blend,
@@ -18,6 +17,7 @@ from benchkit.models.lut3d import (
     predict,
     reverse_inputs,
 )
+from benchkit.models.catalog import Release
 from benchkit.models.planned import Penalties, Planned
 from benchkit.ops import Curves, apply_lut, curve_guide
 from benchkit.ops.pieces import Places

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
+from benchkit.models.parts.tone_mapping import plan_gains, tone_map
 from benchkit.models.planned import Penalties, Planned
-from benchkit.models.tone_mapping import plan_gains, tone_map
 from benchkit.ops import apply_lut, identity_lut
 from benchkit.ops.pieces import Places, places_of
 

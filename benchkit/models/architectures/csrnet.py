@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError
 from benchkit.models.catalog import Release
-from benchkit.models.perceptron import Perceptron, apply_in_turn
+from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
 from benchkit.models.planned import Planned
 from benchkit.ops import to_float
 from benchkit.ops.pieces import Places

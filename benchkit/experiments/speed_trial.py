@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError, is_out_of_memory
-from benchkit.experiments.meters import Timing, peak_memory, time_calls
+from benchkit.experiments.meters import peak_memory, time_calls
 from benchkit.imaging.files import read_image
 from benchkit.models.catalog import find_method
 from benchkit.models.weights import load_weights
 from benchkit.ops import Replay, backend_name, to_float, use_backend
+from benchkit.records.speeds import Cost
 from benchkit.storage import Fields
 from benchkit.training.objective import check_output
 
@@ -39,16 +40,6 @@ class Cell(Fields):
         return (
             load_weights(method, self.weights, self.model).model if self.weights else method.build(self.model)
         ).eval()
-
-
-class Cost(Fields):
-    milliseconds: Timing
-    copy_milliseconds: Timing
-    megapixels_per_second: float
-    ratio_to_copy: float
-    peak_bytes: int  # With the input and the output.
-    working_bytes: int  # Beyond them.
-    backend: str
 
 
 def tiled(photo: Tensor, width: int, height: int) -> Tensor:

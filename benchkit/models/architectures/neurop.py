@@ -8,8 +8,8 @@ from pydantic import Field, validate_call
 from torch import Tensor, nn
 
 from benchkit.models.catalog import Release
-from benchkit.models.perceptron import Perceptron, apply_in_turn
-from benchkit.models.sequential import Look, SequentialModel, Strengths, amplify_chroma, rename_release
+from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
+from benchkit.models.parts.sequential import Look, SequentialModel, Strengths, amplify_chroma, rename_release
 from benchkit.ops.pieces import Places
 
 

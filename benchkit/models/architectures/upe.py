@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from benchkit.models.hdrnet import HDRNet
+from benchkit.models.architectures.hdrnet import HDRNet
 from benchkit.models.planned import Penalties, Planned
 from benchkit.ops.pieces import Places, places_of
 

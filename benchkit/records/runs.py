@@ -6,16 +6,18 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from benchkit.data.dataset import Split
-from benchkit.experiments.environment import Environment
-from benchkit.imaging.encodings import InputKind
-from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.imaging.input_kind import InputKind
 from benchkit.progress import skipping
-from benchkit.storage import Fields, Stored
+from benchkit.records.environment import Environment
+from benchkit.records.stored import Stored
+from benchkit.storage import Fields
 
 TRAINING_FILE = "training.json"
+WEIGHTS_FILE = "weights.safetensors"
+STATE_FILE = "state.pt"
 EVALUATIONS = "evaluations"
 
+Split = Literal["test", "val"]
 Origin = Literal["trained here", "re-scored", "no training", "outside outputs"]
 
 
@@ -25,6 +27,7 @@ class DatasetLabel(Fields):
     synthetic: bool
     partial: bool = False
     published_as: str | None = None
+    published_split: bool = False  # Its test pairs are its publisher's choice, even if it is partial.
 
     def __str__(self) -> str:
         marks = ["synthetic"] * self.synthetic + ["partial"] * self.partial
@@ -34,6 +37,7 @@ class DatasetLabel(Fields):
 class Budget(Fields):
     steps: int
     seconds: float
+    machines: list[str] = []  # Those that the seconds were spent on: several, if it was resumed elsewhere.
 
 
 class Training(Stored):
@@ -43,6 +47,7 @@ class Training(Stored):
     label: str
     recipe: dict[str, Any]
     configuration: str  # Equal for trainings that differ only in their seed.
+    code: str | None = None  # Of the loop and the objective, as `records.identity` names it.
     seed: int
     dataset: DatasetLabel
     split: Split
@@ -50,8 +55,14 @@ class Training(Stored):
     budget: Budget | None = None
     curve: dict[str, list[float]] = {}
 
+    @classmethod
+    def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
+        return _with_machine(content)
+
 
 class ProtocolScores(Fields):
+    """The metrics that there were when it was scored. A newer one is simply absent."""
+
     version: int
     mean: dict[str, float | None]
     per_image: dict[str, list[float | None]]  # In the order of `Scored.images`.
@@ -70,7 +81,8 @@ class Evaluation(Stored):
     label: str = ""
     origin: Origin
     configuration: str
-    code: str | None = None  # The digest of a user's model.
+    code: str | None = None  # Of the model, as `records.identity` names it.
+    training_code: str | None = None
     model: dict[str, Any] = {}  # Its settings.
     parameters: int | None = None
     weights: str | None = None  # A released name or a path, unless they lie in this run's folder.
@@ -81,7 +93,12 @@ class Evaluation(Stored):
     curve: dict[str, list[float]] = {}
     trained_on: str | None = None
     training_fingerprint: str | None = None
+    declared: bool = False  # Whether `trained_on` is only a user's word.
     ranked: bool  # False when the weights may have seen these images.
+    # Of the scored pairs, how many share a picture with the dataset's own training pairs; and for each, a number
+    # that those of one target or scene have in common. Format 1 recorded neither.
+    overlap: int | None = None
+    groups: list[int] | None = None
     dataset: DatasetLabel
     split: Split
     conversion: tuple[InputKind, InputKind] | None = None  # From the dataset's inputs to the weights'.
@@ -91,17 +108,31 @@ class Evaluation(Stored):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        protocols, count = self.scores.protocols, len(self.scores.images)
-        if PROTOCOLS.keys() - protocols.keys() or not count:
-            raise ValueError("it has no scores")
-        for each in protocols.values():
-            if any(metric not in each.mean or len(each.per_image.get(metric, ())) != count for metric in METRICS):
-                raise ValueError("it lacks some scores")
+        columns = [column for each in self.scores.protocols.values() for column in each.per_image.values()]
+        if not self.scores.images or {len(column) for column in columns} != {len(self.scores.images)}:
+            raise ValueError("it lacks some scores")
         return self
+
+    @classmethod
+    def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
+        if content["origin"] == "outside outputs":  # They were ranked on nobody's word.
+            content["ranked"] = False
+        if content["dataset"]["synthetic"] and content["dataset"]["name"] == "demo-synthetic":
+            photos = [name.partition("-")[0] for name in content["scores"]["images"]]
+            content["groups"] = [photos.index(photo) for photo in photos]
+        return _with_machine(content)
+
+
+def _with_machine(content: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has one environment in each record, which a training shared with the scoring that ended it."""
+    if content.get("budget"):
+        content["budget"]["machines"] = [Environment(**content["environment"]).machine]
+    return content
 
 
 def read_evaluation(path: Path) -> Evaluation:
-    return Evaluation.read(path, "repeat its run to score it again").model_copy(update={"folder": path.parents[1]})
+    remedy = "repeat the `benchkit run` or `score` that made it"
+    return Evaluation.read(path, remedy).model_copy(update={"folder": path.parents[1]})
 
 
 def read_training(folder: Path) -> Training:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.models.catalog import Release
-from benchkit.models.sequential import Look, SequentialModel, amplify_chroma, rename_release
+from benchkit.models.parts.sequential import Look, SequentialModel, amplify_chroma, rename_release
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Size

@@ -1,0 +1,1 @@
+"""One module for each method, with the mapping of its released checkpoints."""

@@ -1,0 +1,1 @@
+"""What benchkit stores: schemas, checksums, migrations and identity. Nothing here imports PyTorch."""
