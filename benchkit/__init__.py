@@ -7,8 +7,9 @@ if TYPE_CHECKING:
     from benchkit import ops
     from benchkit.data.hugging_face import load_dataset
     from benchkit.errors import BenchkitError
+    from benchkit.experiments.outside import save
     from benchkit.metrics.scoring import score
-    from benchkit.models.weights import load, save
+    from benchkit.models.weights import load
 
 __all__ = ["BenchkitError", "load", "load_dataset", "ops", "save", "score"]
 
@@ -17,7 +18,7 @@ _MODULES = {
     "BenchkitError": "errors",
     "load": "models.weights",
     "load_dataset": "data.hugging_face",
-    "save": "models.weights",
+    "save": "experiments.outside",
     "score": "metrics.scoring",
 }
 

@@ -1,7 +1,8 @@
-"""The TOML that users write: cards, recipes, sweeps and baselines."""
+"""The TOML that users write: cards, recipes, sweeps, baselines and `--set`."""
 
+import copy
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,3 +45,37 @@ def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
+    """["a.b=1"] -> {"a": {"b": 1}}. A value is TOML, `none`, or else a bare word."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise UsageError(f"--set {assignment} is not KEY=VALUE; write it like --set epochs=10")
+        words = {"none": None, "true": True, "false": False}
+        try:
+            value: Any = words[text.lower()] if text.lower() in words else tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        settings = merge(settings, value)
+    return settings
+
+
+def model_settings(assignments: Sequence[str]) -> dict[str, Any]:
+    """For a model that is not trained, where no other setting means anything."""
+    for assignment in assignments:
+        if not assignment.startswith("model."):
+            raise UsageError(f"--set {assignment} has no effect when nothing is trained; leave it out")
+    return parse_settings(assignments).get("model", {})
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = copy.deepcopy(dict(base))
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if both_tables else value
+    return merged

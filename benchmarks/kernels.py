@@ -49,7 +49,7 @@ def opencolorio(image: Tensor, lut: Tensor) -> Job:
 
 def lut_races(photo: Tensor, rounds: int) -> None:
     model, planar = benchkit.load("lut3d", "fivek"), resized(photo, 3840, 2160)
-    [lut] = model.plan(model.thumbnail(planar)).luts
+    [lut] = model.plan_for(planar).luts
     packed = ops.from_float(planar, torch.uint8).contiguous(memory_format=torch.channels_last)
     for kind, image in {"float32 planar": planar, "uint8 channels-last": packed}.items():
         out, kernels = torch.empty_like(image), ops.available_backends()[:-1]
@@ -58,7 +58,7 @@ def lut_races(photo: Tensor, rounds: int) -> None:
         race(f"apply_lut(out=), 3840×2160, {kind}", jobs, OPENCOLORIO, rounds)
 
     def on_grid_sample() -> Tensor:
-        return by_grid_sample(planar, model.plan(model.thumbnail(planar)).luts).clamp_(0, 1)
+        return by_grid_sample(planar, model.plan_for(planar).luts).clamp_(0, 1)
 
     jobs = {"benchkit": lambda: model(planar), "on grid_sample": on_grid_sample, COPY: copy_of(planar)}
     race("lut3d, whole model, 3840×2160, float32", jobs, "on grid_sample", rounds)
@@ -68,7 +68,7 @@ def sequential_race(photo: Tensor, rounds: int) -> None:
     image, lut3d = resized(photo, 4000, 3000), benchkit.load("lut3d", "fivek")
     models = {name: benchkit.load(name, "fivek-dark") for name in ("bilateralops", "neurop")}
     jobs = {name: partial(model, image) for name, model in models.items()}
-    peers = {OPENCOLORIO: opencolorio(image, lut3d.plan(lut3d.thumbnail(image)).luts[0]), COPY: copy_of(image)}
+    peers = {OPENCOLORIO: opencolorio(image, lut3d.plan_for(image).luts[0]), COPY: copy_of(image)}
     race("Whole models, 4000×3000, float32", jobs | peers, OPENCOLORIO, rounds)
     for name, job in jobs.items():
         print(f"{name}: {(peak_memory(job, image.device) - image.nbytes) / 1e6:.0f} MB beyond input and output")

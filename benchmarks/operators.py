@@ -13,13 +13,15 @@ import torch
 from benchkit.data.dataset import open_dataset
 from benchkit.devices import choose_device
 from benchkit.imaging.sliders import adjust
+from benchkit.models.adapter import as_model
 from benchkit.models.catalog import find_method
 from benchkit.ops import to_float
 from benchkit.reporting.tables import Table, print_table
 from benchkit.training.loop import seed_everything, train
 from benchkit.training.objective import Setup
-from benchkit.training.phases import plan_phases
+from benchkit.training.phases import FIRST_PHASE, plan_phases
 from benchkit.training.resolve import resolve_recipe
+from benchkit.training.state import Progress
 
 PAIRS_A_SCENE = 4
 
@@ -49,12 +51,15 @@ if __name__ == "__main__":
     method, device = find_method(options.method), choose_device()
     label, recipe = resolve_recipe(method, options.recipe, options.set)
     seed_everything(0)
-    setup = Setup(method.build(recipe.model).to(device), recipe, open_dataset(options.dataset), options.split, device)
+    setup = Setup(
+        as_model(method.build(recipe.model), device), recipe, open_dataset(options.dataset), options.split, device
+    )
+    progress = Progress()
     with tempfile.TemporaryDirectory() as folder:
-        seconds = train(setup.model, plan_phases(setup)[:1], 0, Path(folder, "state.pt")).seconds
+        train({FIRST_PHASE: plan_phases(setup)[FIRST_PHASE]}, 0, Path(folder, "state.pt"), progress)
     rows = []
     for name in setup.model.order:
         error, unchanged = errors(setup, name)
         cells = {"Error": f"{error:.2f}", "Unchanged": f"{unchanged:.2f}", "Ratio": f"{error / unchanged:.2f}"}
         rows.append({"Operator": name} | cells)
-    print_table(Table(f"{method.name} {label}, after {seconds:.0f} s of phase I", rows, list(cells)))
+    print_table(Table(f"{method.name} {label}, after {progress.seconds:.0f} s of phase I", rows, list(cells)))

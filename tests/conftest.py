@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import sys
@@ -57,11 +58,14 @@ def tiny(folders):
 
 
 @pytest.fixture
-def users_module(monkeypatch):
-    """Writes `mine.py` into the working directory, and forgets it afterwards."""
+def users_module(monkeypatch, tmp_path):
+    """Writes `mine.py` into the working directory, and afterwards forgets every module from there."""
     monkeypatch.setattr(sys, "path", sys.path.copy())
     yield Path("mine.py").write_text
-    sys.modules.pop("mine", None)
+    for name, module in list(sys.modules.items()):
+        if tmp_path.name in str(getattr(module, "__dict__", {}).get("__spec__")):
+            del sys.modules[name]
+    importlib.invalidate_caches()
 
 
 class Outcome(NamedTuple):

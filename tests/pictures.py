@@ -1,5 +1,6 @@
 """Synthetic pictures for tests."""
 
+import skimage.data
 import torch
 from torch.nn import functional as F
 
@@ -11,6 +12,11 @@ def smooth_picture(height, width, seed=0):
     """(3, H, W) in [0, 1]."""
     corners = torch.rand(1, 3, 4, 4, generator=torch.Generator().manual_seed(seed))
     return F.interpolate(corners, (height, width), mode="bilinear")[0]
+
+
+def sample_photo():
+    """uint8 (3, 400, 600), from those that ship with scikit-image."""
+    return torch.tensor(skimage.data.coffee()).permute(2, 0, 1)
 
 
 def pictures(count, height, width):

@@ -17,7 +17,19 @@ from benchkit.storage import digest
 from benchkit.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["cli", "reporting", "deploy", "experiments", "training", "metrics", "data", "models", "imaging", "ops"]
+LAYERS = [
+    "cli",
+    "reporting",
+    "deploy",
+    "experiments",
+    "training",
+    "metrics",
+    "data",
+    "models",
+    "records",
+    "imaging",
+    "ops",
+]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -26,6 +38,23 @@ def test_imports_point_down(layer):
     assert source and set(re.findall(r"(?:from|import) benchkit\.(\w+)", source)).isdisjoint(
         LAYERS[: LAYERS.index(layer)]
     )
+
+
+def imported_by(script):
+    command = [sys.executable, "-c", f"import sys; {script}; print(*sys.modules)"]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+def modules_of(layer):
+    return ", ".join(f"benchkit.{layer}.{path.stem}" for path in (ROOT / "benchkit" / layer).glob("[!_]*.py"))
+
+
+def test_records_need_no_pytorch():
+    assert "torch" not in imported_by(f"import {modules_of('records')}")
+
+
+def test_deploying_needs_neither_training_nor_data():
+    assert {"benchkit.training", "benchkit.data"}.isdisjoint(imported_by(f"import {modules_of('deploy')}"))
 
 
 def test_the_operators_need_only_pytorch():

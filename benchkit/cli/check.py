@@ -19,6 +19,7 @@ def check(
     """Run what a baseline file describes, and fail if a score is worse or missing."""
     from benchkit.devices import choose_device
     from benchkit.experiments import check as gate
+    from benchkit.progress import note
     from benchkit.reporting.tables import Table, print_table
 
     baseline = gate.read_baseline(path)
@@ -31,6 +32,8 @@ def check(
     failures = sum(not each.passes for each in findings)
     if update:
         gate.update(path, baseline, results)
+    elif any(each.expected and each.images is None for each in baseline.runs):
+        note(f"{path} does not say which images it scored, so only their number is checked; --update adds that.")
     if as_json:
         print_json({"passed": update or not failures, "updated": update, "findings": findings})
     else:

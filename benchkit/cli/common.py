@@ -31,6 +31,10 @@ InputExposure = Annotated[
 Split = Annotated[
     Literal["test", "val"], typer.Option(help="val holds out a tenth of the training pairs, to choose settings.")
 ]
+TrainedOn = Annotated[
+    str | None,
+    typer.Option(metavar="DATASET", help="To be ranked: your word that it saw only this one's training pairs."),
+]
 Protocol = Annotated[str, typer.Option(help="How to score: standard, lut3d or neurop.")]
 
 

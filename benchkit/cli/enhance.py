@@ -45,7 +45,7 @@ def enhance(
     from benchkit.deploy.enhancer import load_enhancer, parse_adjustments
     from benchkit.devices import choose_device
     from benchkit.progress import note
-    from benchkit.training.resolve import model_settings
+    from benchkit.user_toml import model_settings
 
     tasks, chosen, results = plan_tasks(paths, out, kind, compare), choose_device(device), []
     with users_prints_aside():

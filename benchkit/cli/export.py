@@ -29,7 +29,7 @@ def _load(
     from benchkit.deploy.enhancer import load_enhancer
     from benchkit.devices import choose_device
     from benchkit.records.runs import WEIGHTS_FILE
-    from benchkit.training.resolve import model_settings
+    from benchkit.user_toml import model_settings
 
     read = (image, Path(weights or ""), Path(weights or "", WEIGHTS_FILE))
     check_writable(out, {identity(path) for path in read if path and path.is_file()}, overwrite)

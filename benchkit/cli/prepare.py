@@ -64,7 +64,7 @@ def from_card(
 ) -> None:
     """Download a published dataset, or take it from files at hand. The word `dataset` may be left out."""
     from benchkit.data.prepare_card import prepare_card
-    from benchkit.training.resolve import parse_settings
+    from benchkit.user_toml import parse_settings
 
     dataset = prepare_card(
         card,

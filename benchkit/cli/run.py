@@ -11,6 +11,7 @@ from benchkit.cli.common import (
     Protocol,
     Runs,
     Split,
+    TrainedOn,
     print_json,
     summarise,
     users_prints_aside,
@@ -22,6 +23,7 @@ def run(
     dataset: Annotated[str | None, typer.Option(help="A prepared dataset.", show_default="the recipe's")] = None,
     recipe: Annotated[str | None, typer.Option(help="A recipe's name or a TOML file.", show_default="paper")] = None,
     weights: Annotated[str | None, typer.Option(help="Only score these: a released name, run folder or file.")] = None,
+    trained_on: TrainedOn = None,
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the random choices; on a CPU, the result.")
     ] = 0,
@@ -49,6 +51,7 @@ def run(
         dataset=dataset,
         recipe=recipe,
         weights=weights,
+        trained_on=trained_on,
         seed=seed,
         set=tuple(assignments or ()),
         split=split,
@@ -63,7 +66,7 @@ def run(
             f"Trained; unrelated folders have nothing to score. Use it: benchkit enhance PHOTO --out DIR {use}"
         )
     if as_json:
-        facts = evaluation.model_dump(exclude={"format_version", "configuration", "scores", "curve"})
+        facts = evaluation.model_dump(exclude={"format_version", "configuration", "scores", "curve", "groups"})
         paths = {"path": folder.resolve(), "outputs": outputs and outputs.resolve()}
         return print_json(summarise(evaluation.scores, protocol) | paths | facts)
     for table in board_tables(build_boards([evaluation], protocol)[0]):

@@ -21,7 +21,9 @@ def speed(
     assignments: ModelSettings = None,
     photo: Annotated[Path | None, typer.Option("--image", metavar="PHOTO", help="Tile this to each size.")] = None,
     replay: Annotated[bool, typer.Option("--graph", help="Replay a CUDA graph.")] = False,
-    seconds: Annotated[int, typer.Option("--time-limit", min=1, metavar="SECONDS", help="For each cell.")] = 120,
+    seconds: Annotated[
+        int, typer.Option("--time-limit", min=1, metavar="SECONDS", help="For each method at each size.")
+    ] = 120,
     runs: Runs = RUNS,
     device: Device = None,
     as_json: Json = False,
@@ -31,7 +33,7 @@ def speed(
     from benchkit.experiments.speed import measure_speeds, scored_subjects, subject
     from benchkit.reporting.speed import speed_tables
     from benchkit.reporting.tables import print_table
-    from benchkit.training.resolve import model_settings
+    from benchkit.user_toml import model_settings
 
     names = [name for words in (*(methods or ()), *(more_methods or ())) for name in words.split(",")]
     if not names and (weights or assignments):

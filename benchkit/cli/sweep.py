@@ -21,13 +21,13 @@ def sweep(
 ) -> None:
     """Run a grid of methods, datasets, seeds and settings. Finished jobs are skipped."""
     from benchkit.experiments.grids import list_jobs, read_sweep
-    from benchkit.experiments.sweep import inspect_job, run_jobs
-    from benchkit.progress import note, track
+    from benchkit.experiments.sweep import inspect_jobs, run_jobs
+    from benchkit.progress import note
     from benchkit.reporting.tables import Table, print_table
 
     jobs = list_jobs(read_sweep(name), dataset, recipe, assignments or [])
     with users_prints_aside():
-        outcomes = {job: inspect_job(job, runs) for job in track(jobs, "Looking for finished jobs", len(jobs))}
+        outcomes = inspect_jobs(jobs, runs, download=not dry_run)
         if not dry_run and (waiting := [job for job in jobs if outcomes[job].status == "to do"]):
             note(f"{len(waiting)} of {len(jobs)} jobs to run.")
             for count, outcome in enumerate(run_jobs(waiting, runs, device, ray), 1):

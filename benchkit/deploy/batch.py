@@ -17,8 +17,6 @@ from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import to_vips
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo, encode_photo, marked, read_photo
-from benchkit.models.parts.sequential import SequentialModel
-from benchkit.models.planned import Planned
 from benchkit.ops import from_float, to_float
 from benchkit.progress import track
 from benchkit.storage import Fields, write_file
@@ -87,8 +85,8 @@ def enhance_files(enhancer: Enhancer, tasks: Sequence[Task], options: Options, d
             return Done(source=task.source, error=line if is_named else f"{task.source}: {line}")
         return Done(source=task.source, output=task.output, comparison=task.comparison, strengths=strengths)
 
-    # Any other model may need gigabytes for a photo, or not be safe to share among threads.
-    is_light = isinstance(enhancer.model, Planned | SequentialModel)
+    # A model that cannot be tiled may need gigabytes for a photo, or not be safe to share among threads.
+    is_light = enhancer.model.tile_margin is not None
     workers = min(WORKERS, len(tasks), torch.get_num_threads()) if is_light else 1
     with _threads(max(1, torch.get_num_threads() // workers)):
         yield from track(map_ahead(work, tasks, workers), "Enhancing", len(tasks))

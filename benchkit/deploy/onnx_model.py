@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from benchkit.deploy.enhancer import Enhancer
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import convert
 from benchkit.imaging.input_kind import InputKind
+from benchkit.models.infer import infer
 from benchkit.ops import resize
 
 OPSET = 20  # The first whose GridSample has three dimensions.
@@ -28,10 +28,10 @@ class Exported(NamedTuple):
 class Whole(nn.Module):
     def __init__(self, enhancer: Enhancer, exposure: float) -> None:
         super().__init__()
-        self.model, self.given, self.expects = enhancer.model, InputKind(exposure=exposure), enhancer.expects
+        self.model, self.given = enhancer.model, InputKind(exposure=exposure)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.model(convert(image, self.given, self.expects)).clamp(0, 1)
+        return infer(self.model, image, self.given).image
 
 
 @torch.no_grad()

@@ -3,12 +3,16 @@
 import platform
 import re
 from importlib.metadata import version
+from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
+from benchkit.models.catalog import find_method
 from benchkit.ops import backend_name
 from benchkit.records.environment import Environment
+from benchkit.storage import digest, file_digest
 
 
 def describe_environment(device: torch.device) -> Environment:
@@ -21,6 +25,14 @@ def describe_environment(device: torch.device) -> Environment:
         threads=torch.get_num_threads(),
         backend=backend_name(device),
     )
+
+
+def describe_engine() -> str:
+    """The digest of what all models run on. `identity` is nothing but the inference that they share."""
+    kernels = [*Path(str(files("benchkit") / "catalog" / "cuda")).iterdir()]
+    kernels += [Path(spec.origin)] if (spec := find_spec("benchkit.ops._cpu")) and spec.origin else []
+    releases = [version("photo-benchkit"), version("torch")]
+    return digest([releases, find_method("identity").source_now(), sorted(map(file_digest, kernels))])[:12]
 
 
 def _processor() -> str:

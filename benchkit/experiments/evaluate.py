@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,17 +14,18 @@ from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.experiments.candidates import Candidate, label_dataset
 from benchkit.experiments.environment import describe_environment
+from benchkit.experiments.leaks import is_unseen
 from benchkit.experiments.scoring import score_all
-from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import write_png
 from benchkit.metrics.protocols import PROTOCOLS
-from benchkit.models.catalog import count_parameters, find_method
+from benchkit.models.adapter import as_model
+from benchkit.models.catalog import count_parameters
+from benchkit.models.infer import infer
 from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
 from benchkit.records.runs import EVALUATIONS, Evaluation, Scored, Split, read_evaluation
 from benchkit.threads import map_ahead
 from benchkit.training.loop import seed_everything
-from benchkit.training.objective import check_output
 
 
 def outputs_folder(run: Path, dataset: Dataset, split: Split) -> Path:
@@ -37,27 +40,33 @@ def _record_name(dataset: Dataset, split: Split) -> str:
     return f"{split}-{dataset.manifest.fingerprint[:10]}"
 
 
-def _is_unseen(candidate: Candidate, dataset: Dataset, split: Split) -> bool:
-    """Only training on this very dataset, without the scored pairs, proves that they are new to a model.
-
-    Released weights were trained on the published split, so that is proof for the published dataset.
-    """
-    provenance, published = candidate.provenance, label_dataset(dataset).published_as
-    if candidate.weights in find_method(provenance.method).weights:
-        return split == "test" and provenance.trained_on == published
-    clean = {dataset.training_fingerprint(split), dataset.training_fingerprint("val")}
-    return candidate.origin == "no training" or provenance.training_fingerprint in clean
+def describe_split(dataset: Dataset, split: Split) -> dict[str, Any]:
+    """The fields of an `Evaluation` that say what was scored."""
+    return {
+        "dataset": label_dataset(dataset),
+        "split": split,
+        "overlap": dataset.overlap(split),
+        "groups": dataset.groups(split),
+    }
 
 
 def _with_stored_lpips(scores: Scored, path: Path) -> Scored:
     """Scoring the same outputs again, where there is no backbone, must not lose what was known."""
 
-    def others(scored: Scored) -> object:
-        return [(each.version, each.per_image | {"lpips": None}) for each in scored.protocols.values()]
+    def psnrs(scored: Scored) -> list[float]:
+        return [psnr or 0 for psnr in scored.protocols["standard"].per_image["psnr"]]
 
     with suppress(FileNotFoundError, BenchkitError):
-        if scores.lpips_missing and not (stored := read_evaluation(path).scores).lpips_missing:
-            return stored if others(stored) == others(scores) else scores
+        stored = read_evaluation(path).scores
+        if not scores.lpips_missing or stored.lpips_missing or stored.images != scores.images:
+            return scores
+        if np.allclose(psnrs(stored), psnrs(scores), rtol=0, atol=1e-3):  # Processors round differently.
+            protocols = scores.model_dump()["protocols"]
+            for name, old in stored.protocols.items():
+                if name in protocols and old.version == protocols[name]["version"]:
+                    protocols[name]["mean"]["lpips"] = old.mean["lpips"]
+                    protocols[name]["per_image"]["lpips"] = old.per_image["lpips"]
+            return Scored(images=scores.images, protocols=protocols, lpips_missing=None)
     return scores
 
 
@@ -72,33 +81,36 @@ def evaluate(
     _, pairs = dataset.divide(split)
     held = dataset.manifest.input
     expected = expected_input(candidate.provenance, held)
-    model = candidate.model.to(device).eval()
+    model = as_model(candidate.module, device, expected)
     seed_everything(0)  # A user's model may be random.
 
-    @torch.no_grad()
     def outputs_and_targets() -> Iterator[tuple[Tensor, Tensor]]:
         for pair, (pixels, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
-            image = convert(to_float(pixels[None].to(device)), held, expected).contiguous()
-            with full_precision():
-                output = check_output(model(image), image)[0]
+            try:
+                with full_precision():
+                    [output] = infer(model, to_float(pixels[None].to(device)).contiguous(), held).image
+            except BenchkitError as error:
+                raise BenchkitError(f"{pair.name}: {error}") from None
             if save_outputs:
                 saved = outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png"
-                write_png(saved, from_float(to_float(output), torch.uint8))
+                write_png(saved, from_float(output, torch.uint8))
             yield output, target
 
     training, path = candidate.training, evaluation_path(candidate.folder, dataset, split)
     scores = score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download)
     evaluation = Evaluation(
-        **candidate.provenance.model_dump(include={"method", "code", "model", "trained_on", "training_fingerprint"}),
+        **candidate.provenance.model_dump(
+            include={"method", "code", "model", "trained_on", "training_fingerprint", "declared"}
+        ),
         label=candidate.label,
         origin=candidate.origin,
         configuration=candidate.configuration,
         weights=candidate.weights,
         **(training.model_dump(include={"recipe", "seed", "budget", "curve"}) if training else {}),
+        training_code=training.code if training else None,
         parameters=count_parameters(model),
-        ranked=_is_unseen(candidate, dataset, split),
-        dataset=label_dataset(dataset),
-        split=split,
+        ranked=candidate.origin == "no training" or is_unseen(candidate.provenance, dataset, split),
+        **describe_split(dataset, split),
         conversion=None if held == expected else (held, expected),
         scores=_with_stored_lpips(scores, path),
         environment=describe_environment(device),

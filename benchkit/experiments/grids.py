@@ -32,6 +32,7 @@ class Grid(Settings):
     recipes: Choices[str | None] = [None]
     weights: Choices[str | None] = [None]
     seeds: Choices[Annotated[int, Field(ge=0, lt=2**32)]] = [0]
+    trained_on: str | None = None  # Of the weights.
     split: Split = "test"
     settings: Annotated[
         dict[str, Choices[Any]], BeforeValidator(lambda v: flatten(v) if isinstance(v, dict) else v)
@@ -81,7 +82,13 @@ def list_jobs(
     jobs = []
     for grid in sweep.grids:
         for method, its_dataset, its_recipe, weights, seed, *settings in product(*grid.axes()):
-            job = Job(method=method, dataset=dataset or its_dataset, weights=weights, split=grid.split)
+            job = Job(
+                method=method,
+                dataset=dataset or its_dataset,
+                weights=weights,
+                trained_on=grid.trained_on,
+                split=grid.split,
+            )
             if find_method(method).recipes and not weights:
                 changes = {"recipe": recipe or its_recipe, "seed": seed, "set": (*assignments, *settings)}
             else:

@@ -13,10 +13,12 @@ from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments import candidates
 from benchkit.experiments.candidates import Candidate
 from benchkit.experiments.evaluate import evaluate, outputs_folder
+from benchkit.experiments.leaks import NOTHING, declared
 from benchkit.models.catalog import Method, count_parameters, find_method
 from benchkit.records.runs import Evaluation, Split
 from benchkit.storage import Fields
-from benchkit.training.resolve import model_settings, resolve_recipe
+from benchkit.training.resolve import resolve_recipe
+from benchkit.user_toml import model_settings
 
 
 class Job(Fields):
@@ -28,6 +30,7 @@ class Job(Fields):
     dataset: str | None = None
     recipe: str | None = None
     weights: str | None = None
+    trained_on: str | None = None
     seed: int = Field(default=0, ge=0, lt=2**32)
     set: tuple[str, ...] = ()
     split: Split = "test"
@@ -35,7 +38,7 @@ class Job(Fields):
     def __str__(self) -> str:
         options = self.model_dump(exclude_defaults=True, include=Job.model_fields.keys() - {"set"})
         pairs = [*options.items(), *(("set", each) for each in self.set)]
-        return shlex.join(word for name, value in pairs for word in (f"--{name}", str(value)))
+        return shlex.join(word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value)))
 
 
 class Result(NamedTuple):
@@ -51,7 +54,10 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
         if job.recipe:
             raise UsageError("--weights only evaluates, so it takes no --recipe; leave out one of them")
         candidate = candidates.loaded(method, job.weights, model_settings(job.set), runs)
+        candidate = candidate if job.trained_on is None else _on_the_users_word(candidate, job.trained_on)
         return candidate, open_scored(job.dataset or candidate.provenance.trained_on, job.split)
+    if job.trained_on is not None:
+        raise UsageError("--trained-on describes weights from elsewhere; add --weights, or leave it out")
     if not _learns(method, job):
         if job.recipe and not method.is_users:
             raise UsageError(f"{method.name} learns nothing, so it takes no --recipe; leave it out")
@@ -74,6 +80,19 @@ def run(
     evaluation = evaluate(candidate, dataset, job.split, device, save_outputs, download)
     outputs = outputs_folder(candidate.folder, dataset, job.split) if save_outputs else None
     return Result(evaluation, candidate.folder, outputs)
+
+
+def _on_the_users_word(candidate: Candidate, trained_on: str) -> Candidate:
+    """It can stand in for what weights do not say, but never overrule what they do."""
+    known, word = candidate.provenance, declared(trained_on)
+    if word["trained_on"] == NOTHING:
+        raise UsageError(f"weights have learned from something; name that dataset in place of {trained_on!r}")
+    if known.trained_on is None:
+        return candidate._replace(provenance=known.model_copy(update=word))
+    fingerprint = known.training_fingerprint
+    if not (fingerprint == word["training_fingerprint"] if fingerprint else known.trained_on == trained_on):
+        raise UsageError(f"these weights record other training pairs, of {known.trained_on!r}; leave out --trained-on")
+    return candidate
 
 
 def _learns(method: Method, job: Job) -> bool:

@@ -14,11 +14,10 @@ import torch
 
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.experiments import speed_trial
-from benchkit.experiments.environment import describe_environment
-from benchkit.experiments.speed_trial import Cell
+from benchkit.experiments.environment import describe_engine, describe_environment
+from benchkit.experiments.speed_trial import Trial
 from benchkit.imaging.files import MAX_PIXELS
 from benchkit.models.catalog import count_parameters, find_method, methods
-from benchkit.models.users_code import code_digest
 from benchkit.models.weights import load_weights
 from benchkit.ops import available_backends
 from benchkit.progress import track
@@ -27,7 +26,7 @@ from benchkit.records.speeds import FOLDER, Cost, Outcome, Speed, architecture
 from benchkit.storage import digest, folder_name
 
 RESOLUTIONS = ("500x300", "1200x900", "1920x1080", "2500x1200", "3840x2160", "4000x3000", "6000x4000")
-SPARE_BYTES = 1 << 29  # A cell is stopped before it takes the machine's last memory, and another program with it.
+SPARE_BYTES = 1 << 29  # A trial is stopped before it takes the machine's last memory, and another program with it.
 KILLED = -9
 
 
@@ -46,8 +45,9 @@ def parse_resolution(text: str) -> tuple[int, int]:
 
 def subject(method: str, model: dict[str, Any], weights: str | None) -> Subject:
     """Weights bring their own settings."""
+    card = find_method(method)
     return Subject(
-        method, load_weights(find_method(method), weights, model).provenance.model if weights else model, weights
+        method, load_weights(card, weights, model).provenance.model if weights else card.essential(model), weights
     )
 
 
@@ -56,7 +56,7 @@ def scored_subjects(runs: Path) -> list[Subject]:
     evaluations = [e for e in read_evaluations(run_folders(runs)) if e.method in methods() and not e.outside_folder]
     if not evaluations:
         raise UsageError(f"{runs} has no scored runs of built-in methods; name a method with --method")
-    subjects = (Subject(each.method, architecture(each.model)) for each in evaluations)
+    subjects = (subject(each.method, architecture(each.model), None) for each in evaluations)
     return list({repr(each): each for each in subjects}.values())
 
 
@@ -71,7 +71,7 @@ def measure_speeds(
     photo: Path | None = None,
     seconds: float = 120,
 ) -> Iterator[Speed]:
-    """Measure and record each cell, smallest first. Sizes beyond one that ran out are not tried."""
+    """Measure and record each trial, smallest first. Sizes beyond one that ran out are not tried."""
     sizes = sorted({parse_resolution(text) for text in resolutions or RESOLUTIONS}, key=lambda s: (s[0] * s[1], s))
     choices = available_backends(device)
     backend = choices[0] if backend in (None, device.type) else backend
@@ -81,44 +81,45 @@ def measure_speeds(
         raise UsageError("--graph needs a CUDA GPU; leave it out")
     if photo and not photo.is_file():
         raise BenchkitError(f"{photo} is not a file; check the path")
-    environment = describe_environment(device)
+    environment, engine = describe_environment(device), describe_engine()
     shared: dict[str, Any] = {
         "device": str(device),
         "backend": backend,
         "threads": environment.threads,
         "replay": replay,
     }
-    cells = [Cell(**each._asdict(), **shared, photo=photo, width=w, height=h) for each in subjects for w, h in sizes]
-    built = ((cell, cell.build()) for cell in cells[:: len(sizes)])
-    facts = [(count_parameters(model), code_digest(find_method(cell.method), model)) for cell, model in built]
+    trials = [Trial(**each._asdict(), **shared, photo=photo, width=w, height=h) for each in subjects for w, h in sizes]
+    built = ((trial, trial.build()) for trial in trials[:: len(sizes)])
+    facts = [(count_parameters(model), find_method(trial.method).code(model)) for trial, model in built]
 
     outcome: Outcome = "measured"
-    for index, cell in enumerate(track(cells, "Timing", len(cells))):
+    for index, trial in enumerate(track(trials, "Timing", len(trials))):
         is_next_of_a_failure = index % len(sizes) and outcome != "measured"
-        outcome, cost = ("not tried", None) if is_next_of_a_failure else _in_isolation(cell, seconds)
+        outcome, cost = ("not tried", None) if is_next_of_a_failure else _in_isolation(trial, seconds)
         parameters, code = facts[index // len(sizes)]
         record = Speed(
-            **cell.model_dump(include={"method", "width", "height"}),
+            **trial.model_dump(include={"method", "width", "height"}),
             code=code,
-            model=architecture(cell.model),
+            model=architecture(trial.model),
             parameters=parameters,
             photo=photo.name if photo else "skimage.data.coffee",
             outcome=outcome,
             cost=cost,
             environment=environment.model_copy(update={"backend": f"{backend}, graph" if replay else backend}),
+            engine=engine,
             by_default=backend == choices[0] and not replay,
         )
-        identity = digest([cell.method, code, record.model, environment.machine, record.environment.backend])
-        path = runs / FOLDER / f"{folder_name(cell.method, identity[:8], f'{cell.width}x{cell.height}')}.json"
+        identity = digest([trial.method, code, record.model, *record.conditions, record.environment.backend])
+        path = runs / FOLDER / f"{folder_name(trial.method, identity[:8], f'{trial.width}x{trial.height}')}.json"
         if cost or not path.exists():  # A tighter limit does not unsay a measurement.
             record.save(path)
         yield record
 
 
-def _in_isolation(cell: Cell, seconds: float) -> tuple[Outcome, Cost | None]:
+def _in_isolation(trial: Trial, seconds: float) -> tuple[Outcome, Cost | None]:
     with tempfile.TemporaryDirectory() as folder:
-        exchange, log = Path(folder, "cell.json"), Path(folder, "log")
-        exchange.write_text(cell.model_dump_json(), "utf-8")
+        exchange, log = Path(folder, "trial.json"), Path(folder, "log")
+        exchange.write_text(trial.model_dump_json(), "utf-8")
         deadline, command = (
             time.monotonic() + seconds,
             [sys.executable, "-P", "-m", speed_trial.__name__, str(exchange)],
@@ -139,5 +140,5 @@ def _in_isolation(cell: Cell, seconds: float) -> tuple[Outcome, Cost | None]:
             raise BenchkitError(exchange.read_text("utf-8"))
         if process.returncode:
             *_, cause = f"exit status {process.returncode}", *log.read_text(errors="replace").splitlines()
-            raise BenchkitError(f"{cell.method} failed at {cell.width}×{cell.height} ({cause}); check the model")
+            raise BenchkitError(f"{trial.method} failed at {trial.width}×{trial.height} ({cause}); check the model")
         return "measured", Cost.model_validate_json(exchange.read_bytes())

@@ -5,10 +5,11 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,8 +19,10 @@ from benchkit.devices import choose_device
 from benchkit.errors import BenchkitError, describe
 from benchkit.experiments.evaluate import evaluation_path
 from benchkit.experiments.run import Job, find, run
-from benchkit.metrics.protocols import PROTOCOLS
-from benchkit.records.runs import read_evaluation
+from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
+from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.progress import track
+from benchkit.records.runs import Scored, read_evaluation
 from benchkit.storage import Fields, home
 
 RETRIES = 3  # For a job whose worker is lost. It resumes from its last checkpoint.
@@ -48,21 +51,35 @@ def _failure(job: Job, error: BaseException) -> Outcome:
     return Outcome(job=job, status="failed", error=describe(error))
 
 
-def inspect_job(job: Job, runs: Path) -> Outcome:
-    """Whether it is finished, still to do, or cannot run."""
+def inspect_jobs(jobs: Sequence[Job], runs: Path, download: bool) -> dict[Job, Outcome]:
+    """Whether each is finished, still to do, or cannot run. `download` allows fetching LPIPS's backbone."""
+    has_lpips = cache(lambda: not why_no_lpips(torch.device("cpu"), download))
+    return {job: _inspect(job, runs, has_lpips) for job in track(jobs, "Looking for finished jobs", len(jobs))}
+
+
+def _inspect(job: Job, runs: Path, has_lpips: Callable[[], bool]) -> Outcome:
     try:
         candidate, dataset = find(job, runs)
     except Exception as error:  # A user's factory may raise anything.
         return _failure(job, error)
-    try:
-        scores = read_evaluation(evaluation_path(candidate.folder, dataset, job.split)).scores.protocols
-    except (BenchkitError, FileNotFoundError):
-        scores = {}
-    if {name: each.version for name, each in scores.items()} != {
-        name: each.version for name, each in PROTOCOLS.items()
-    }:
-        return Outcome(job=job, status="to do", path=candidate.folder)
-    return Outcome(job=job, status="already finished", psnr=scores["standard"].mean["psnr"], path=candidate.folder)
+    with suppress(BenchkitError, FileNotFoundError):
+        stored = read_evaluation(evaluation_path(candidate.folder, dataset, job.split))
+        has_these_images = stored.scores.images == [pair.name for pair in dataset.divide(job.split)[1]]
+        word = candidate.provenance.trained_on if candidate.provenance.declared else None
+        has_this_word = word == (stored.trained_on if stored.declared else None)
+        if has_these_images and has_this_word and _is_complete(stored.scores, has_lpips):
+            psnr = stored.scores.protocols["standard"].mean["psnr"]
+            return Outcome(job=job, status="already finished", psnr=psnr, path=candidate.folder)
+    return Outcome(job=job, status="to do", path=candidate.folder)
+
+
+def _is_complete(scored: Scored, has_lpips: Callable[[], bool]) -> bool:
+    """Whether scoring again would add nothing: no newer protocol or metric, and no LPIPS that can now be had."""
+    for name, protocol in PROTOCOLS.items():
+        scores = scored.protocols.get(name)
+        if not scores or scores.version != protocol.version or METRICS.keys() - scores.mean.keys():
+            return False
+    return not scored.lpips_missing or scored.lpips_missing.endswith(TOO_SMALL) or not has_lpips()
 
 
 def _work(job: Job, place: Place) -> Outcome:

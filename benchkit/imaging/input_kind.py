@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from benchkit.storage import Fields
 
@@ -12,6 +12,8 @@ MAX_STOPS = 10
 
 class InputKind(Fields):
     """What a dataset holds, or what weights expect. Exposure is in stops from a normal photo's."""
+
+    model_config = ConfigDict(extra="forbid")
 
     encoding: Encoding = "srgb"
     exposure: float = Field(default=0.0, ge=-MAX_STOPS, le=MAX_STOPS)

@@ -22,6 +22,7 @@ ALEXNET_SHA256 = "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee
 _WEIGHT_NORMS = {0: 17.830, 3: 26.145, 6: 28.639, 8: 26.137, 10: 20.503}
 _REMEDY = "set BENCHKIT_LPIPS_WEIGHTS to torchvision's ImageNet AlexNet"
 MIN_SIDE = 31
+TOO_SMALL = f"is under {MIN_SIDE} pixels a side, too small for AlexNet"
 
 
 def load_lpips(device: torch.device, download: bool = True) -> nn.Module:

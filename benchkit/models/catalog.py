@@ -3,18 +3,20 @@
 import inspect
 import pkgutil
 import sys
-import tomllib
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import InputKind
-from benchkit.storage import Fields
+from benchkit.models.settings import checked, essential
+from benchkit.records.identity import Versioned, joined, users_digest
+from benchkit.storage import Fields, digest
+from benchkit.user_toml import invalid, read_toml
 
 if TYPE_CHECKING:
     from torch import nn
@@ -24,12 +26,16 @@ _GENERAL_RECIPES = {"general": _GENERAL, "fast": _GENERAL | {"epochs": 20}}
 
 
 class Download(Fields):
+    model_config = ConfigDict(extra="forbid")
+
     url: str
     sha256: str
 
 
 class Release(Fields):
     """A checkpoint published by a method's authors."""
+
+    model_config = ConfigDict(extra="forbid")
 
     files: list[Download]
     input: InputKind = InputKind()
@@ -38,9 +44,10 @@ class Release(Fields):
     model: dict[str, Any] = {}
 
 
-class Method(Fields):
+class Method(Versioned):
+    """A method's card."""
+
     name: str
-    factory: str
     summary: str = ""
     recipes: dict[str, dict[str, Any]] = {}  # The first is the default.
     weights: dict[str, Release] = {}
@@ -72,36 +79,55 @@ class Method(Fields):
     def settings(self) -> list[str]:
         return list(inspect.signature(self.load_factory()).parameters)
 
+    def essential(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The one spelling of these settings: by value, as JSON, without those that are the factory's defaults."""
+        return essential(self.load_factory(), settings)
+
+    def code(self, model: "nn.Module") -> str | None:
+        """The revision of ours, or the digest of a user's together with the revisions of what it is built on."""
+        if not self.is_users:
+            return self.revision()
+        defining = [inspect.getmodule(part) for part in (self.load_factory(), *map(type, model.modules()))]
+        own = users_digest(module.__name__ for module in defining if module)
+        used = {kind.__module__ for part in model.modules() for kind in type(part).__mro__}
+        # `identity` is nothing but the inference that every model shares.
+        ours = joined(m.revision() for m in methods().values() if m.name == "identity" or m.modules()[0] in used)
+        return digest([own, ours]) if ours else own
+
+    def modules(self) -> list[str]:
+        return [*super().modules(), "benchkit.models.adapter"]
+
     def build(self, settings: Mapping[str, Any]) -> "nn.Module":
         """A fresh model. `settings` are the factory's keyword arguments."""
         from torch import nn
 
         factory = self.load_factory()
+        values = checked(factory, settings)
         try:
-            inspect.signature(factory).bind(**settings)
+            inspect.signature(factory).bind(**values)
         except TypeError as error:
-            for name in settings.keys() - self.settings():
-                raise unknown("setting", f"model.{name}", [f"model.{n}" for n in self.settings()]) from None
             raise UsageError(f"{self.factory}: {error}; give it with --set model.NAME=VALUE") from None
         try:
-            model = factory(**settings)
+            model = factory(**values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise UsageError(f"model.{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}") from None
+            raise invalid(error, self.factory, ()) from None
         if not isinstance(model, nn.Module):
             raise BenchkitError(f"{self.factory} returned {type(model).__name__}; return an nn.Module")
         return model
 
 
+def read_card(path: Path) -> Method:
+    try:
+        return Method.model_validate({"name": path.stem} | read_toml(path))
+    except ValidationError as error:
+        raise invalid(error, path, [*Method.model_fields, *Release.model_fields, *Download.model_fields]) from None
+
+
 @cache
 def methods() -> dict[str, Method]:
-    found = {}
-    for folder in ("methods", "baselines"):
-        for card in sorted((files("benchkit") / "catalog" / folder).iterdir(), key=lambda card: card.name):
-            if card.name.endswith(".toml"):
-                name = card.name.removesuffix(".toml")
-                found[name] = Method(name=name, **tomllib.loads(card.read_text("utf-8")))
-    return found
+    folders = (Path(str(files("benchkit") / "catalog" / folder)) for folder in ("methods", "baselines"))
+    cards = [read_card(path) for folder in folders for path in sorted(folder.glob("*.toml"))]
+    return {card.name: card for card in cards}
 
 
 def find_method(name: str) -> Method:

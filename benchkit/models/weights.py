@@ -1,7 +1,9 @@
 """Weights, and what they say of themselves: their method, their inputs and their training data."""
 
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,65 +12,70 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from benchkit.download import fetch
-from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.imaging.input_kind import Encoding, InputKind
+from benchkit.errors import BenchkitError, unknown
+from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, find_method
-from benchkit.models.checkpoints import read_tensors
+from benchkit.models.checkpoints import read_tensors, tensors_digest
 from benchkit.progress import note
-from benchkit.records.runs import WEIGHTS_FILE
-from benchkit.records.stored import Stored
+from benchkit.records.runs import STATE_FILE, TRAINING_FILE, WEIGHTS_FILE, Provenance
+from benchkit.records.stored import damaged
 from benchkit.storage import digest, write_file
 
 _REMEDY = "pass a released name, a run folder, or a state dict saved from this model"
 
 
-class Provenance(Stored):
-    """Kept in the header of a weights file. None stands for what a bare state dict does not say."""
-
-    method: str
-    code: str | None = None  # The digest of a user's model.
-    model: dict[str, Any] = {}
-    input: InputKind | None = None
-    trained_on: str | None = None
-    training_fingerprint: str | None = None
-
-
 class Weights(NamedTuple):
-    model: nn.Module
-    provenance: Provenance
+    module: nn.Module
+    provenance: Provenance  # With the code and the settings that they have now.
     sha256: str
+    changes: dict[str, Any]  # The settings that differ from those stored with them.
+    has_its_code: bool  # False if it has changed since they were stored.
 
 
-def save_weights(path: Path, model: nn.Module, provenance: Provenance) -> None:
+def save_weights(path: Path, module: nn.Module, provenance: Provenance) -> None:
     # Cloned because safetensors refuses tied parameters.
-    state = {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
-    write_file(path, safetensors.torch.save(state, {"benchkit": provenance.to_text()}))
+    state = {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
+    header = provenance.model_copy(update={"tensors": tensors_digest(state)})
+    write_file(path, safetensors.torch.save(state, {"benchkit": header.to_text()}))
 
 
-def load_weights(method: Method, source: str | Path, settings: Mapping[str, Any] | None = None) -> Weights:
+def load_weights(
+    method: Method, source: str | Path, settings: Mapping[str, Any] = {}, warn: Callable[[str], object] = note
+) -> Weights:
     """`source` is a released name, a run folder or a file. `settings` add to those stored with it."""
     if isinstance(source, str) and source in method.weights:
-        state, provenance, sha256 = _read_release(method, source)
+        state, stored, sha256 = _read_release(method, source)
     elif Path(source).exists():
-        state, provenance, sha256 = _read_file(method, Path(source))
+        state, stored, sha256 = _read_file(method, Path(source))
     else:
         raise unknown(f"{method.name} weights", str(source), method.weights, "give a run folder or a file")
-    provenance = provenance.model_copy(update={"model": {**provenance.model, **(settings or {})}})
-    model = method.build(provenance.model)
+    module = method.build({**stored.model, **settings})
     try:
-        model.load_state_dict(state)
+        module.load_state_dict(state)
     except (RuntimeError, AttributeError):
         raise BenchkitError(f"{source} does not hold weights that fit {method.name}; {_REMEDY}") from None
-    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+    if not all(parameter.isfinite().all() for parameter in module.parameters()):
         raise BenchkitError(f"{source} holds NaN or infinite weights; use those from before the training diverged")
-    return Weights(model.eval(), provenance, sha256)
+    code, before, now = method.code(module), *map(method.essential, (stored.model, {**stored.model, **settings}))
+    # A bare state dict does not say, and nor need a user's own `benchkit.save`.
+    if code != stored.code and (stored.code or (stored.input and not method.is_users)):
+        warn(f"The code of {method.name} is not that which {source} was trained with, so its results may differ.")
+    changes = {name: now.get(name, value) for name, value in settings.items() if now.get(name) != before.get(name)}
+    provenance = stored.model_copy(update={"method": method.name, "code": code, "model": now})
+    return Weights(module.eval(), provenance, sha256, changes, (method.name, code) == (stored.method, stored.code))
 
 
 def _read_release(method: Method, name: str) -> tuple[Mapping[str, Tensor], Provenance, str]:
     release = method.weights[name]
     checkpoints = [read_tensors(fetch(file.url, file.sha256), "delete it") for file in release.files]
     state = sys.modules[method.load_factory().__module__].from_release(release, *checkpoints)
-    provenance = Provenance(method=method.name, model=release.model, input=release.input, trained_on=release.trained_on)
+    provenance = Provenance(
+        method=method.name,
+        code=method.declared,
+        model=release.model,
+        input=release.input,
+        trained_on=release.trained_on,
+    )
     return state, provenance, digest([file.sha256 for file in release.files])
 
 
@@ -77,17 +84,30 @@ def _read_file(method: Method, path: Path) -> tuple[Mapping[str, Tensor], Proven
         path /= WEIGHTS_FILE
         if not path.exists():
             raise BenchkitError(f"{path.parent} is not a finished run; repeat its `benchkit run` to finish it")
-    state, provenance = read_tensors(path, _REMEDY), Provenance(method=method.name)
+    is_a_runs = path.name == WEIGHTS_FILE and path.with_name(TRAINING_FILE).exists()
+    remedy = "delete it and repeat its `benchkit run`, which makes it again" if is_a_runs else "copy or save it again"
+    state, provenance = read_tensors(path, remedy), Provenance(method=method.name)
     if path.suffix.lower() == ".safetensors":
         with safetensors.safe_open(path, "pt") as file:
-            if header := (file.metadata() or {}).get("benchkit"):
-                provenance = Provenance.parse(header.encode(), path, _REMEDY)
+            if (header := (file.metadata() or {}).get("benchkit", "")) or is_a_runs:
+                provenance = Provenance.parse(header.encode(), path, remedy)
+    if (expected := provenance.tensors or (is_a_runs and _last_state(path))) and expected != tensors_digest(state):
+        raise damaged(path, remedy)
     # A user's module may have been renamed since; its tensors' shapes decide.
     if provenance.method != method.name and not (method.is_users and ":" in provenance.method):
         raise BenchkitError(
             f"{path} holds {provenance.method} weights, not {method.name}; use --method {provenance.method}"
         )
     return state, provenance, digest(path.read_bytes())
+
+
+def _last_state(weights: Path) -> str | None:
+    """Weights of format 1 have no checksum, but the state that their run ended in holds the same tensors and has."""
+    try:
+        return tensors_digest(read_tensors(weights.with_name(STATE_FILE), "")["model"])
+    except BenchkitError:
+        note(f"{weights} has no checksum, and no sound {STATE_FILE} beside it to be checked against.")
+        return None
 
 
 def load(method: str, weights: str | Path | None = None, **settings: Any) -> nn.Module:
@@ -102,19 +122,9 @@ def load(method: str, weights: str | Path | None = None, **settings: Any) -> nn.
     """
     if weights is None:
         return find_method(method).build(settings).eval()
-    model, provenance, _ = load_weights(find_method(method), weights, settings)
-    vars(model)["input_kind"] = provenance.input
-    return model
-
-
-def save(
-    model: nn.Module, path: str | Path, method: str, encoding: Encoding = "srgb", exposure: float = 0, **settings: Any
-) -> None:
-    """Write a .safetensors file that says which inputs its weights expect, which a bare state dict cannot."""
-    if Path(path).suffix != ".safetensors":
-        raise UsageError(f"{path} would not be read back; end its name with .safetensors")
-    kind = InputKind(encoding=encoding, exposure=exposure)
-    save_weights(Path(path), model, Provenance(method=find_method(method).name, model=settings, input=kind))
+    found = load_weights(find_method(method), weights, settings, warn=partial(warnings.warn, stacklevel=3))
+    vars(found.module)["input_kind"] = found.provenance.input
+    return found.module
 
 
 def expected_input(provenance: Provenance, given: InputKind) -> InputKind:

@@ -1,6 +1,6 @@
 """Parts of an image: where their pixels lie in the whole, and working through a large image part by part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -17,19 +17,31 @@ def places_of(image: Tensor) -> Places:
     return rows, columns
 
 
+def bands(image: Tensor, cpu_pixels: int, margin: int = 0, multiple: int = 1) -> Iterator[tuple[slice, slice]]:
+    """For each band of a (..., C, H, W) image: the rows to read, and which of those are its own and not its margin.
+
+    Both start at multiples of `multiple`, so that a strided network sees a band as it would the whole.
+    """
+    height, margin = image.shape[-2], -(-margin // multiple) * multiple
+    rows = (cpu_pixels if image.is_cpu else GPU_PIXELS) // max(1, image[..., :1, :1, :].numel())
+    step = max(1, max(rows, 4 * margin) // multiple) * multiple
+    for top in range(0, height, step):
+        start = max(0, top - margin)
+        yield slice(start, top + step + margin), slice(top - start, top - start + step)
+
+
 def in_pieces(
-    function: Callable[[Tensor, Places], Tensor],
+    function: Callable[[Tensor, slice], Tensor],
     image: Tensor,
-    places: Places,
-    clamp: bool,
     cpu_pixels: int,
+    clamp: bool = False,
     dtype: torch.dtype | None = None,
+    margin: int = 0,
+    multiple: int = 1,
 ) -> Tensor:
-    """Apply a pointwise function of float images a band of rows at a time. Not differentiable."""
+    """Apply a function of a float band and its rows in the image, a band at a time. Not differentiable."""
     out = torch.empty_like(image, dtype=dtype)
-    step = max(1, (cpu_pixels if image.is_cpu else GPU_PIXELS) * 3 // max(1, image[:, :, :1].numel()))
-    for top in range(0, image.shape[2], step):
-        band = slice(top, top + step)
-        result = function(to_float(image[:, :, band]), (places[0][band], places[1]))
-        out[:, :, band] = from_float(saturate(result) if clamp else result, out.dtype)
+    for rows, own in bands(image, cpu_pixels, margin, multiple):
+        result = function(to_float(image[:, :, rows]), rows)[:, :, own]
+        out[:, :, rows][:, :, own] = from_float(saturate(result) if clamp else result, out.dtype)
     return out

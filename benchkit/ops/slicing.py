@@ -53,7 +53,7 @@ def slice_chain(
         grids, curves = [grid.float() for grid, _ in stages], torch.stack([each.pack() for _, each in stages])
         return torch.ops.benchkit.slice_chain(image, grids, curves, rows.float(), columns.float(), clamp)
     return in_pieces(
-        lambda piece, where: reference.slice_chain(piece, stages, where), image, (rows, columns), clamp, 1 << 16
+        lambda piece, band: reference.slice_chain(piece, stages, (rows[band], columns)), image, 1 << 16, clamp
     )
 
 

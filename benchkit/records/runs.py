@@ -34,6 +34,19 @@ class DatasetLabel(Fields):
         return f"{self.name} ({', '.join(marks)})" if marks else self.name
 
 
+class Provenance(Stored):
+    """Kept in the header of a weights file. None stands for what a bare state dict does not say."""
+
+    method: str
+    code: str | None = None  # Of the model, as `records.identity` names it.
+    model: dict[str, Any] = {}
+    input: InputKind | None = None
+    trained_on: str | None = None
+    training_fingerprint: str | None = None
+    declared: bool = False  # Whether those two are only a user's word.
+    tensors: str | None = None  # Their digest, in a file of format 2.
+
+
 class Budget(Fields):
     steps: int
     seconds: float

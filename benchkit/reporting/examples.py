@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.data.dataset import open_dataset
@@ -17,8 +17,10 @@ from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.files import read_image
 from benchkit.imaging.input_kind import InputKind
 from benchkit.metrics.pixelwise import psnr, to_lab
+from benchkit.models.adapter import as_model
 from benchkit.models.catalog import find_method, methods
-from benchkit.models.parts.sequential import SequentialModel, Stage
+from benchkit.models.contract import Model, Stage
+from benchkit.models.infer import infer
 from benchkit.models.weights import load_weights
 from benchkit.ops import from_float, to_float
 from benchkit.records.runs import Evaluation
@@ -41,7 +43,7 @@ class Example(NamedTuple):
     model_input: Tensor  # (1, 3, H, W), as the weights expect it.
 
 
-def rebuild_model(evaluation: Evaluation, trusted: Sequence[str] = ()) -> nn.Module:
+def rebuild_model(evaluation: Evaluation, trusted: Sequence[str] = ()) -> Model[Any]:
     """A record may be anyone's, so a user's code that it names runs only if the caller has named it too."""
     if evaluation.origin == "outside outputs" or evaluation.method not in (*methods(), *trusted):
         raise BenchkitError(
@@ -49,8 +51,9 @@ def rebuild_model(evaluation: Evaluation, trusted: Sequence[str] = ()) -> nn.Mod
         )
     method = find_method(evaluation.method)
     if evaluation.origin == "no training":
-        return method.build(evaluation.model).eval()
-    return load_weights(method, evaluation.weights or evaluation.folder, evaluation.model).model
+        return as_model(method.build(evaluation.model), torch.device("cpu"))
+    module = load_weights(method, evaluation.weights or evaluation.folder, evaluation.model).module
+    return as_model(module, torch.device("cpu"))
 
 
 def _shrunk(image: Tensor) -> Tensor:
@@ -79,7 +82,7 @@ def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: S
     for index, kind in {order[len(order) // 2]: "median", order[0]: "worst", order[-1]: "best"}.items():
         pixels, target = dataset.read_pair(pairs[index])
         image = convert(to_float(pixels)[None], held, evaluation.conversion[1] if evaluation.conversion else held)
-        output = read_image(saved[name_key(pairs[index].name)]) if model is None else model(image.contiguous())[0]
+        output = read_image(saved[name_key(pairs[index].name)]) if model is None else infer(model, image).image[0]
         scored = evaluation.scores.protocols["standard"].per_image["psnr"][index] or 0
         rounded = to_float(from_float(to_float(output), torch.uint8))
         if output.shape != target.shape or not math.isclose(psnr(rounded, to_float(target)), scored, abs_tol=0.05):
@@ -98,6 +101,5 @@ def find_stages(evaluation: Evaluation, example: Example) -> list[Stage]:
     """After each operator of a sequential method, as (3, H, W) for display; none for any other method."""
     if evaluation.origin == "outside outputs" or evaluation.method not in methods():
         return []
-    model = rebuild_model(evaluation)
-    stages = model.stages(example.model_input) if isinstance(model, SequentialModel) else []
+    stages = rebuild_model(evaluation).stages(example.model_input)
     return [stage._replace(image=_shrunk(stage.image[0])) for stage in stages]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from benchkit.errors import BenchkitError, unknown
 from benchkit.models.architectures.lut3d import Lut3D
-from benchkit.models.parts.sequential import Stage
+from benchkit.models.contract import Stage
 from benchkit.ops import identity_lut
 from benchkit.progress import skipping
 from benchkit.records.runs import Evaluation
@@ -93,7 +93,7 @@ def _draw_blends(name: str, model: Lut3D, examples: Sequence[Example]) -> Figure
     ]
     captions: list[list[str]] = [[]]
     for example in examples:
-        [weights], [lut], _ = model.plan(model.thumbnail(example.model_input))
+        [weights], [lut], _ = model.plan_for(example.model_input)
         rows.append((example.kind, [example.before, *_slices(lut), example.after]))
         captions.append(["weights " + ", ".join(f"{weight:.2f}" for weight in weights)])
     title = f"{name}: each photo's own LUT. Red runs right and green up."

@@ -7,27 +7,23 @@ state, and a resumed run takes exactly the steps of an unbroken one.
 import math
 import random
 import time
-from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.progress import note, track
 from benchkit.threads import map_ahead
+from benchkit.training.feed import Batch, grouped, visits
 from benchkit.training.objective import Objective
-from benchkit.training.optimizer import learning_rate
-from benchkit.training.phases import Phase
-from benchkit.training.recipe import Schedule
-from benchkit.training.state import Progress, load_state, save_state
+from benchkit.training.phases import Phases
+from benchkit.training.state import Progress, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10
-VALUES_PER_PASS = 1 << 24
 
 
 def seed_everything(seed: int) -> None:
@@ -38,25 +34,24 @@ def seed_everything(seed: int) -> None:
 
 
 @full_precision()
-def train(model: nn.Module, phases: Sequence[Phase], seed: int, state_path: Path) -> Progress:
-    """Train `model` in place, from the state at `state_path` if there is one."""
-    progress = load_state(state_path, model, phases) if state_path.exists() else Progress()
+def train(phases: Phases, seed: int, state_path: Path, progress: Progress) -> None:
+    """Train the model in place from where `progress` stands, which it advances."""
     if progress.step:
-        note(f"Resuming from step {progress.step} of {phases[progress.phase].name}.")
-    model.train()
-    for index in range(progress.phase, len(phases)):
+        note(f"Resuming from step {progress.step} of {list(phases)[progress.phase]}.")
+    for index, (name, objective) in islice(enumerate(phases.items()), progress.phase, None):
         if index > progress.phase:
             progress.phase, progress.step = index, 0
-        _run_phase(model, phases[index], seed, progress, state_path)
-    model.eval()
-    return progress
+        objective.model.train()
+        _run_phase(name, objective, seed, progress, state_path)
+        objective.model.eval()
 
 
-def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, state_path: Path) -> None:
-    name, schedule, objective, optimizer = phase
+def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, state_path: Path) -> None:
+    schedule = objective.schedule
     per_epoch = math.ceil(len(objective) / schedule.batch_size)
     total = schedule.epochs * per_epoch
-    order = _visits(len(objective), schedule, [seed, progress.phase], *divmod(progress.step, per_epoch))
+    order = visits(len(objective), schedule, [seed, progress.phase], *divmod(progress.step, per_epoch))
+    parameters = [parameter for network in objective.networks.values() for parameter in network.parameters()]
 
     def diverged(what: str) -> BenchkitError:
         return BenchkitError(
@@ -64,7 +59,7 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
             f"{state_path}; lower optimizer.lr, or check the model"
         )
 
-    save_state(state_path, model, phase, progress)
+    save_state(state_path, objective, progress)
     saved = clock = time.monotonic()
     with closing(map_ahead(lambda visit: objective.read(*visit), order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
@@ -73,54 +68,17 @@ def _run_phase(model: nn.Module, phase: Phase, seed: int, progress: Progress, st
             rng = np.random.default_rng([seed, progress.phase, step, 1])
             seed_everything(int(rng.integers(1 << 32)))
 
-            optimizer.zero_grad()
             samples = (objective.draw(example, rng) for example in islice(examples, size))
-            loss = _backpropagate(objective, samples, size)
+            loss = objective.step(Batch(grouped(samples), size, epoch, (step + 0.5) / total))
             if not math.isfinite(loss):
                 raise diverged("the loss became")
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(schedule.optimizer, group["part"], epoch, (step + 0.5) / total)
-            optimizer.step()
 
             now = time.monotonic()
             due = now - saved > SECONDS_BETWEEN_CHECKPOINTS or step + 1 == total
-            if due and not all(parameter.isfinite().all() for parameter in model.parameters()):
+            if due and not all(parameter.isfinite().all() for parameter in parameters):
                 raise diverged("a weight became")
             progress.advance(name, epoch, loss * size / len(objective), now - clock)
             clock = now
             if due:
-                save_state(state_path, model, phase, progress)
+                save_state(state_path, objective, progress)
                 saved = time.monotonic()
-
-
-def _visits(
-    count: int, schedule: Schedule, seeds: list[int], first_epoch: int, first_batch: int
-) -> Iterator[tuple[int, np.random.Generator]]:
-    """The examples still to come, each with a generator for reading it."""
-    for epoch in range(first_epoch, schedule.epochs):
-        order = np.random.default_rng([*seeds, epoch, 2]).permutation(count).tolist()
-        for index in order[first_batch * schedule.batch_size :] if epoch == first_epoch else order:
-            yield index, np.random.default_rng([*seeds, epoch, 3, index])
-
-
-def _backpropagate(objective: Objective, samples: Iterable[tuple[Tensor, ...]], batch_size: int) -> float:
-    """Add up the gradient of the batch's mean loss, and return that loss."""
-    total = 0.0
-    for group in _stackable(samples):
-        loss = objective.loss(*map(torch.cat, zip(*group, strict=True))) * (len(group) / batch_size)
-        loss.backward()
-        total += loss.item()
-    return total
-
-
-def _stackable(samples: Iterable[tuple[Tensor, ...]]) -> Iterator[list[tuple[Tensor, ...]]]:
-    """Groups of samples with equal shapes. Large ones go as they come, so a batch never has to fit in memory."""
-    groups: dict[tuple[torch.Size, ...], list[tuple[Tensor, ...]]] = {}
-    waiting = 0
-    for sample in samples:
-        groups.setdefault(tuple(tensor.shape for tensor in sample), []).append(sample)
-        waiting += sum(tensor.numel() for tensor in sample)
-        if waiting >= VALUES_PER_PASS:
-            yield from groups.values()
-            groups, waiting = {}, 0
-    yield from groups.values()

@@ -1,42 +1,59 @@
 """What the training loop asks of a way to train, and what those ways share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from benchkit.data.dataset import Dataset
-from benchkit.data.stored_pictures import File
-from benchkit.errors import BenchkitError, unknown
-from benchkit.models.planned import Penalties, Planned
+from benchkit.errors import UsageError, unknown
+from benchkit.models.contract import Model, Penalties
 from benchkit.ops.pieces import places_of
 from benchkit.records.runs import Split
-from benchkit.training.recipe import Recipe
-
-CACHE_BYTES = 1 << 30
+from benchkit.training.feed import Batch, Group
+from benchkit.training.optimizer import learning_rate, make_optimizers
+from benchkit.training.recipe import OperatorPhase, Recipe
 
 
 class Setup(NamedTuple):
-    model: nn.Module
+    model: Model[Any]
     recipe: Recipe
     dataset: Dataset
     split: Split
     device: torch.device
 
 
-class Objective(ABC):
-    own_terms: ClassVar[tuple[str, ...]] = ()  # What `loss` in a recipe may name, beside the model's penalties.
-    critic: nn.Module | None = None  # Trained and checkpointed beside the model.
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
 
-    def __init__(self, setup: Setup) -> None:
-        self.model, self.augment, self.device = setup.model, setup.recipe.augment, setup.device
-        self.weights = {name: weight for name, weight in setup.recipe.loss.items() if weight}
-        known = [*self.own_terms, *getattr(self.model, "penalty_names", ())]
-        for name in setup.recipe.loss.keys() - known:
+    def load_state_dict(self, state_dict: dict[str, Any], /) -> object: ...
+
+
+class Objective(ABC):
+    """It owns a step: its networks, their optimizers, and whatever else lasts from one step to the next."""
+
+    own_terms: ClassVar[tuple[str, ...]] = ()  # What `loss` in a recipe may name, beside the model's penalties.
+
+    def __init__(
+        self, setup: Setup, networks: Mapping[str, nn.Module] = {}, schedule: OperatorPhase | None = None
+    ) -> None:
+        """`networks` are trained beside the model, each by its own optimizer. `schedule` is an earlier phase's."""
+        self.model, self.device, self.schedule = setup.model, setup.device, schedule or setup.recipe
+        self.augment = self.schedule.augment
+        self.networks = {"model": self.model.own_module()} | {name: n.to(self.device) for name, n in networks.items()}
+        self.optimizers = make_optimizers(self.networks, self.schedule.optimizer)
+        # All that a checkpoint holds. An objective adds its replay buffers and averages.
+        self.state: dict[str, Stateful] = {**self.networks}
+        self.state |= {f"{name} optimizer": optimizer for name, optimizer in self.optimizers.items()}
+        if setup.recipe.alternate and not (networks or schedule):
+            raise UsageError("`alternate` needs a critic, and this objective has none; leave it out")
+        loss = {} if schedule else setup.recipe.loss
+        self.weights = {name: weight for name, weight in loss.items() if weight}
+        known = [*self.own_terms, *self.model.penalty_names]
+        for name in loss.keys() - known:
             raise unknown("setting", f"loss.{name}", [f"loss.{term}" for term in known])
 
     @abstractmethod
@@ -48,61 +65,35 @@ class Objective(ABC):
         """Load an example. This runs ahead on other threads, so it should use little PyTorch."""
 
     @abstractmethod
-    def draw(self, example: Any, rng: np.random.Generator) -> tuple[Tensor, ...]:
+    def draw(self, example: Any, rng: np.random.Generator) -> Group:
         """A random sample of an example: tensors with a leading batch axis of 1."""
 
     @abstractmethod
-    def loss(self, *batch: Tensor) -> Tensor:
-        """The mean loss of samples of equal shapes, joined along that axis."""
+    def step(self, batch: Batch) -> float:
+        """Learn from a batch, and return the loss to record. Only the global generators may be drawn from."""
 
-    def total(self, terms: dict[str, Tensor]) -> Tensor:
+    def descend(self, network: str, loss: Callable[..., Tensor], batch: Batch) -> float:
+        """One step of a network's optimizer on the batch's mean loss. `loss` gives the mean of one group."""
+        optimizer, total = self.optimizers[network], 0.0
+        optimizer.zero_grad()
+        for group in batch.groups:
+            share = loss(*group) * (len(group[0]) / batch.size)
+            share.backward()
+            total += share.item()
+        for part in optimizer.param_groups:
+            part["lr"] = learning_rate(self.schedule.optimizer, part["part"], batch.epoch, batch.progress)
+        optimizer.step()
+        return total
+
+    def run_model(self, pixels: Tensor, look: Tensor | None = None) -> tuple[Tensor, Penalties]:
+        """The output and the model's own regularisers. Without a look, the pixels are the whole image."""
+        if look is None:
+            output, plan = self.model.plain(pixels)
+        else:
+            plan = self.model.plan(look)
+            output = self.model.edit(plan, pixels, places_of(pixels))
+        is_penalised = self.weights.keys() & self.model.penalty_names
+        return output, self.model.penalties(plan, pixels, output) if is_penalised else {}
+
+    def total(self, terms: Mapping[str, Tensor]) -> Tensor:
         return torch.stack([weight * terms[name] for name, weight in self.weights.items() if name in terms]).sum()
-
-
-def check_output(output: object, image: Tensor) -> Tensor:
-    """Losses and metrics would broadcast a wrong shape into a wrong number."""
-    if not isinstance(output, Tensor) or output.shape != image.shape:
-        found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise BenchkitError(f"the model made {found} from {tuple(image.shape)}; return one image of the input's shape")
-    return output
-
-
-def run_model(model: nn.Module, pixels: Tensor, thumbnail: Tensor | None = None) -> tuple[Tensor, Penalties]:
-    """The output and the model's own regularisers. Without a thumbnail, the pixels are the whole image."""
-    if not isinstance(model, Planned):
-        return check_output(model(pixels.contiguous()), pixels), {}
-    edit = model.plan(model.thumbnail(pixels) if thumbnail is None else thumbnail)
-    return model.edit(edit, pixels, places_of(pixels)), model.penalties(edit, pixels)
-
-
-@contextmanager
-def frozen(critic: nn.Module) -> Iterator[None]:
-    """Gradients pass through what is computed here, but do not reach the critic's own parameters."""
-    critic.requires_grad_(False)
-    try:
-        yield
-    finally:
-        critic.requires_grad_(True)
-
-
-def contest(models_loss: Tensor, critics_loss: Tensor) -> Tensor:
-    """The value of the first with the gradients of both, so that one step moves model and critic together."""
-    return models_loss + (critics_loss - critics_loss.detach())
-
-
-def remembering(read: Callable[[File], Tensor]) -> Callable[[File], Tensor]:
-    """Keep the first CACHE_BYTES read. Under shuffling, evicting old entries would gain nothing."""
-    kept: dict[File, Tensor] = {}
-    room = CACHE_BYTES
-
-    def cached(file: File) -> Tensor:
-        nonlocal room
-        if file in kept:
-            return kept[file]
-        pixels = read(file)
-        if pixels.nbytes <= room:
-            room -= pixels.nbytes
-            kept[file] = pixels
-        return pixels
-
-    return cached

@@ -1,6 +1,8 @@
 """Adam, with a learning rate that is a function of the step alone."""
 
 import math
+from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import nn
@@ -11,21 +13,22 @@ from benchkit.training.recipe import Optimizer
 WARM_UP = 0.1
 
 
-def make_optimizer(model: nn.Module, critic: nn.Module | None, settings: Optimizer) -> torch.optim.Adam:
-    """One group for each part: a parameter or child of the model, or the critic."""
-    parts: dict[str, list[nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            parts.setdefault(name.partition(".")[0], []).append(parameter)
-    if not parts:
+def make_optimizers(networks: Mapping[str, nn.Module], settings: Optimizer) -> dict[str, torch.optim.Optimizer]:
+    """One for each network, with a group for each part: a parameter or child of the model, or another network."""
+    parts: dict[str, dict[str, list[nn.Parameter]]] = {name: {} for name in networks}
+    for name, network in networks.items():
+        for path, parameter in network.named_parameters():
+            if parameter.requires_grad:
+                parts[name].setdefault(path.partition(".")[0] if name == "model" else name, []).append(parameter)
+    if not parts["model"]:
         raise UsageError("the model has nothing to train; leave out --recipe and --set")
-    if critic is not None:
-        parts.setdefault("critic", []).extend(critic.parameters())
-    known = {*parts, *dict(model.named_children())}
+    known = set(dict(networks["model"].named_children())).union(*parts.values())
     for name in {*settings.lr_scale, *settings.frozen_epochs} - known:
         raise unknown("part of the model in optimizer", name, known)
-    groups = [{"params": members, "part": name} for name, members in parts.items()]
-    return torch.optim.Adam(groups, settings.lr, settings.betas, weight_decay=settings.weight_decay, fused=True)
+    adam = partial(
+        torch.optim.Adam, lr=settings.lr, betas=settings.betas, weight_decay=settings.weight_decay, fused=True
+    )
+    return {name: adam([{"params": p, "part": part} for part, p in own.items()]) for name, own in parts.items()}
 
 
 def learning_rate(settings: Optimizer, part: str, epoch: int, progress: float) -> float:

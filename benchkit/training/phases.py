@@ -1,36 +1,45 @@
 """From a recipe to the phases that the loop runs. Making them checks the recipe against the model."""
 
-from typing import NamedTuple
-
-import torch
+import pkgutil
+from functools import cache
+from pathlib import Path
 
 from benchkit.errors import unknown
-from benchkit.training.conditional_gan import ConditionalGan
+from benchkit.records.identity import Versioned, joined
 from benchkit.training.objective import Objective, Setup
-from benchkit.training.optimizer import make_optimizer
-from benchkit.training.paired import Paired
-from benchkit.training.recipe import Schedule
-from benchkit.training.sliders import Sliders
-from benchkit.training.unpaired import Unpaired
+from benchkit.training.recipe import Recipe
+from benchkit.user_toml import read_toml
 
-OBJECTIVES: dict[str, type[Objective]] = {"paired": Paired, "unpaired": Unpaired, "conditional-gan": ConditionalGan}
+CARDS = Path(__file__).parent / "objectives" / "cards.toml"
+FIRST_PHASE = "operators"
 
-
-class Phase(NamedTuple):
-    name: str
-    schedule: Schedule
-    objective: Objective
-    optimizer: torch.optim.Optimizer
+Phases = dict[str, Objective]  # By name, in order.
 
 
-def plan_phases(setup: Setup) -> list[Phase]:
-    def phase(name: str, schedule: Schedule, objective: Objective) -> Phase:
-        return Phase(name, schedule, objective, make_optimizer(setup.model, objective.critic, schedule.optimizer))
+class ObjectiveCard(Versioned):
+    def modules(self) -> list[str]:
+        return [*super().modules(), "benchkit.training.loop"]
 
-    recipe = setup.recipe
-    if recipe.objective not in OBJECTIVES:
-        raise unknown("objective", recipe.objective, OBJECTIVES)
-    last = phase(recipe.objective, recipe, OBJECTIVES[recipe.objective](setup))
-    return (
-        [phase("operators", recipe.operators, Sliders(setup, recipe.operators)), last] if recipe.operators else [last]
-    )
+    def load(self) -> type[Objective]:
+        return pkgutil.resolve_name(self.factory)
+
+
+@cache
+def objectives() -> dict[str, ObjectiveCard]:
+    return {name: ObjectiveCard(**card) for name, card in read_toml(CARDS).items()}
+
+
+def _cards(recipe: Recipe) -> dict[str, ObjectiveCard]:
+    if recipe.objective not in (known := objectives().keys() - {FIRST_PHASE}):
+        raise unknown("objective", recipe.objective, known)
+    return {name: objectives()[name] for name in [FIRST_PHASE] * bool(recipe.operators) + [recipe.objective]}
+
+
+def training_code(recipe: Recipe) -> str | None:
+    return joined(card.revision() for card in _cards(recipe).values())
+
+
+def plan_phases(setup: Setup) -> Phases:
+    # The last is made first, so that its mistakes are named before an earlier phase's data is prepared.
+    made = [(name, card.load()(setup)) for name, card in reversed(_cards(setup.recipe).items())]
+    return dict(reversed(made))

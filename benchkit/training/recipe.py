@@ -77,10 +77,25 @@ class Recipe(Schedule):
     dataset: str | None = None
     model: dict[str, Any] = {}
     objective: str = "paired"
+    alternate: bool = False  # Whether a critic learns from the results of the model's new weights, at one more pass.
     loss: dict[str, NonNegativeFloat] = {"l1": 1}
     augment: Augment = Augment()
     operators: OperatorPhase | None = None
 
-    def essentials(self) -> dict[str, Any]:
-        """What sets it apart from other recipes. The data is identified by its fingerprint, not its name."""
+    def stated(self) -> dict[str, Any]:
+        """The settings that differ from the defaults. The data is identified by its fingerprint, not its name."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
+
+    def essentials(self) -> dict[str, Any]:
+        """Those that make a difference: a term of weight 0 is no term, and a scale of 1 no scale."""
+
+        def plain(optimizer: Optimizer) -> Optimizer:
+            scales = {part: scale for part, scale in optimizer.lr_scale.items() if scale != 1}
+            waits = {part: epochs for part, epochs in optimizer.frozen_epochs.items() if epochs}
+            halvings = tuple(sorted(optimizer.halve_at))
+            return optimizer.model_copy(update={"lr_scale": scales, "frozen_epochs": waits, "halve_at": halvings})
+
+        loss = {term: weight for term, weight in self.loss.items() if weight}
+        first = self.operators
+        first = first and first.model_copy(update={"data": None, "optimizer": plain(first.optimizer)})
+        return self.model_copy(update={"loss": loss, "optimizer": plain(self.optimizer), "operators": first}).stated()

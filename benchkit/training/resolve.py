@@ -1,8 +1,7 @@
 """From `--recipe` and `--set` to a checked recipe."""
 
-import copy
-import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from benchkit.errors import UsageError, unknown
 from benchkit.models.catalog import Method
-from benchkit.training.phases import OBJECTIVES
+from benchkit.training.phases import objectives
 from benchkit.training.recipe import Recipe
-from benchkit.user_toml import invalid, read_toml
+from benchkit.user_toml import invalid, merge, parse_settings, read_toml
 
 
 def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] = ()) -> tuple[str, Recipe]:
@@ -26,37 +25,26 @@ def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] 
         raise UsageError(f"recipe file {name} does not exist; check the path")
     else:
         raise unknown(f"{method.name} recipe", name, method.recipes, "give a TOML file")
-    values = _merge(values if "loss" in values else {**values, "loss": Recipe().loss}, parse_settings(assignments))
-    try:
-        return " ".join([label, *assignments]), Recipe(**values)
-    except ValidationError as error:
-        raise invalid(error, f"recipe {label}", _known_keys(method)) from None
+    values = {"loss": Recipe().loss} | values
 
-
-def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
-    """["a.b=1"] -> {"a": {"b": 1}}. A value is TOML, `none`, or else a bare word."""
-    settings: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not key or not equals:
-            raise UsageError(f"--set {assignment} is not KEY=VALUE; write it like --set epochs=10")
-        words = {"none": None, "true": True, "false": False}
+    def changed_by(some: Sequence[str]) -> Recipe:
         try:
-            value: Any = words[text.lower()] if text.lower() in words else tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        settings = _merge(settings, value)
-    return settings
+            recipe = Recipe(**merge(values, parse_settings(some)))
+        except ValidationError as error:
+            raise invalid(error, f"recipe {label}", _known_keys(method)) from None
+        return recipe.model_copy(update={"model": method.essential(recipe.model)})
+
+    recipe, telling = changed_by(assignments), list(assignments)
+    for assignment in assignments:  # One that changes nothing must not give the result another name.
+        others = telling.copy()
+        others.remove(assignment)
+        with suppress(UsageError):
+            telling = others if _effect(changed_by(others)) == _effect(recipe) else telling
+    return " ".join([label, *telling]), recipe
 
 
-def model_settings(assignments: Sequence[str]) -> dict[str, Any]:
-    """For a model that is not trained, where no other setting means anything."""
-    for assignment in assignments:
-        if not assignment.startswith("model."):
-            raise UsageError(f"--set {assignment} has no effect when nothing is trained; leave it out")
-    return parse_settings(assignments).get("model", {})
+def _effect(recipe: Recipe) -> object:
+    return recipe.essentials(), recipe.operators and recipe.operators.data
 
 
 def _read_file(method: Method, path: Path) -> dict[str, Any]:
@@ -67,15 +55,7 @@ def _read_file(method: Method, path: Path) -> dict[str, Any]:
     base = str(values.pop("base"))
     if base not in method.recipes:
         raise unknown(f"{method.name} recipe", base, method.recipes)
-    return _merge(method.recipes[base], values)
-
-
-def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = copy.deepcopy(dict(base))
-    for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merge(merged[key], value) if both_tables else value
-    return merged
+    return merge(method.recipes[base], values)
 
 
 def _known_keys(method: Method) -> list[str]:
@@ -86,6 +66,6 @@ def _known_keys(method: Method) -> list[str]:
                 if isinstance(kind, type) and issubclass(kind, BaseModel):
                     yield from keys(kind, f"{prefix}{name}.")
 
-    losses = [term for objective in OBJECTIVES.values() for term in objective.own_terms]
+    losses = [term for card in objectives().values() for term in card.load().own_terms]
     losses += getattr(method.load_factory(), "penalty_names", ())
     return [*keys(Recipe, ""), *(f"model.{n}" for n in method.settings()), *(f"loss.{n}" for n in losses)]

@@ -1,18 +1,19 @@
 """What a training needs in order to resume."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import nn
 
 from benchkit.errors import BenchkitError
 from benchkit.models.checkpoints import read_tensors
+from benchkit.records.stored import FORMAT_VERSION, check_version
 from benchkit.storage import replacing
-from benchkit.training.phases import Phase
+from benchkit.training.objective import Objective
+from benchkit.training.phases import Phases
 
-FORMAT_VERSION = 1
 _REMEDY = "delete it to train from the start"
 
 
@@ -22,6 +23,8 @@ class Progress:
     step: int = 0  # Finished in this phase.
     steps: int = 0  # Finished in all.
     seconds: float = 0
+    machine: str = ""  # The one at work now.
+    machines: list[str] = field(default_factory=list)  # Those that the seconds were spent on.
     curve: dict[str, list[float]] = field(default_factory=dict)  # Each phase's mean loss by epoch.
 
     def advance(self, phase_name: str, epoch: int, share_of_loss: float, seconds: float) -> None:
@@ -32,32 +35,38 @@ class Progress:
         self.step += 1
         self.steps += 1
         self.seconds += seconds
+        self.machines += [self.machine] * (self.machine not in self.machines)
 
 
-def save_state(path: Path, model: nn.Module, phase: Phase, progress: Progress) -> None:
-    state = {
-        "format_version": FORMAT_VERSION,
-        "model": model.state_dict(),
-        "optimizer": phase.optimizer.state_dict(),
-        "critic": phase.objective.critic and phase.objective.critic.state_dict(),
-        "progress": asdict(progress),
-    }
+def save_state(path: Path, objective: Objective, progress: Progress) -> None:
+    parts = {name: part.state_dict() for name, part in objective.state.items()}
     with replacing(path) as temporary, temporary.open("wb") as file:
-        torch.save(state, file)
+        torch.save({"format_version": FORMAT_VERSION, "progress": asdict(progress), **parts}, file)
 
 
-def load_state(path: Path, model: nn.Module, phases: Sequence[Phase]) -> Progress:
-    """Restore the model, and the optimizer and critic of the phase that was under way."""
+def resume(path: Path, phases: Phases) -> Progress:
+    """Restore the phase that was under way, if any was."""
+    if not path.exists():
+        return Progress()
     state = read_tensors(path, _REMEDY)
-    if state.get("format_version", 0) > FORMAT_VERSION:
-        raise BenchkitError(f"{path} was written by a newer benchkit; upgrade to resume it")
+    check_version(state.get("format_version"), path)
     try:
+        state = _from_format_1(state) if state["format_version"] == 1 else state
         progress = Progress(**state["progress"])
-        model.load_state_dict(state["model"])
-        phase = phases[progress.phase]
-        phase.optimizer.load_state_dict(state["optimizer"])
-        if phase.objective.critic:
-            phase.objective.critic.load_state_dict(state["critic"])
+        for name, part in list(phases.values())[progress.phase].state.items():
+            part.load_state_dict(state[name])
     except (LookupError, RuntimeError, TypeError, ValueError):
         raise BenchkitError(f"{path} is not this run's state; {_REMEDY}") from None
     return progress
+
+
+def _from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    """One optimizer moved the model and, in its last group, any critic."""
+
+    def optimizer(groups: list[dict[str, Any]]) -> dict[str, Any]:
+        own = {index for group in groups for index in group["params"]}
+        return {"param_groups": groups, "state": {i: v for i, v in state["optimizer"]["state"].items() if i in own}}
+
+    groups = state["optimizer"]["param_groups"]
+    count = len(groups) - bool(state["critic"])
+    return {**state, "model optimizer": optimizer(groups[:count]), "critic optimizer": optimizer(groups[count:])}

@@ -1,4 +1,3 @@
-import shutil
 import struct
 import sys
 import zlib
@@ -19,6 +18,7 @@ from benchkit.imaging.photos import read_photo
 from benchkit.imaging.sliders import adjust
 from benchkit.metrics.pixelwise import psnr
 from benchkit.ops import from_float, to_float
+from tests.models.perturbed import with_own_weights
 from tests.pictures import smooth_picture
 
 PICTURE = from_float(smooth_picture(40, 60), torch.uint8)
@@ -87,11 +87,12 @@ def test_strength_scales_the_edit(cli, strength):
     assert_close(result("a.png"), expected, atol=0.51 / 255, rtol=0)
 
 
-def test_strengths_are_printed_and_can_be_set(shared, cli):
+def test_strengths_are_printed_and_can_be_set(cli):
+    neurop = with_own_weights("neurop")
     save("a.png", PICTURE // 2)
     brightness = []
     for value in (-0.2, 0.2):
-        printed = cli(f"enhance a.png --out out --overwrite --compare --method neurop --adjust Exposure={value}")
+        printed = cli(f"enhance a.png --out out --overwrite --compare {neurop} --adjust Exposure={value}")
         assert f"exposure={value:+.2f}" in printed and "vibrance=" in printed
         brightness.append(result("a.png").mean())
     assert brightness[0] != brightness[1] and result("a-compare.jpg").shape == (3, 40, 128)
@@ -129,9 +130,10 @@ def test_jpeg_shows_transparency_as_white_and_16_bits_as_8(cli):
     assert read_image(Path("out/a.jpg"))[:, 8, [0, 31]].tolist() == [[255, 128]] * 3
 
 
-def test_a_grey_photo_stays_grey(shared, cli):
-    cli("enhance --out out --format png", shared / "data/formats/jpeg/hopper_gray.jpg")
-    assert not result("hopper_gray.png").diff(dim=0).any()
+def test_a_grey_photo_stays_grey(cli):
+    Image.fromarray(PICTURE[0].numpy()).save("grey.jpg")
+    cli(f"enhance grey.jpg --out out --format png {with_own_weights('hdrnet')}")
+    assert result("grey.png").std() > 0.01 and not result("grey.png").diff(dim=0).any()
 
 
 def test_namesakes_do_not_collide(cli):
@@ -187,15 +189,16 @@ def test_too_many_pixels_are_refused_from_the_header(cli):
     ("options", "message"),
     [
         ("--method hdrnet", "no released weights"),
-        ("--adjust exposure=0.2", "no operators"),
+        ("--method auto --adjust exposure=0.2", "no operators"),
         ("--method neurop --adjust exposure", "OPERATOR=NUMBER"),
         ("--method neurop --adjust exposure=2", "from -1 to 1"),
         ("--method neurop --adjust exposur=0", "did you mean 'exposure'"),
         ("--strength nan", "--strength"),
     ],
 )
-def test_a_mistake_gets_one_line(shared, cli, options, message):
-    shutil.copy(shared / "data/formats/png/basn3p08.png", "a.png")
+def test_a_mistake_gets_one_line(cli, options, message):
+    save("a.png")
+    options = options.replace("--method neurop", with_own_weights("neurop"))
     assert message in cli.error(f"enhance a.png --out out {options}", status=2)
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchkit.data.dataset import open_dataset
+from benchkit.imaging.files import read_image, write_png
 from benchkit.metrics import pixelwise
 
 MODULE = """
@@ -53,7 +55,7 @@ def gate(cli, folders, users_module, monkeypatch):
 def test_it_passes_after_an_update_that_keeps_the_comments(cli, gate):
     text = Path("gate.toml").read_text()
     assert "# Our gate." in text and "# As shipped." in text
-    assert (tomllib.loads(text)["format_version"], tomllib.loads(text)["runs"][0]["count"]) == (1, 3)
+    assert (tomllib.loads(text)["format_version"], tomllib.loads(text)["runs"][0]["count"]) == (2, 3)
     assert cli(CHECK).splitlines() == ["8 of 8 scores are within their tolerance."]
     assert cli.json(CHECK)["passed"] and not Path("runs").exists()
 
@@ -93,6 +95,21 @@ def test_a_missing_result_fails(cli, gate, old, new, reason):
     assert outcome.status == 1 and "missing" in outcome.out and reason in outcome.out
 
 
+@pytest.mark.parametrize("change", ["another split", "another picture"])
+def test_as_many_other_images_fail_however_they_score(cli, gate, change):
+    edit("prepare", "tolerance = { psnr = 99, ssim = 9, delta_e = 99, delta_e2000 = 99 }\nprepare")
+    edit("0.25", "0.25 --overwrite")
+    cli(CHECK)
+    if change == "another split":
+        Path("list.txt").write_text("p00\np01\np02")
+        edit("--test-fraction 0.25", "--test-list list.txt")
+    else:
+        path = Path("input", f"{open_dataset('tiny').divide('test')[1][0].name}.png")
+        write_png(path, read_image(path) + 1)
+    outcome = cli.attempt(CHECK)
+    assert outcome.status == 1 and "other images were scored" in outcome.out
+
+
 def test_a_failed_update_changes_nothing(cli, gate):
     before = Path("gate.toml").read_bytes()
     Path("gain.pt").write_bytes(b"spoiled")
@@ -110,7 +127,7 @@ def test_a_failed_update_changes_nothing(cli, gate):
         ("[[runs]]\nmethod = 'auto'\ntolerance = { psnr = nan }", 2, "tolerance.psnr"),
         ("[[runs]]\nmethod = 'auto'\nexpected = { lpips = 0.1 }", 2, "no tolerance for it"),
         ("[[runs]]\nmethod = 'auto'\nexpected = { psnr = inf }", 2, "finite"),
-        ("format_version = 2", 1, "newer benchkit"),
+        ("format_version = 3", 1, "newer benchkit"),
     ],
 )
 def test_a_bad_baseline_gets_one_line(cli, text, status, message):

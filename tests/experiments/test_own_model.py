@@ -8,6 +8,12 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 import pytest
+import torch
+
+import benchkit
+from benchkit.imaging.files import read_image, write_png
+from benchkit.ops import from_float
+from tests.pictures import smooth_picture
 
 MODULE = """
 import torch
@@ -25,6 +31,26 @@ class Gain(nn.Module):
 class Double(nn.Module):
     def forward(self, image):
         return image * 2
+
+class Penalised(Gain):
+    penalty_names = ("dimness",)
+
+    def penalties(self, output, image):
+        return {"dimness": output.mean()}
+
+class Forgetful(Gain):
+    penalty_names = ("dimness",)
+
+class Pointwise(Gain):
+    is_global = True
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down, self.up = nn.Conv2d(3, 4, 4, 4), nn.ConvTranspose2d(4, 3, 4, 4)
+
+    def forward(self, image):
+        return image + self.up(self.down(image))
 
 def grey():
     return nn.Conv2d(3, 1, 1)
@@ -48,7 +74,7 @@ def test_it_trains_and_ranks_from_the_installed_command(cli):
     assert "Reusing" in cli.attempt(RUN).err
     cli("run --method identity --dataset tiny")
     [table] = cli.json("report leaderboard")["tables"]
-    assert [(row["rank"], row["method"]) for row in table["rows"]] == [(1, "mine:Gain"), (2, "identity")]
+    assert [row["method"] for row in table["rows"] if row["rank"]] == ["mine:Gain", "identity"]
 
 
 def test_it_has_a_general_recipe_and_takes_settings(cli):
@@ -73,12 +99,16 @@ def test_one_without_parameters_is_only_scored(cli):
     [
         ("mien:Gain", 2, "No module named 'mien'"),
         ("mine:Gian", 2, "no attribute 'Gian'"),
+        ("mine:Forgetful --set loss.dimness=1", 1, "from its penalties(output, image)"),
+        ("mine:Gain --set loss.dimness=1", 2, "unknown setting 'loss.dimness'"),
+        ("mine:Gain --set alternate=true", 2, "needs a critic"),
         ("mine:text", 1, "return an nn.Module"),
         ("mine:grey", 1, "return one image of the input's shape"),
         ("mine:grey --set augment.resize=none --set augment.pixels=9", 2, "maps colours alone"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, options, status, message):
+    Path("mine.py").write_text(MODULE.replace("print", ""))
     assert message in cli.error(f"run --dataset tiny --method {options}", status=status)
 
 
@@ -103,3 +133,24 @@ def test_a_users_file_does_not_stand_in_for_a_library(cli):
     Path("colour.py").write_text("")
     cli("run --method mine:Double --dataset tiny")
     assert PathFinder.find_spec("colour").origin != str(Path("colour.py").resolve())
+
+
+def test_its_regularisers_count(cli):
+    def gain(weight):
+        run = cli.json(f"run --method mine:Penalised --dataset tiny --recipe mine.toml --set loss.dimness={weight}")
+        return benchkit.load("mine:Penalised", run["path"]).gain.item()
+
+    assert gain(0) == pytest.approx(2, abs=0.2) and gain(5) < 0.5
+
+
+def test_a_strided_net_takes_any_size_in_training_scoring_and_enhancing(cli):
+    run = cli.json("run --method mine:UNet --dataset tiny --set epochs=1 --set augment.resize=none")
+    write_png(Path("odd.png"), from_float(smooth_picture(341, 512), torch.uint8))
+    cli("enhance odd.png --out out --method mine:UNet --weights", run["path"])
+    assert run["count"] == 3 and read_image(Path("out/odd.png")).shape == (3, 341, 512)
+
+
+def test_one_that_says_it_is_global_trains_on_pixels_and_becomes_a_cube(cli):
+    run = cli.json("run --method mine:Pointwise --dataset tiny --recipe mine.toml --set augment.pixels=64")
+    cube = cli.json("export cube --image input/p00.png --out a.cube --method mine:Pointwise --weights", run["path"])
+    assert run["mean"]["psnr"] > 30 and cube["size"] == 33

@@ -10,7 +10,9 @@ import torch
 
 import benchkit
 from benchkit.experiments import candidates
+from benchkit.metrics import perceptual
 from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.training import loop
 
 QUICK = "run --method lut3d --dataset tiny --recipe fast --set epochs=1"
 
@@ -128,9 +130,10 @@ def test_runs_from_elsewhere_with_one_name_keep_their_own_scores(cli, tiny):
     assert cli.json("report leaderboard")["tables"][0]["rows"][0]["seeds"] == [0, 1]
 
 
-def test_scoring_again_without_a_backbone_keeps_lpips(cli, tiny, with_lpips, monkeypatch):
-    first = cli.json("run --method auto --dataset tiny")["mean"]
-    monkeypatch.delenv("BENCHKIT_LPIPS_WEIGHTS")
+def test_scoring_again_without_a_backbone_keeps_lpips(cli, tiny, monkeypatch):
+    with monkeypatch.context() as before:
+        before.setattr(perceptual, "load_lpips", lambda *_: lambda x, y, **_: (x - y).abs().mean())
+        first = cli.json("run --method auto --dataset tiny")["mean"]
     assert cli.json("run --method auto --dataset tiny")["mean"] == first and first["lpips"] > 0
 
 
@@ -149,3 +152,20 @@ def test_weights_say_what_they_expect_or_are_said_not_to(cli, tiny):
 def test_running_out_of_memory_gets_one_line(cli, tiny, monkeypatch):
     monkeypatch.setattr(candidates, "train", lambda *_: torch.empty(1 << 58))
     assert "out of memory; use" in cli.error(QUICK)
+
+
+def test_a_training_records_every_machine_that_its_time_was_spent_on(cli, tiny, monkeypatch):
+    save = loop.save_state
+
+    def interrupt(path, objective, progress):
+        save(path, objective, progress)
+        if progress.step:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(loop, "save_state", interrupt)
+        elsewhere.setattr("benchkit.experiments.environment._processor", lambda: "Another")
+        assert cli.attempt(QUICK).status == 130
+    first, second = cli.json(QUICK)["budget"]["machines"]
+    assert first.startswith("Another, ") and not second.startswith("Another")

@@ -24,6 +24,14 @@ class Slow(torch.nn.Module):
     def forward(self, image):
         time.sleep(600)
 
+class Heavy(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.unused = torch.nn.Parameter(torch.ones(25_000_000))
+
+    def forward(self, image):
+        return image
+
 class Broken(torch.nn.Module):
     def forward(self, image):
         return image.nothing
@@ -74,6 +82,11 @@ def test_a_cell_is_measured_recorded_and_reported(cli, tiny):
     files = [Path(name) for name in cli.json("report speed")["files"]]
     assert sorted(file.suffix for file in files) == [".csv", ".md", ".pdf", ".pdf", ".png", ".png"]
     assert all(read_image(file).float().std() > 5 for file in files if file.suffix == ".png")
+
+
+def test_peak_memory_includes_the_weights(cli, mine):
+    [record] = cli.json("speed --method mine:Heavy --resolution 64x64")
+    assert record["cost"]["peak_bytes"] - record["cost"]["working_bytes"] == pytest.approx(100e6, rel=0.01)
 
 
 def test_running_out_of_memory_is_a_value(cli, mine):

@@ -5,11 +5,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
+from benchkit.data.cards import card_names
 from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
 from benchkit.models.catalog import find_method
+from benchkit.training.objective import Setup
+from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
 
+CPU = torch.device("cpu")
 MODULE = """
 import os, pathlib, signal, torch
 from benchkit.training import loop
@@ -80,12 +85,18 @@ def test_options_replace_the_sweeps_choices():
 
 
 @pytest.mark.parametrize("name", named_sweeps())
-def test_the_papers_sweeps_are_valid(name):
+def test_the_papers_sweeps_are_valid(tiny, name):
     jobs = list_jobs(read_sweep(name))
     assert len(jobs) > 1
     for job in jobs:
         method = find_method(job.method)
-        assert job.weights in method.weights or method.build(resolve_recipe(method, job.recipe, job.set)[1].model)
+        if job.weights:
+            assert method.weights[job.weights].trained_on == job.dataset
+        else:
+            recipe = resolve_recipe(method, job.recipe, job.set)[1]
+            assert (job.dataset or recipe.dataset) in card_names()
+            setup = Setup(method.build(recipe.model), recipe.model_copy(update={"operators": None}), tiny, "test", CPU)
+            assert list(plan_phases(setup)) == [recipe.objective]  # Making them checks its losses and its parts.
 
 
 @pytest.mark.parametrize(

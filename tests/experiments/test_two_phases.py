@@ -10,9 +10,9 @@ import benchkit
 from benchkit.imaging.encodings import to_linear
 from benchkit.training import loop
 from benchkit.training.objective import Setup
-from benchkit.training.paired import Paired
-from benchkit.training.recipe import OperatorPhase, Recipe
-from benchkit.training.sliders import Sliders
+from benchkit.training.objectives.paired import Paired
+from benchkit.training.objectives.sliders import Sliders
+from benchkit.training.recipe import Recipe
 
 SHORT = "--dataset tiny --set epochs=2 --set batch_size=5 --set operators.epochs=2 --set operators.scenes=4"
 QUICK = f"run --method bilateralops --recipe fast {SHORT} --set operators.batch_size=2"
@@ -33,7 +33,7 @@ def test_one_command_runs_both_phases(cli, tiny, method, recipe):
 @pytest.mark.parametrize(("objective", "call"), [(Sliders, 3), (Paired, 1), (Paired, 3)])
 def test_it_resumes_in_either_phase(cli, tiny, monkeypatch, objective, call):
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
-    calls, loss = [], objective.loss
+    calls, loss = [], objective.step
 
     def interrupted_once(*arguments):
         calls.append(None)
@@ -41,7 +41,7 @@ def test_it_resumes_in_either_phase(cli, tiny, monkeypatch, objective, call):
             raise KeyboardInterrupt
         return loss(*arguments)
 
-    monkeypatch.setattr(objective, "loss", interrupted_once)
+    monkeypatch.setattr(objective, "step", interrupted_once)
     assert cli.attempt(QUICK).status == 130
     resumed = cli.json(QUICK)
     assert len(calls) == 4 + 1
@@ -51,8 +51,10 @@ def test_it_resumes_in_either_phase(cli, tiny, monkeypatch, objective, call):
 
 
 def test_a_unit_of_strength_is_two_of_the_sliders(tiny):
-    setup = Setup(benchkit.load("neurop", order="exposure"), Recipe(), tiny, "test", torch.device("cpu"))
-    sliders = Sliders(setup, OperatorPhase(scenes=9))
+    setup = Setup(
+        benchkit.load("neurop", order="exposure"), Recipe(operators={"scenes": 9}), tiny, "test", torch.device("cpu")
+    )
+    sliders = Sliders(setup)
     for index in range(9):
         rng = np.random.default_rng(index)
         images, strength = sliders.draw(sliders.read(index, rng), rng)
@@ -82,3 +84,9 @@ def test_phase_one_can_be_left_out(cli, tiny):
 def test_weights_of_another_method_are_named(cli, tiny):
     path = cli.json(QUICK)["path"]
     assert "holds bilateralops weights, not neurop" in cli.error("run --method neurop --weights", path)
+
+
+def test_a_global_sequential_method_trains_on_sampled_pixels(cli, tiny):
+    options = "--set operators=none --set augment.resize=none --set augment.pixels=64 --set epochs=8"
+    losses = curve(cli.json(f"run --method neurop --recipe fast --dataset tiny {options}"))["paired"]
+    assert losses[-1] < 0.7 * losses[0]

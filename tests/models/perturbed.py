@@ -2,6 +2,9 @@ import torch
 
 import benchkit
 
+# Starts near the identity, so that little of the picture is clamped.
+GENTLE = {"lut3d": {"head_gain": 0.1}, "adaint": {"head_gain": 0.1}, "neurop": {"identity_start": True}}
+
 
 def perturbed(name, **settings):
     """Fresh models start with zeros that would hide whole branches."""
@@ -13,3 +16,9 @@ def perturbed(name, **settings):
         if key.endswith("pred_grid.weight"):
             parameter.data *= 0.2
     return model
+
+
+def with_own_weights(name, **kind):
+    """Options that name a method and a file of such weights, for tests that need no released ones."""
+    benchkit.save(perturbed(name, **GENTLE.get(name, {})), "own.safetensors", name, **kind, **GENTLE.get(name, {}))
+    return f"--method {name} --weights own.safetensors"

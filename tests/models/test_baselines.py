@@ -48,7 +48,7 @@ def test_upes_smoothness_forgives_the_inputs_own_edges():
     model, flat = benchkit.load("upe"), torch.full((1, 3, 8, 8), 0.2)
     grid, edged = torch.zeros(1, 12, 1, 1, 8), flat * torch.tensor([1, 0.1]).repeat_interleave(4)
     grid[:, 3::4] = torch.tensor([0.9, 0.4]).repeat_interleave(4)
-    on_edge, on_flat = (model.penalties(grid, image)["smoothness"] for image in (edged, flat))
+    on_edge, on_flat = (model.penalties(grid, image, image)["smoothness"] for image in (edged, flat))
     assert 0 < on_edge < on_flat / 1000
 
 
@@ -80,7 +80,7 @@ def test_one_lut_without_the_network_treats_all_photos_alike():
 )
 def test_inference_in_pieces_equals_the_plain_form(name, settings):
     model, image = perturbed(name, **settings), pictures(1, 700, 801)
-    expected = model.edit(model.plan(model.thumbnail(image)), image, places_of(image)).clamp(0, 1)
+    expected = model.edit(model.plan_for(image), image, places_of(image)).clamp(0, 1)
     assert_close(model(image), expected, atol=1e-4, rtol=0)
 
 

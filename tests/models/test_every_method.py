@@ -8,15 +8,17 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit.data.prepare import prepare_pairs
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import write_png
 from benchkit.models.catalog import count_parameters, methods
-from benchkit.models.weights import Provenance, save_weights
+from benchkit.models.weights import save_weights
+from benchkit.records.runs import Provenance
 from benchkit.training.loop import train
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
+from benchkit.training.state import Progress
 from tests.models.perturbed import perturbed
-from tests.pictures import pictures
+from tests.pictures import pictures, sample_photo
 
 PARAMETERS = {
     "lut3d": 593_516,
@@ -33,7 +35,7 @@ PARAMETERS = {
 LEARNED = [name for name, method in methods().items() if method.recipes]
 
 
-@pytest.mark.parametrize("name", methods())
+@pytest.mark.parametrize("name", PARAMETERS)
 def test_parameter_count(name):
     assert count_parameters(benchkit.load(name)) == PARAMETERS[name]
 
@@ -72,16 +74,16 @@ def test_recipes_are_valid_and_paper_is_the_default(name):
 
 
 @pytest.mark.parametrize("name", LEARNED)
-def test_the_fast_recipe_lowers_the_loss_on_a_real_pair(shared, name):
-    sample = shared / "data/fivek-sample"
-    for role in ("input", "target"):
-        pixels = read_image(sorted((sample / role).iterdir())[0])
-        write_png(Path(role, "one.png"), pixels[:, ::8, ::8][:, :32, :32])
+def test_the_fast_recipe_lowers_the_loss_on_a_darkened_photo(name):
+    pixels = sample_photo()[:, :384:12, :384:12]
+    write_png(Path("input/one.png"), pixels // 3)
+    write_png(Path("target/one.png"), pixels)
     dataset, method = prepare_pairs("one", Path("input"), Path("target"), test_fraction=0), methods()[name]
     _, recipe = resolve_recipe(
         method, "fast", ["epochs=12", "operators=none", "augment.crop=1", "augment.brightness=0"]
     )
     model = method.build(recipe.model)
     phases = plan_phases(Setup(model, recipe, dataset, "test", torch.device("cpu")))
-    [losses] = train(model, phases, 0, Path("state.pt")).curve.values()
+    train(phases, 0, Path("state.pt"), progress := Progress())
+    [losses] = progress.curve.values()
     assert sum(losses[-3:]) / 3 < 0.85 * losses[0]

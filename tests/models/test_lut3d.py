@@ -31,7 +31,7 @@ def test_penalties_of_known_luts():
 
 def test_smoothness_includes_the_predicted_weights():
     model, image = benchkit.load("lut3d", head_gain=0), torch.rand(1, 3, 8, 8)
-    penalties = model.penalties(model.plan(model.thumbnail(image)), image)
+    penalties = model.penalties(model.plan_for(image), image, image)
     assert_close(penalties["smoothness"], lattice_penalties(model.luts)[0] + 1)
 
 

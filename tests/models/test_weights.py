@@ -6,7 +6,8 @@ import torch
 
 import benchkit
 from benchkit.errors import BenchkitError
-from benchkit.models.weights import Provenance, save_weights
+from benchkit.models.weights import save_weights
+from benchkit.records.runs import Provenance
 
 
 class MakesAFile:

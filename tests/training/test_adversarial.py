@@ -1,3 +1,4 @@
+import copy
 import shutil
 from pathlib import Path
 
@@ -6,38 +7,62 @@ import torch
 
 import benchkit
 from benchkit.imaging.files import read_image, write_png
+from benchkit.models.adapter import as_model
 from benchkit.models.catalog import methods
 from benchkit.ops import from_float, to_float
 from benchkit.training import loop
-from benchkit.training.conditional_gan import ConditionalGan
-from benchkit.training.objective import Setup, contest, frozen
+from benchkit.training.feed import Batch
+from benchkit.training.objective import Setup
+from benchkit.training.objectives.conditional_gan import ConditionalGan
+from benchkit.training.objectives.unpaired import Unpaired
 from benchkit.training.recipe import Recipe
-from benchkit.training.unpaired import Unpaired
+from benchkit.training.resolve import resolve_recipe
 from tests.pictures import pictures
 
+CPU = torch.device("cpu")
 UNPAIRED = "run --method lut3d --recipe unpaired-fast --dataset tiny --set epochs=2"
 
 
-def test_model_and_critic_each_get_only_their_own_gradient():
-    model, critic = torch.nn.Linear(1, 1, bias=False), torch.nn.Linear(1, 1, bias=False)
-    output = model(torch.ones(1))
-    with frozen(critic):
-        models_loss = -critic(output)
-    loss = contest(models_loss, 3 * critic(output.detach()))
-    loss.backward()
-    assert (loss, model.weight.grad, critic.weight.grad) == (models_loss, -critic.weight, 3 * model.weight)
+@pytest.mark.parametrize("alternate", [False, True])
+def test_the_critic_steps_after_its_model_and_each_follows_only_its_own_loss(tiny, alternate):
+    recipe = Recipe(objective="conditional-gan", alternate=alternate, loss={"adversarial": 1, "l1": 1})
+    gan = ConditionalGan(Setup(as_model(torch.nn.Conv2d(3, 3, 1), CPU), recipe, tiny, "test", CPU))
+    before, (image, real) = copy.deepcopy(gan.networks), pictures(2, 32, 32).split(1)
+    gan.step(Batch([(image, real)], 1, 0, 0))
+    after, gan.networks = gan.networks, before
+
+    judged = (after if alternate else before)["model"](image).detach()
+    output = before["model"](image)
+    losses = {
+        "model": (output - real).abs().mean() + torch.nn.functional.softplus(-gan._rate(image, output)).mean(),
+        "critic": gan.critics_loss(image, real, judged),
+    }
+    for name, loss in losses.items():
+        expected = torch.autograd.grad(loss, list(before[name].parameters()))
+        torch.testing.assert_close([each.grad for each in after[name].parameters()], expected)
+
+
+def test_the_papers_recipes_alternate():
+    recipes = [resolve_recipe(method, name) for method in methods().values() for name in method.recipes]
+    assert {(name, recipe.alternate) for name, recipe in recipes if "adversarial" in recipe.loss} == {
+        *((name, True) for name in ("paper", "unpaired", "xyz-unpaired")),
+        *((name, False) for name in ("fast", "unpaired-fast")),
+    }
 
 
 def test_the_critic_is_the_unpaired_predictor_with_one_output(tiny):
     recipe = Recipe(loss={"adversarial": 1})
-    critic = Unpaired(Setup(benchkit.load("lut3d"), recipe, tiny, "test", torch.device("cpu"))).critic
+    critic = Unpaired(Setup(benchkit.load("lut3d"), recipe, tiny, "test", CPU)).critic
     predictor = benchkit.load("lut3d", unpaired=True, luts=1)
     assert [p.shape for p in critic.parameters()] == [p.shape for p in predictor.parameters()][1:]
 
 
 def test_the_gradient_penalty_draws_the_critics_slope_to_one(tiny):
-    model, recipe = torch.nn.Identity(), Recipe(model={"pooled": 64}, loss={"adversarial": 1, "gradient_penalty": 10})
-    objective, images = Unpaired(Setup(model, recipe, tiny, "test", torch.device("cpu"))), pictures(2, 64, 64)
+    model, recipe = (
+        benchkit.load("lut3d"),
+        Recipe(model={"pooled": 64}, loss={"adversarial": 1, "gradient_penalty": 10}),
+    )
+    objective, images = Unpaired(Setup(model, recipe, tiny, "test", CPU)), pictures(2, 64, 64)
     optimizer = torch.optim.Adam(objective.critic.parameters(), 2e-4)
 
     def slope():
@@ -47,7 +72,7 @@ def test_the_gradient_penalty_draws_the_critics_slope_to_one(tiny):
     assert slope() < 0.5
     for _ in range(60):
         optimizer.zero_grad()
-        objective.loss(images, images).backward()
+        objective.critics_loss(images, images, images).backward()
         optimizer.step()
     assert slope() == pytest.approx(1, abs=0.15)
 
@@ -79,7 +104,7 @@ def test_unrelated_folders_train_a_look(cli, folders):
 def test_the_critic_resumes_too(cli, tiny, monkeypatch, objective, command):
     Path("gan.toml").write_text("objective='conditional-gan'\nepochs=2\nloss={adversarial=1,l1=1}\naugment.patch=24")
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
-    calls, loss = [], objective.loss
+    calls, loss = [], objective.step
 
     def interrupted_once(*arguments):
         calls.append(None)
@@ -87,7 +112,7 @@ def test_the_critic_resumes_too(cli, tiny, monkeypatch, objective, command):
             raise KeyboardInterrupt
         return loss(*arguments)
 
-    monkeypatch.setattr(objective, "loss", interrupted_once)
+    monkeypatch.setattr(objective, "step", interrupted_once)
     assert cli.attempt(command).status == 130
     folders = (cli.json(command, *more)["path"] for more in ([], ["--runs", "elsewhere"]))
     assert len({Path(folder, "weights.safetensors").read_bytes() for folder in folders}) == 1

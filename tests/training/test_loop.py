@@ -9,12 +9,14 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit.errors import BenchkitError
-from benchkit.training import loop, objective
+from benchkit.models.adapter import as_model
+from benchkit.training import feed, loop
 from benchkit.training.objective import Setup
+from benchkit.training.objectives.paired import Paired
 from benchkit.training.optimizer import learning_rate
-from benchkit.training.paired import Paired
 from benchkit.training.phases import plan_phases
 from benchkit.training.recipe import Optimizer, Recipe
+from benchkit.training.state import resume
 
 CPU = torch.device("cpu")
 
@@ -28,9 +30,9 @@ class Fragile(nn.Module):
         self.calls, self.at, self.mishap = 0, at, mishap
 
     def forward(self, image):
-        self.calls += 1
+        self.calls += self.training
         output = self.layers(image) * np.random.uniform(0.9, 1.1)
-        return self.mishap(output) if self.calls == self.at else output
+        return self.mishap(output) if self.training and self.calls == self.at else output
 
 
 def interrupt(_):
@@ -45,7 +47,8 @@ def nan_gradient(output):
 def fit(dataset, state, seed=0, **mishap):
     torch.manual_seed(seed)
     model, recipe = Fragile(**mishap), Recipe(epochs=2, batch_size=4, augment={"crop": 0.5, "resize": 8, "flip": True})
-    progress = loop.train(model, plan_phases(Setup(model, recipe, dataset, "test", CPU)), seed, Path(state))
+    phases = plan_phases(Setup(as_model(model, CPU), recipe, dataset, "test", CPU))
+    loop.train(phases, seed, Path(state), progress := resume(Path(state), phases))
     return model.state_dict(), progress.curve
 
 
@@ -78,14 +81,16 @@ def test_nan_stops_the_run_and_keeps_the_last_good_state(tiny, always_saving, mi
 
 @pytest.mark.parametrize("values_per_pass", [1, 1 << 24])
 def test_a_batch_of_mixed_sizes_has_the_mean_gradient(tiny, monkeypatch, values_per_pass):
-    monkeypatch.setattr(loop, "VALUES_PER_PASS", values_per_pass)
+    monkeypatch.setattr(feed, "VALUES_PER_PASS", values_per_pass)
     model = nn.Conv2d(3, 3, 1)
     samples = [tuple(torch.rand(2, 1, 3, *size)) for size in [(4, 6), (6, 4), (4, 6)]]
     mean = sum(nn.functional.l1_loss(model(image), target) for image, target in samples) / 3
-    assert loop._backpropagate(Paired(Setup(model, Recipe(), tiny, "test", CPU)), samples, 3) == pytest.approx(
-        mean.item()
+    [gradient], paired = (
+        torch.autograd.grad(mean, model.weight),
+        Paired(Setup(as_model(model, CPU), Recipe(), tiny, "test", CPU)),
     )
-    assert_close(model.weight.grad, torch.autograd.grad(mean, model.weight)[0])
+    assert paired.step(feed.Batch(feed.grouped(samples), 3, 0, 0)) == pytest.approx(mean.item())
+    assert_close(model.weight.grad, gradient)
 
 
 @pytest.mark.parametrize("view", [{}, {"resize": 16}, {"patch": 20}, {"trim": 20}, {"pixels": 50}])
@@ -98,9 +103,9 @@ def test_augmentation_keeps_input_and_target_aligned(tiny, view):
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(objective, "CACHE_BYTES", 250)
+    monkeypatch.setattr(feed, "CACHE_BYTES", 250)
     reads = []
-    read = objective.remembering(lambda index: reads.append(index) or torch.zeros(25))
+    read = feed.remembering(lambda index: reads.append(index) or torch.zeros(25))
     for index in [0, 1, 2, 3] * 2:
         read(index)
     assert reads == [0, 1, 2, 3, 2, 3]
@@ -112,3 +117,30 @@ def test_schedules():
     assert cycle == pytest.approx([4, 8, 4, 0])
     waiting = Optimizer(lr=8, lr_scale={"late": 0.5}, frozen_epochs={"late": 2})
     assert [learning_rate(waiting, part, epoch, 0) for part in ("late", "any") for epoch in (1, 2)] == [0, 4, 8, 8]
+
+
+class Replaying(Paired):
+    """What actor-critic and Q-learning need: another network, several steps in one, and a buffer that lasts."""
+
+    def __init__(self, setup):
+        super().__init__(setup, {"value": nn.Conv2d(3, 1, 1)})
+        self.state["buffer"] = self.buffer = nn.Module()
+        self.buffer.register_buffer("seen", torch.zeros(6, 3, 8, 8))
+
+    def step(self, batch):
+        groups = list(batch.groups)
+        self.buffer.seen = torch.cat([groups[0][0], self.buffer.seen])[:6]
+        for _ in range(2):
+            replayed = batch._replace(groups=[(self.buffer.seen[torch.randperm(6)[:2]],)], size=2)
+            self.descend("value", lambda image: (self.networks["value"](image) - 1).square().mean(), replayed)
+        return self.descend(
+            "model", lambda image, _: self.networks["value"](self.model(image)).mean(), batch._replace(groups=groups)
+        )
+
+
+def test_an_objective_with_state_of_its_own_resumes_in_the_same_loop(tiny, always_saving, monkeypatch):
+    monkeypatch.setattr("benchkit.training.objectives.paired.Paired", Replaying)
+    with pytest.raises(KeyboardInterrupt):
+        fit(tiny, "broken", at=4, mishap=interrupt)
+    assert {"buffer", "value", "value optimizer"} <= torch.load("broken").keys()
+    assert_close(fit(tiny, "broken"), fit(tiny, "whole"), atol=0, rtol=0)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
-from pydantic import NonNegativeFloat, validate_call
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -18,7 +18,7 @@ from benchkit.models.architectures.lut3d import (
     reverse_inputs,
 )
 from benchkit.models.catalog import Release
-from benchkit.models.planned import Penalties, Planned
+from benchkit.models.contract import Model, Penalties
 from benchkit.ops import Curves, apply_lut, curve_guide
 from benchkit.ops.pieces import Places
 
@@ -26,7 +26,7 @@ LUTS, SIZE = 3, 33
 MIN_INTERVAL = 1e-5  # A steeper curve would lose its digits in float32.
 
 
-class Edit(NamedTuple):
+class Plan(NamedTuple):
     weights: Tensor  # (B, LUTS)
     luts: Tensor  # (B, 3, SIZE, SIZE, SIZE)
     curves: list[list[Curves]]  # For each image and channel.
@@ -47,14 +47,13 @@ def evening_curves(intervals: Tensor) -> list[Curves]:
     ]
 
 
-class AdaInt(Planned[Edit]):
+class AdaInt(Model[Plan]):
     """The settings mean what they do in lut3d."""
 
     penalty_names = ("sparsity", "monotonicity")
     cpu_pixels = 1 << 19
     is_global = True
 
-    @validate_call
     def __init__(self, head_gain: NonNegativeFloat = 1.0, normalise: bool = True, pooled: Pooled = None) -> None:
         super().__init__()
         self.pooled, self.side = pooled, pooled or self.side
@@ -66,18 +65,18 @@ class AdaInt(Planned[Edit]):
         for layer in (self.head, self.intervals):
             nn.init.ones_(layer.bias)
 
-    def plan(self, thumbnail: Tensor) -> Edit:
-        features = predict(self.features, nn.AvgPool2d(4), thumbnail, bool(self.pooled))
+    def plan(self, look: Tensor) -> Plan:
+        features = predict(self.features, nn.AvgPool2d(4), look, bool(self.pooled))
         weights, intervals = self.head(features), self.intervals(features).unflatten(1, (3, -1)).softmax(2)
-        return Edit(weights, blend(weights, self.luts), [evening_curves(one) for one in intervals])
+        return Plan(weights, blend(weights, self.luts), [evening_curves(one) for one in intervals])
 
-    def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
-        images = zip(pixels.split(1), edit.curves, strict=True)
+    def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:
+        images = zip(pixels.split(1), plan.curves, strict=True)
         evened = torch.cat([curve_guide(image, curve) for image, curves in images for curve in curves], dim=1)
-        return apply_lut(evened.view(pixels.shape), edit.luts)
+        return apply_lut(evened.view(pixels.shape), plan.luts)
 
-    def penalties(self, edit: Edit, pixels: Tensor) -> Penalties:
-        return {"sparsity": edit.weights.square().mean(), "monotonicity": lattice_penalties(self.luts)[1]}
+    def penalties(self, plan: Plan, image: Tensor, output: Tensor) -> Penalties:
+        return {"sparsity": plan.weights.square().mean(), "monotonicity": lattice_penalties(self.luts)[1]}
 
 
 def from_release(release: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, validate_call
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.models.catalog import Release
-from benchkit.models.parts.sequential import Look, SequentialModel, amplify_chroma, rename_release
+from benchkit.models.parts.sequential import Look, Order, Sequential, amplify_chroma, rename_release
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Size
@@ -61,7 +61,7 @@ class BilateralOperator(nn.Module):
         return grid.unflatten(1, (DEPTH, 12)).transpose(1, 2), Curves(**self.curves)
 
 
-class BilateralOps(SequentialModel[Edit]):
+class BilateralOps(Sequential[Edit]):
     """Each operator predicts a bilateral grid from a thumbnail, and slices it at full size.
 
     Args:
@@ -70,20 +70,19 @@ class BilateralOps(SequentialModel[Edit]):
         identity_start: start each grid near the identity and alert to colour, which short trainings depend on.
     """
 
-    @validate_call
     def __init__(
         self,
-        order: tuple[str, ...] | str = tuple(SLIDERS),
+        order: Order = tuple(SLIDERS),
         thumbnail: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 256,
         identity_start: bool = False,
     ) -> None:
         super().__init__(order, thumbnail, lambda: BilateralOperator(identity_start))
 
     def sizes_seen(self, image: Tensor) -> list[Size]:
-        return [*super().sizes_seen(image), (self.thumbnail, self.thumbnail)]
+        return [*super().sizes_seen(image), (self.side, self.side)]
 
-    def plan(self, name: str, look: Look, strength: Tensor) -> Edit:
-        return self.operators[name](look((self.thumbnail, self.thumbnail)), strength)
+    def plan_operator(self, name: str, look: Look, strength: Tensor) -> Edit:
+        return self.operators[name](look((self.side, self.side)), strength)
 
     def apply_edit(self, edit: Edit, image: Tensor) -> Tensor:
         grid, curves = edit

@@ -6,15 +6,15 @@ from itertools import pairwise
 from typing import Annotated
 
 import torch
-from pydantic import Field, validate_call
+from pydantic import Field
 from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError
 from benchkit.models.catalog import Release
+from benchkit.models.contract import Model
 from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
-from benchkit.models.planned import Planned
 from benchkit.ops import to_float
-from benchkit.ops.pieces import Places
+from benchkit.ops.pieces import Places, bands
 
 WIDTHS = (3, 64, 64, 3)
 MIN_SIDE = 5
@@ -22,7 +22,7 @@ STRIDE = 8  # Of the condition network. Its features also reach less than this f
 BAND_PIXELS = 1 << 19
 
 
-class CSRNet(Planned[Perceptron]):
+class CSRNet(Model[Perceptron]):
     """A network on one pixel's colour, whose layers are scaled and shifted by a summary of the photo.
 
     Args:
@@ -31,7 +31,6 @@ class CSRNet(Planned[Perceptron]):
 
     is_global = True
 
-    @validate_call
     def __init__(self, thumbnail: Annotated[int, Field(ge=16, le=1024)] | None = None) -> None:
         super().__init__()
         self.at_full_size, self.side = thumbnail is None, thumbnail or self.side
@@ -40,8 +39,8 @@ class CSRNet(Planned[Perceptron]):
         self.layers = nn.ModuleList(nn.Linear(before, after) for before, after in pairwise(WIDTHS))
         self.scales, self.shifts = (nn.ModuleList(nn.Linear(32, width) for width in WIDTHS[1:]) for _ in range(2))
 
-    def thumbnail(self, image: Tensor) -> Tensor:
-        return image if self.at_full_size else super().thumbnail(image)
+    def look(self, image: Tensor) -> Tensor:
+        return image if self.at_full_size else super().look(image)
 
     def features(self, image: Tensor) -> Tensor:
         features = to_float(image).nan_to_num(0, 1, 0).contiguous(memory_format=torch.channels_last)
@@ -56,25 +55,24 @@ class CSRNet(Planned[Perceptron]):
             raise BenchkitError(f"a {width}×{height} picture is too small for csrnet; use {MIN_SIDE} pixels a side")
         if self.training or torch.compiler.is_exporting():
             return self.features(image).mean((2, 3))
-        count = max(4, BAND_PIXELS // (STRIDE * width * len(image)))
-        rows = []
-        for top in range(0, height, count * STRIDE):
-            band = self.features(image[:, :, max(0, top - STRIDE) : top + (count + 1) * STRIDE])
-            rows.append(band.mean(3)[:, :, int(top > 0) :][:, :, :count])
+        rows = [
+            self.features(image[:, :, read]).mean(3)[:, :, own.start // STRIDE : own.stop // STRIDE]
+            for read, own in bands(image, BAND_PIXELS, margin=STRIDE, multiple=STRIDE)
+        ]
         return torch.cat(rows, dim=2).mean(2)
 
-    def plan(self, thumbnail: Tensor) -> Perceptron:
-        summary, layers = self.summary(thumbnail), []
+    def plan(self, look: Tensor) -> Perceptron:
+        summary, layers = self.summary(look), []
         for layer, scale, shift in zip(self.layers, self.scales, self.shifts, strict=True):
             gain, (weight, bias) = 1 + scale(summary), layer.parameters()
             layers.append((gain[..., None] * weight, (gain * bias + shift(summary))[..., None]))
         return Perceptron(layers, leak=0)
 
-    def edit(self, edit: Perceptron, pixels: Tensor, places: Places) -> Tensor:
-        return edit.apply(pixels)
+    def edit(self, plan: Perceptron, pixels: Tensor, places: Places) -> Tensor:
+        return plan.apply(pixels)
 
-    def edit_whole(self, edit: Perceptron, image: Tensor) -> Tensor:
-        return apply_in_turn([edit], image, clamp=True)
+    def edit_fused(self, plan: Perceptron, image: Tensor, clamp: bool) -> Tensor | None:
+        return apply_in_turn([plan], image, clamp=clamp)
 
 
 def from_release(_: Release, checkpoint: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from benchkit.models.planned import Planned
+from benchkit.models.contract import Model
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import Places
 
@@ -16,7 +16,7 @@ def _halving(*widths: int) -> list[nn.Module]:
     return [layer for a, b in pairwise(widths) for layer in (nn.Conv2d(a, b, 3, 2, 1), nn.ReLU(inplace=True))]
 
 
-class HDRNet(Planned[Tensor]):
+class HDRNet(Model[Tensor]):
     """Predicts a 12×8×16×16 grid of colour transforms from a thumbnail, and slices it at full size."""
 
     def __init__(self) -> None:
@@ -39,15 +39,15 @@ class HDRNet(Planned[Tensor]):
         weight.normal_(0, 0.005)
         bias.copy_(transform.flatten().repeat(DEPTH))
 
-    def plan(self, thumbnail: Tensor) -> Tensor:
-        splat = self.splat(thumbnail.contiguous(memory_format=torch.channels_last))
+    def plan(self, look: Tensor) -> Tensor:
+        splat = self.splat(look.contiguous(memory_format=torch.channels_last))
         fused = (self.local(splat) + self.overall(splat)[..., None, None]).relu_()
         return self.grid(fused).unflatten(1, (DEPTH, 12)).transpose(1, 2)
 
-    def edit(self, edit: Tensor, pixels: Tensor, places: Places) -> Tensor:
+    def edit(self, plan: Tensor, pixels: Tensor, places: Places) -> Tensor:
         if torch.is_grad_enabled() or torch.compiler.is_exporting():  # Then the pixels are the whole image.
-            return slice_apply(edit, curve_guide(pixels, Curves(**self.curves)), pixels)
-        return slice_chain(pixels, [(edit, Curves(**self.curves))], places)
+            return slice_apply(plan, curve_guide(pixels, Curves(**self.curves)), pixels)
+        return slice_chain(pixels, [(plan, Curves(**self.curves))], places)
 
-    def edit_whole(self, edit: Tensor, image: Tensor) -> Tensor:
-        return slice_chain(image, [(edit, Curves(**self.curves))], clamp=True)
+    def edit_fused(self, plan: Tensor, image: Tensor, clamp: bool) -> Tensor | None:
+        return slice_chain(image, [(plan, Curves(**self.curves))], clamp=clamp)

@@ -1,8 +1,16 @@
 """The input unchanged."""
 
-from torch import Tensor, nn
+from torch import Tensor
+
+from benchkit.models.contract import Network
+from benchkit.ops.pieces import Places
 
 
-class Identity(nn.Module):
-    def forward(self, image: Tensor) -> Tensor:
+class Identity(Network):
+    is_global, tile_margin = True, 0
+
+    def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
+        return pixels
+
+    def edit_fused(self, plan: None, image: Tensor, clamp: bool) -> Tensor:
         return image

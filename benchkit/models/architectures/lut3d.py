@@ -5,13 +5,13 @@ from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import torch
-from pydantic import Field, NonNegativeFloat, validate_call
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.models.catalog import Release
+from benchkit.models.contract import Model, Penalties
 from benchkit.models.parts.tone_mapping import plan_gains, tone_map
-from benchkit.models.planned import Penalties, Planned
 from benchkit.ops import apply_lut, identity_lut
 from benchkit.ops.pieces import Places, places_of
 
@@ -64,13 +64,13 @@ def blend(weights: Tensor, luts: Tensor) -> Tensor:
         return torch.tensordot(weights.to(luts.dtype), luts, dims=1)
 
 
-class Edit(NamedTuple):
+class Plan(NamedTuple):
     weights: Tensor  # (B, luts)
     luts: Tensor  # Their blend, (B, 3, D, D, D).
     gains: Tensor | None  # Of tone mapping.
 
 
-class Lut3D(Planned[Edit]):
+class Lut3D(Model[Plan]):
     """A small network looks at a thumbnail and weighs basis LUTs; their blend is applied once.
 
     Args:
@@ -87,7 +87,6 @@ class Lut3D(Planned[Edit]):
 
     penalty_names = ("smoothness", "monotonicity")
 
-    @validate_call
     def __init__(
         self,
         luts: Annotated[int, Field(ge=1, le=64)] = 3,
@@ -113,27 +112,27 @@ class Lut3D(Planned[Edit]):
 
     def basis_weights(self, image: Tensor) -> Tensor:
         """(B, 3, H, W) -> (B, luts)."""
-        return self.plan(self.thumbnail(image)).weights
+        return self.plan_for(image).weights
 
-    def plan(self, thumbnail: Tensor) -> Edit:
-        gains = plan_gains(thumbnail, self.tone_mapping) if self.tone_mapping else None
+    def plan(self, look: Tensor) -> Plan:
+        gains = plan_gains(look, self.tone_mapping) if self.tone_mapping else None
         if gains is not None:
-            thumbnail = tone_map(gains, thumbnail, places_of(thumbnail)).clamp(0, 1)
+            look = tone_map(gains, look, places_of(look)).clamp(0, 1)
         if self.adaptive:
-            weights = predict(self.features, self.head, thumbnail, bool(self.pooled))
+            weights = predict(self.features, self.head, look, bool(self.pooled))
         else:
-            weights = self.luts.new_ones(len(thumbnail), len(self.luts))
-        return Edit(weights, blend(weights, self.luts), gains)
+            weights = self.luts.new_ones(len(look), len(self.luts))
+        return Plan(weights, blend(weights, self.luts), gains)
 
-    def edit(self, edit: Edit, pixels: Tensor, places: Places) -> Tensor:
-        return apply_lut(pixels if edit.gains is None else tone_map(edit.gains, pixels, places), edit.luts)
+    def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:
+        return apply_lut(pixels if plan.gains is None else tone_map(plan.gains, pixels, places), plan.luts)
 
-    def edit_whole(self, edit: Edit, image: Tensor) -> Tensor:
-        return apply_lut(image, edit.luts, clamp=True) if self.is_global else super().edit_whole(edit, image)
+    def edit_fused(self, plan: Plan, image: Tensor, clamp: bool) -> Tensor | None:
+        return apply_lut(image, plan.luts, clamp=clamp) if self.is_global else None
 
-    def penalties(self, edit: Edit, pixels: Tensor) -> Penalties:
+    def penalties(self, plan: Plan, image: Tensor, output: Tensor) -> Penalties:
         roughness, reversals = lattice_penalties(self.luts)
-        return {"smoothness": roughness + edit.weights.square().mean(), "monotonicity": reversals}
+        return {"smoothness": roughness + plan.weights.square().mean(), "monotonicity": reversals}
 
 
 def lattice_penalties(luts: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, validate_call
+from pydantic import Field
 from torch import Tensor, nn
 
 from benchkit.models.catalog import Release
+from benchkit.models.contract import Strengths
 from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
-from benchkit.models.parts.sequential import Look, SequentialModel, Strengths, amplify_chroma, rename_release
+from benchkit.models.parts.sequential import Look, Order, Sequential, Steps, amplify_chroma, rename_release
 from benchkit.ops.pieces import Places
 
 
@@ -38,7 +39,7 @@ class NeuralOperator(nn.Module):
         return Perceptron([(w.expand(len(strength), -1, -1), b.expand(len(strength), -1, -1)) for w, b in layers], 0.01)
 
 
-class NeurOp(SequentialModel[Perceptron]):
+class NeurOp(Sequential[Perceptron]):
     """Each operator is a small network on one pixel's colour and the strength.
 
     Args:
@@ -49,20 +50,19 @@ class NeurOp(SequentialModel[Perceptron]):
 
     is_global = True
 
-    @validate_call
     def __init__(
         self,
-        order: tuple[str, ...] | str = ("black_clipping", "exposure", "vibrance"),
+        order: Order = ("black_clipping", "exposure", "vibrance"),
         thumbnail: Annotated[int, Field(ge=16, le=1024)] = 256,
         identity_start: bool = False,
     ) -> None:
         super().__init__(order, thumbnail, lambda: NeuralOperator(identity_start))
 
-    def forward(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
-        output = super().forward(image, strengths)
-        return output.clamp(0, 1) if self.training else output  # Its authors clamp in training too.
+    def plain(self, image: Tensor, strengths: Strengths | None = None) -> tuple[Tensor, Steps[Perceptron]]:
+        output, plan = super().plain(image, strengths)
+        return output.clamp(0, 1), plan  # Its authors clamp in training too.
 
-    def plan(self, name: str, look: Look, strength: Tensor) -> Perceptron:
+    def plan_operator(self, name: str, look: Look, strength: Tensor) -> Perceptron:
         return self.operators[name](strength)
 
     def apply_edit(self, edit: Perceptron, image: Tensor) -> Tensor:

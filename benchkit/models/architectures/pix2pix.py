@@ -4,11 +4,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from benchkit.ops import to_float
-
-STRIDE, MIN_SIDE = 4, 8
+from benchkit.models.contract import Network
+from benchkit.ops.pieces import Places
 
 
 def _normalised(convolution: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
@@ -35,8 +33,10 @@ class Residual(nn.Sequential):
         return super().forward(features).add_(features)
 
 
-class Pix2Pix(nn.Module):
+class Pix2Pix(Network):
     """Runs at full resolution, so its time and memory grow with every pixel."""
+
+    size_multiple, least_size = 4, 8
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,11 +49,8 @@ class Pix2Pix(nn.Module):
         ]
         self.layers = _initialised(nn.Sequential(*layers, _mirrored(64, 3, 7, bias=True), nn.Tanh()))
 
-    def forward(self, image: Tensor) -> Tensor:
-        height, width = image.shape[2:]
-        below, beside = (max(MIN_SIDE - side, -side % STRIDE) for side in (height, width))
-        padded = F.pad(to_float(image) * 2 - 1, (0, beside, 0, below), mode="replicate")
-        return (self.layers(padded.contiguous(memory_format=torch.channels_last))[..., :height, :width] + 1) / 2
+    def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
+        return (self.layers((pixels * 2 - 1).contiguous(memory_format=torch.channels_last)) + 1) / 2
 
 
 def patch_critic() -> nn.Module:

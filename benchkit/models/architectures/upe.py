@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from benchkit.models.architectures.hdrnet import HDRNet
-from benchkit.models.planned import Penalties, Planned
+from benchkit.models.contract import Penalties
 from benchkit.ops.pieces import Places, places_of
 
 DARKEST = 0.01  # The least illumination, so the gain is at most 100.
@@ -24,14 +24,14 @@ class UPE(HDRNet):
     def illumination(self, grid: Tensor, pixels: Tensor, places: Places) -> Tensor:
         return super().edit(grid, pixels, places).maximum(pixels).clamp(DARKEST, 1.0)
 
-    def edit(self, edit: Tensor, pixels: Tensor, places: Places) -> Tensor:
-        return pixels / self.illumination(edit, pixels, places)
+    def edit(self, plan: Tensor, pixels: Tensor, places: Places) -> Tensor:
+        return pixels / self.illumination(plan, pixels, places)
 
-    def edit_whole(self, edit: Tensor, image: Tensor) -> Tensor:
-        return Planned.edit_whole(self, edit, image)
+    def edit_fused(self, plan: Tensor, image: Tensor, clamp: bool) -> Tensor | None:
+        return None
 
-    def penalties(self, edit: Tensor, pixels: Tensor) -> Penalties:
-        light, level = self.illumination(edit, pixels, places_of(pixels)), pixels.clamp(min=DARKEST).log()
+    def penalties(self, plan: Tensor, image: Tensor, output: Tensor) -> Penalties:
+        light, level = self.illumination(plan, image, places_of(image)), image.clamp(min=DARKEST).log()
         across, down = (
             (light.diff(dim=axis).square() / (level.diff(dim=axis).abs() ** EDGE_POWER + EDGE_FLOOR)).mean()
             for axis in (3, 2)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.ops.pieces import Places, in_pieces, places_of
+from benchkit.ops.pieces import in_pieces
 
 CPU_PIXELS = 1 << 13
 
@@ -44,7 +44,7 @@ def apply_in_turn(perceptrons: Sequence[Perceptron], image: Tensor, clamp: bool)
                 )
         return values.transpose(0, 1).clone()
 
-    def edit(piece: Tensor, _: Places) -> Tensor:
+    def edit(piece: Tensor, _: slice) -> Tensor:
         return torch.stack([edit_one(number, one.transpose(0, 1)) for number, one in enumerate(piece)])
 
-    return in_pieces(edit, image, places_of(image), clamp, max(CPU_PIXELS, torch.get_num_threads() * image.shape[3]))
+    return in_pieces(edit, image, max(CPU_PIXELS, torch.get_num_threads() * image.shape[3]), clamp)

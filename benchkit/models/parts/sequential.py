@@ -1,25 +1,25 @@
 """What NeurOp and BilateralOps share: operators in sequence, each at a strength predicted from the image so far."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import torch
+from pydantic import BeforeValidator
 from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.sliders import ABBREVIATIONS, slider_name
-from benchkit.models.recompute import recomputed
+from benchkit.models.contract import Model, Stage, Strengths
 from benchkit.ops import resize, to_float
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Probe, Size
-from benchkit.ops.samples import check_image, from_float, saturate
+from benchkit.ops.samples import check_image
 
 Edit = TypeVar("Edit")  # What an operator decided for a batch. Applying it is pointwise.
 Look = Callable[[Size], Tensor]  # The image so far, at a size.
-Strengths = Mapping[str, float | Tensor]
 
 MIN_ENCODER_WIDTH = 5
 MAX_ASPECT = 100
@@ -32,10 +32,22 @@ def amplify_chroma(weight: Tensor) -> None:
     weight.data = grey + CHROMA_GAIN * (weight.data - grey)
 
 
-class Stage(NamedTuple):
-    operator: str
-    strength: Tensor  # (B,)
-    image: Tensor  # (B, 3, H, W) after the operator, not clamped.
+def _operator_names(order: object) -> object:
+    names = re.findall(r"[\w-]+", order) if isinstance(order, str) else order
+    if not isinstance(names, list | tuple):
+        return order
+    full = [slider_name(str(name)) for name in names]
+    if not full or len(set(full)) < len(full):
+        raise UsageError(f"model.order is {order!r}; name at least one operator, and none twice")
+    return full
+
+
+Order = Annotated[tuple[str, ...], BeforeValidator(_operator_names)]
+
+
+class Steps(NamedTuple, Generic[Edit]):
+    strengths: list[Tensor]  # (B,) for each operator.
+    edits: list[Edit]
 
 
 class Encoder(nn.Module):
@@ -54,23 +66,18 @@ class Encoder(nn.Module):
         return torch.cat([variance.clamp(min=1e-20).sqrt(), mean, features.amax(2)], dim=1)
 
 
-class SequentialModel(nn.Module, ABC, Generic[Edit]):
-    """Every method here takes `strengths`, by operator name from −1 to 1, to use in place of predicted ones."""
+class Sequential(Model[Steps[Edit]]):
+    """Its plan is each operator's edit, in order."""
 
-    is_global = False  # Whether a pixel's result depends on its colour alone.
-
-    def __init__(self, order: Sequence[str] | str, thumbnail: int, make_operator: Callable[[], nn.Module]) -> None:
+    def __init__(self, order: Order, thumbnail: int, make_operator: Callable[[], nn.Module]) -> None:
         super().__init__()
-        self.order = tuple(map(slider_name, re.findall(r"[\w-]+", order) if isinstance(order, str) else order))
-        if not self.order or len(set(self.order)) < len(self.order):
-            raise UsageError(f"model.order is {order!r}; name at least one operator, and none twice")
-        self.thumbnail = thumbnail
+        self.order, self.side = order, thumbnail
         self.encoder = Encoder()
-        self.heads = nn.ModuleDict({name: nn.Linear(96, 1) for name in self.order})
-        self.operators = nn.ModuleDict({name: make_operator() for name in self.order})
+        self.heads = nn.ModuleDict({name: nn.Linear(96, 1) for name in order})
+        self.operators = nn.ModuleDict({name: make_operator() for name in order})
 
     @abstractmethod
-    def plan(self, name: str, look: Look, strength: Tensor) -> Edit:
+    def plan_operator(self, name: str, look: Look, strength: Tensor) -> Edit:
         """What one operator will do at `strength`, (B,)."""
 
     @abstractmethod
@@ -85,78 +92,74 @@ class SequentialModel(nn.Module, ABC, Generic[Edit]):
         """The sizes at which the networks look at the image, the encoder's first."""
         check_image(image)
         height, width = image.shape[2:]
-        if self.thumbnail * width < MIN_ENCODER_WIDTH * height or width > MAX_ASPECT * height:
+        if self.side * width < MIN_ENCODER_WIDTH * height or width > MAX_ASPECT * height:
             raise BenchkitError(
                 f"a {width}×{height} picture is too thin for the encoder; crop it to at most "
-                f"{self.thumbnail // MIN_ENCODER_WIDTH} times as tall as wide, or {MAX_ASPECT} times as wide as tall"
+                f"{self.side // MIN_ENCODER_WIDTH} times as tall as wide, or {MAX_ASPECT} times as wide as tall"
             )
-        return [(self.thumbnail, self.thumbnail * width // height)]
+        return [(self.side, self.side * width // height)]
 
-    def forward(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
-        if self.training:
-            return self.stages(image, strengths)[-1].image
-        given = [value for value in (strengths or {}).values() if isinstance(value, Tensor)]
-        return recomputed(
-            lambda: self.apply_edits(self._plan_all(image, strengths)[1], image, None, clamp=True),
-            lambda: from_float(saturate(self.stages(image, strengths)[-1].image), image.dtype),
-            [image, *given, *self.parameters()],
-        )
+    def look(self, image: Tensor) -> Tensor:
+        return image  # Each operator looks at what those before it made of the pixels themselves.
 
-    def strengths(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
-        """(B, operators), in `order`. A changed strength also changes those predicted after it."""
-        return torch.stack(self._plan_all(image, strengths)[0], dim=1)
+    def plan(self, look: Tensor) -> Steps[Edit]:
+        return self.plan_for(look)
+
+    def plan_for(self, image: Tensor, strengths: Strengths | None = None) -> Steps[Edit]:
+        """Inference takes only the pixels that the thumbnails read through the earlier operators."""
+        if torch.is_grad_enabled():
+            return self.plain(image, strengths)[1]
+        sizes, given = self.sizes_seen(image), self.check_strengths(strengths, len(image))
+        probe = Probe.of(image, sizes)
+        plan: Steps[Edit] = Steps([], [])
+        for name in self.order:
+            if plan.edits:
+                probe = probe._replace(pixels=self.apply_edits(plan.edits[-1:], probe.pixels, probe.places, False))
+            self._extend(plan, name, probe.resize, sizes[0], given)
+        return plan
+
+    def edit(self, plan: Steps[Edit], pixels: Tensor, places: Places) -> Tensor:
+        for edit in plan.edits:
+            pixels = self.apply_edit(edit, pixels)
+        return pixels
+
+    def edit_fused(self, plan: Steps[Edit], image: Tensor, clamp: bool) -> Tensor:
+        return self.apply_edits(plan.edits, image, None, clamp)
+
+    def plain(self, image: Tensor, strengths: Strengths | None = None) -> tuple[Tensor, Steps[Edit]]:
+        images, plan = self._in_turn(image, strengths)
+        return images[-1], plan
 
     def stages(self, image: Tensor, strengths: Strengths | None = None) -> list[Stage]:
-        """Each operator's strength and the whole image after it."""
-        size, given = self.sizes_seen(image)[0], self.check_strengths(strengths, len(image))
-        stages, image = [], to_float(image)
-        for name in self.order:
-            strength = given[name] if name in given else self._predict(name, resize(image, size))
-            image = self.operate(name, image, strength)
-            stages.append(Stage(name, strength, image))
-        return stages
+        images, plan = self._in_turn(image, strengths)
+        return list(map(Stage, self.order, plan.strengths, images))
 
-    def colour_map(self, image: Tensor) -> Callable[[Tensor], Tensor]:
-        """For a global model: what it does to this image's colours, unclamped, as a function of any."""
-        return partial(self.apply_edits, self._plan_all(image, None)[1], places=None, clamp=False)
+    def strengths_in(self, plan: Steps[Edit]) -> list[Tensor]:
+        return plan.strengths
+
+    @torch.no_grad()
+    def strengths(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
+        """(B, operators), in `order`. A changed strength also changes those predicted after it."""
+        return torch.stack(self.plan_for(image, strengths).strengths, dim=1)
 
     def operate(self, name: str, image: Tensor, strength: Tensor) -> Tensor:
         """One operator alone, on a float image."""
-        return self.apply_edit(self.plan(name, partial(resize, image), strength), image)
+        return self.apply_edit(self.plan_operator(name, partial(resize, image), strength), image)
 
-    @torch.no_grad()
-    def _plan_all(self, image: Tensor, strengths: Strengths | None) -> tuple[list[Tensor], list[Edit]]:
-        """Decide every edit, taking only the pixels that the thumbnails read through the earlier ones."""
-        sizes, given = self.sizes_seen(image), self.check_strengths(strengths, len(image))
-        probe = Probe.of(image, sizes)
-        chosen: list[Tensor] = []
-        edits: list[Edit] = []
+    def _in_turn(self, image: Tensor, strengths: Strengths | None) -> tuple[list[Tensor], Steps[Edit]]:
+        """The whole image after each operator. Planning needs those anyway, so no edit is made twice."""
+        size, given = self.sizes_seen(image)[0], self.check_strengths(strengths, len(image))
+        images = [to_float(image)]
+        plan: Steps[Edit] = Steps([], [])
         for name in self.order:
-            if edits:
-                probe = probe._replace(pixels=self.apply_edits(edits[-1:], probe.pixels, probe.places, clamp=False))
-            chosen.append(given[name] if name in given else self._predict(name, probe.resize(sizes[0])))
-            edits.append(self.plan(name, probe.resize, chosen[-1]))
-        return chosen, edits
+            self._extend(plan, name, partial(resize, images[-1]), size, given)
+            images.append(self.apply_edit(plan.edits[-1], images[-1]))
+        return images[1:], plan
 
-    def _predict(self, name: str, thumbnail: Tensor) -> Tensor:
-        return self.heads[name](self.encoder(thumbnail)).tanh()[:, 0]
-
-    def check_strengths(self, strengths: Strengths | None, batch: int) -> dict[str, Tensor]:
-        """By each operator's full name, (batch,)."""
-        checked = {}
-        for key, value in (strengths or {}).items():
-            if (name := slider_name(key)) not in self.order:
-                raise UsageError(f"this model has no {name} operator; choose from {', '.join(self.order)}")
-            like = self.encoder.conv1.weight
-            if isinstance(value, int | float):  # Checked here, so that a GPU is not waited for.
-                strength, is_within = like.new_full((1,), value), abs(value) <= 1
-            else:
-                strength = torch.as_tensor(value).to(like).flatten()
-                is_within = bool((strength.abs() <= 1).all())
-            if len(strength) not in (1, batch) or not is_within:
-                raise UsageError(f"{name} strength {value} is out of range; give one from -1 to 1, or one per image")
-            checked[name] = strength.expand(batch)
-        return checked
+    def _extend(self, plan: Steps[Edit], name: str, look: Look, size: Size, given: Mapping[str, Tensor]) -> None:
+        strength = given[name] if name in given else self.heads[name](self.encoder(look(size))).tanh()[:, 0]
+        plan.strengths.append(strength)
+        plan.edits.append(self.plan_operator(name, look, strength))
 
 
 def rename_release(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -1,21 +1,23 @@
 """Training on inputs and their targets."""
 
+from collections.abc import Mapping
+
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.models.planned import Planned
 from benchkit.ops import to_float
 from benchkit.training.augment import as_floats, random_crops, random_pixels, recolour, reorient
+from benchkit.training.feed import Batch, Group, remembering
 from benchkit.training.losses import LOSSES, NEED_NEIGHBOURS
-from benchkit.training.objective import Objective, Setup, remembering, run_model
+from benchkit.training.objective import Objective, Setup
 
 
 class Paired(Objective):
     own_terms = tuple(LOSSES)
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+    def __init__(self, setup: Setup, networks: Mapping[str, nn.Module] = {}) -> None:
+        super().__init__(setup, networks)
         self.pairs, self.read_file = setup.dataset.divide(setup.split)[0], remembering(setup.dataset.read)
         if not self.pairs:
             raise BenchkitError(
@@ -24,7 +26,7 @@ class Paired(Objective):
             )
         if not self.weights.keys() & LOSSES.keys() - {"tv"}:
             raise UsageError("the recipe has no loss that compares with the target; add one, as in --set loss.l1=1")
-        if self.augment.pixels and not (isinstance(self.model, Planned) and self.model.is_global):
+        if self.augment.pixels and not self.model.is_global:
             raise UsageError("augment.pixels needs a model that maps colours alone; add --set augment.pixels=none")
         if self.augment.pixels and (spatial := self.weights.keys() & NEED_NEIGHBOURS):
             raise UsageError(f"loss.{min(spatial)} needs whole pictures; add --set augment.pixels=none")
@@ -35,22 +37,21 @@ class Paired(Objective):
     def read(self, index: int, rng: np.random.Generator) -> list[Tensor]:
         return [self.read_file(self.pairs[index].input), self.read_file(self.pairs[index].target)]
 
-    def draw(self, example: list[Tensor], rng: np.random.Generator) -> tuple[Tensor, ...]:
-        """The input and target or, with `augment.pixels`, some of their pixels and the input's thumbnail."""
+    def draw(self, example: list[Tensor], rng: np.random.Generator) -> Group:
+        """The input and target or, with `augment.pixels`, some of their pixels and the model's look at the input."""
         crops = [crop.to(self.device) for crop in random_crops(example, self.augment, rng)]
-        if self.augment.pixels and isinstance(self.model, Planned):
+        if self.augment.pixels:
             pixels, target = random_pixels(crops, self.augment.pixels, rng)
-            [thumbnail] = reorient([to_float(self.model.thumbnail(crops[0]))], self.augment, rng)
-            pixels, thumbnail = recolour([pixels, thumbnail], self.augment, rng)
-            return pixels, target, thumbnail
+            [look] = reorient([to_float(self.model.look(crops[0]))], self.augment, rng)
+            pixels, look = recolour([pixels, look], self.augment, rng)
+            return pixels, target, look
         image, target = reorient(as_floats(crops, self.augment), self.augment, rng)
         return *recolour([image], self.augment, rng), target
 
-    def compare(self, *batch: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def compare(self, image: Tensor, target: Tensor, look: Tensor | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The output, and the terms of the loss by name."""
-        image, target, *thumbnail = batch
-        output, terms = run_model(self.model, image, *thumbnail)
+        output, terms = self.run_model(image, look)
         return output, terms | {name: LOSSES[name](output, target) for name in self.weights if name in LOSSES}
 
-    def loss(self, *batch: Tensor) -> Tensor:
-        return self.total(self.compare(*batch)[1])
+    def step(self, batch: Batch) -> float:
+        return self.descend("model", lambda *group: self.total(self.compare(*group)[1]), batch)

@@ -14,10 +14,10 @@ from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import adjust
-from benchkit.models.parts.sequential import SequentialModel
+from benchkit.models.parts.sequential import Sequential
 from benchkit.training.augment import as_floats, random_crops, recolour, reorient
-from benchkit.training.objective import Objective, Setup, remembering
-from benchkit.training.recipe import OperatorPhase
+from benchkit.training.feed import Batch, Group, remembering
+from benchkit.training.objective import Objective, Setup
 
 # For each operator: the pictures of two levels, the slider strengths still to apply to them, and the
 # operator's strength that leads from the first to the second.
@@ -25,14 +25,15 @@ Example = list[tuple[list[Tensor], list[float], float]]
 
 
 class Sliders(Objective):
-    model: SequentialModel[Any]
+    model: Sequential[Any]
 
-    def __init__(self, setup: Setup, settings: OperatorPhase) -> None:
-        if not isinstance(setup.model, SequentialModel):
+    def __init__(self, setup: Setup) -> None:
+        if not (settings := setup.recipe.operators) or not setup.model.order:
             raise UsageError("this model has no operators to train; remove `operators` from the recipe")
         if settings.augment.pixels:
             raise UsageError("operators need whole pictures; use operators.augment.resize instead of pixels")
-        self.model, self.augment, self.device, dataset = setup.model, settings.augment, setup.device, setup.dataset
+        super().__init__(setup, schedule=settings)
+        dataset = setup.dataset
         if settings.data:
             self.data = open_operator_data(settings.data).without_scenes_in(dataset.divide(setup.split)[1])
         else:
@@ -55,7 +56,7 @@ class Sliders(Objective):
             example.append(([self.read_file(file) for file, _ in sources], [rest for _, rest in sources], strength))
         return example
 
-    def draw(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, ...]:
+    def draw(self, example: Example, rng: np.random.Generator) -> Group:
         """Both levels of each operator, (1, operators, 2, 3, H, W), and the strengths, (1, operators)."""
         # A rendered scene is one picture for all its levels, so it is cropped and resized once.
         pictures = {id(picture): picture for levels, _, _ in example for picture in levels}
@@ -70,10 +71,13 @@ class Sliders(Objective):
         images = convert(torch.cat(rendered), self.held, self.wanted).unflatten(0, (1, -1, 2))
         return images, images.new_tensor([[strength for _, _, strength in example]])
 
-    def loss(self, *batch: Tensor) -> Tensor:
+    def step(self, batch: Batch) -> float:
+        return self.descend("model", self.loss, batch)
+
+    def loss(self, images: Tensor, moves: Tensor) -> Tensor:
         """L1(op(A, 0), A) + L1(op(A, s), B), summed over the operators."""
         losses = []
-        for operator, levels, strength in zip(self.model.order, batch[0].unbind(1), batch[1].unbind(1), strict=True):
+        for operator, levels, strength in zip(self.model.order, images.unbind(1), moves.unbind(1), strict=True):
             before, after = levels.unbind(1)
             strengths = torch.cat([torch.zeros_like(strength), strength])
             outputs = self.model.operate(operator, torch.cat([before, before]), strengths)

@@ -1,0 +1,85 @@
+"""Any `nn.Module` as a model."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt, StrictBool, ValidationError
+from torch import Tensor, nn
+
+from benchkit.errors import BenchkitError
+from benchkit.imaging.input_kind import InputKind
+from benchkit.models.contract import Model, Network, Penalties
+from benchkit.ops.pieces import Places
+from benchkit.storage import Fields
+from benchkit.user_toml import invalid
+
+TRIAL_SIDE = 256
+MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128)
+
+
+class Traits(Fields):
+    """What a module may say of itself, in attributes that mean what a `Model`'s do."""
+
+    is_global: StrictBool = False
+    tile_margin: NonNegativeInt | None = None
+    size_multiple: PositiveInt | None = None
+    least_size: PositiveInt = 1
+    penalty_names: tuple[str, ...] = ()
+
+
+class Adapter(Network):
+    def __init__(self, module: nn.Module, device: torch.device) -> None:
+        super().__init__()
+        self.module = module
+        try:
+            # What one of ours says of itself need not hold for a subclass's own `forward`.
+            traits = Traits() if isinstance(module, Model) else Traits.model_validate(module, from_attributes=True)
+        except ValidationError as error:
+            raise invalid(error, type(module).__name__, ()) from None
+        vars(self).update(traits, size_multiple=traits.size_multiple or self._find_multiple(device))
+
+    @torch.no_grad()
+    def _find_multiple(self, device: torch.device) -> int:
+        """The least that it takes odd multiples of. If there is none, its own error will say more."""
+        self.eval()
+        for multiple in MULTIPLES:
+            with suppress(RuntimeError, AssertionError, ValueError, BenchkitError):
+                self._run(torch.full((1, 3, TRIAL_SIDE + multiple, TRIAL_SIDE + 3 * multiple), 0.5, device=device))
+                return multiple
+        return 1
+
+    def _run(self, image: Tensor) -> Tensor:
+        """Losses and metrics would broadcast a wrong shape into a wrong number."""
+        output = self.module(image)
+        if not isinstance(output, Tensor) or output.shape != image.shape:
+            found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+            raise BenchkitError(
+                f"the model made {found} from {tuple(image.shape)}; return one image of the input's shape"
+            )
+        return output
+
+    def own_module(self) -> nn.Module:
+        return self.module
+
+    def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
+        return self._run(pixels.contiguous())
+
+    def penalties(self, plan: None, image: Tensor, output: Tensor) -> Penalties:
+        compute = getattr(self.module, "penalties", None)
+        terms = compute(output, image) if compute else None
+        for name in self.penalty_names:
+            if not isinstance(terms, dict) or not isinstance(terms.get(name), Tensor) or terms[name].numel() != 1:
+                raise BenchkitError(
+                    f"the model names the penalty {name!r} but gives no value for it; "
+                    f"return {{{name!r}: a scalar tensor}} from its penalties(output, image)"
+                )
+        return {name: terms[name].reshape(()) for name in self.penalty_names if terms}
+
+
+def as_model(module: nn.Module, device: torch.device, input_kind: InputKind | None = None) -> Model[Any]:
+    """On `device`, in eval mode. Only this module asks for a model's class."""
+    module.to(device)
+    model = module if isinstance(module, Model) and type(module).forward is Model.forward else Adapter(module, device)
+    model.input_kind = input_kind
+    return model.eval()

@@ -1,0 +1,113 @@
+"""The one way from a picture to a model's result: convert, plan, pad, tile, check for NaN, clamp and crop."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from benchkit.errors import BenchkitError
+from benchkit.imaging.encodings import convert
+from benchkit.imaging.input_kind import InputKind
+from benchkit.ops import from_float, to_float
+from benchkit.ops.pieces import in_pieces, places_of
+from benchkit.ops.samples import saturate
+
+if TYPE_CHECKING:
+    from benchkit.models.contract import Model, Strengths
+
+CONVERTED_AT_A_TIME = 1 << 16
+
+
+class Result(NamedTuple):
+    image: Tensor
+    plan: Any
+
+
+@torch.no_grad()
+def infer(
+    model: "Model[Any]",
+    image: Tensor,
+    kind: InputKind | None = None,
+    *,
+    strengths: "Strengths | None" = None,
+    plan: Any = None,
+    clamp: bool = True,
+    check: bool = True,
+) -> Result:
+    """(B, 3, H, W) -> sRGB of that shape and sample type, or of 16 bits if integers had to be converted.
+
+    Args:
+        kind: what the image holds, if that may not be what the model expects.
+        plan: one made for another image, in place of this one's own.
+        check: refuse a result that holds NaN, which clamping would turn black. It waits for a GPU.
+    """
+    image = model_input(model, image, kind)
+    if torch.compiler.is_exporting():
+        output, plan = model.plain(image, strengths)
+        return Result(saturate(output) if clamp else output, plan)
+    plan = model.plan_for(image, strengths) if plan is None else plan
+    # A fused edit hides NaN, but makes none from a sound plan. A maximum is NaN if any value is.
+    peaks = [tensor.amax().float() for tensor in _tensors(plan)] if check else []
+    fused = model.edit_fused(plan, image, clamp)
+    output = _edit(model, plan, image, clamp, peaks if check else None) if fused is None else fused
+    if peaks and torch.stack(peaks).isnan().any():
+        raise BenchkitError("the model's result holds NaN; check its weights, and what it does to this picture")
+    return Result(output, plan)
+
+
+def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, peaks: list[Tensor] | None) -> Tensor:
+    """In bands, if the model can be tiled. It adds the maximum of each to `peaks`."""
+    whole = padded(model, image)
+    down, across = places_of(whole)
+
+    def edit(pixels: Tensor, rows: slice) -> Tensor:
+        edited = to_float(model.edit(plan, pixels, (down[rows], across)))
+        if peaks is not None:
+            peaks.append(edited.amax().float())
+        return edited
+
+    if model.tile_margin is None:
+        output = edit(to_float(whole), slice(None))
+        output = output.clamp(0, 1) if clamp else output
+    else:
+        margin = max(model.tile_margin, model.least_size - 1)  # So that the last band is not too small.
+        output = in_pieces(edit, whole, model.cpu_pixels, clamp, margin=margin, multiple=model.size_multiple)
+    output = cropped(model, output, image)
+    return output if output.dtype == image.dtype else from_float(output, image.dtype)
+
+
+def model_input(model: "Model[Any]", image: Tensor, kind: InputKind | None) -> Tensor:
+    """As the weights expect it. Integers are converted to 16 bits, so that no levels merge."""
+    expected = model.input_kind
+    if kind is None or expected is None or kind == expected:
+        return image
+    if torch.compiler.is_exporting():
+        return convert(image, kind, expected)
+    dtype = image.dtype if image.is_floating_point() else torch.uint16
+    return in_pieces(lambda piece, _: convert(piece, kind, expected), image, CONVERTED_AT_A_TIME, dtype=dtype)
+
+
+def padded(model: "Model[Any]", image: Tensor) -> Tensor:
+    """Its last row and column repeated, up to a size that the model takes."""
+    if model.size_multiple == model.least_size == 1:
+        return image
+    sides: list[Any] = [torch.sym_max(side, model.least_size) for side in image.shape[2:]]  # Export keeps them free.
+    below, beside = (side + -side % model.size_multiple - own for side, own in zip(sides, image.shape[2:], strict=True))
+    return F.pad(to_float(image), (0, beside, 0, below), mode="replicate")
+
+
+def cropped(model: "Model[Any]", output: Tensor, image: Tensor) -> Tensor:
+    """Without what `padded` added."""
+    if model.size_multiple == model.least_size == 1:
+        return output
+    return output.narrow(2, 0, image.shape[2]).narrow(3, 0, image.shape[3])
+
+
+def _tensors(plan: object) -> Iterator[Tensor]:
+    if isinstance(plan, Tensor):
+        yield plan
+    elif isinstance(plan, tuple | list):
+        for part in plan:
+            yield from _tensors(part)

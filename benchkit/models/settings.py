@@ -1,0 +1,57 @@
+"""A model's settings, which are its factory's keyword arguments, read by their types."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from benchkit.errors import UsageError, unknown
+
+# Without an annotation, the default shows the type. `gain=1` may well be meant to take 0.5.
+_LIKE: dict[type, Any] = {bool: bool, float: float, int: Annotated[int | float, Field(union_mode="left_to_right")]}
+
+
+def checked(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Each as the type of its parameter, so that "2" is 2."""
+    parameters = _parameters(factory)
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    values = dict(settings)
+    for name, value in settings.items():
+        if name in parameters:
+            values[name] = _as_its_type(parameters[name], value)
+        elif not takes_any:
+            raise unknown("setting", f"model.{name}", [f"model.{each}" for each in parameters])
+    return values
+
+
+def essential(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = {name: _as_json(each.default) for name, each in _parameters(factory).items()}
+    values = {name: _as_json(value) for name, value in checked(factory, settings).items()}
+    return {name: value for name, value in values.items() if name not in defaults or value != defaults[name]}
+
+
+def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(factory, eval_str=True).parameters
+    except NameError:  # An annotation that only a type checker can read.
+        return inspect.signature(factory).parameters
+
+
+def _as_its_type(parameter: inspect.Parameter, value: object) -> object:
+    is_annotated = parameter.annotation is not parameter.empty and not isinstance(parameter.annotation, str)
+    kind = parameter.annotation if is_annotated else _LIKE.get(type(parameter.default), Any)
+    try:
+        with suppress(PydanticUserError):  # A class that no setting can spell.
+            return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        # A default is only a hint, and a user's `norm=True` may also take "batch".
+        if is_annotated and value is not parameter.default:
+            raise UsageError(f"model.{parameter.name} = {value!r}: {error.errors()[0]['msg']}") from None
+    return value
+
+
+def _as_json(value: object) -> object:
+    return to_jsonable_python(value, fallback=repr)

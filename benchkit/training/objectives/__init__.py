@@ -1,0 +1,1 @@
+"""The ways to train. `cards.toml` names them."""

@@ -1,0 +1,70 @@
+"""Weights and outputs from elsewhere are ranked on their user's word, and only if that clears them."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+import benchkit
+
+
+@pytest.fixture
+def resplit(cli, tiny):
+    cli("prepare pairs --name resplit --input input --target target --test-fraction 0")
+    torch.save(benchkit.load("lut3d").state_dict(), "bare.pt")
+
+
+@pytest.mark.parametrize("command", ["score input --name Theirs", "run --method lut3d --weights bare.pt"])
+@pytest.mark.parametrize(
+    ("options", "ranked"),
+    [
+        ("", False),
+        ("--trained-on tiny", True),
+        ("--trained-on tiny --split val", False),
+        ("--trained-on resplit", False),
+        ("--trained-on fivek", False),
+    ],
+)
+def test_outputs_and_weights_follow_one_rule(cli, resplit, command, options, ranked):
+    assert cli.json(f"{command} --dataset tiny {options}")["ranked"] == ranked
+    [[row]] = (table["rows"] for table in cli.json("report leaderboard --no-photos")["tables"])
+    assert bool(row["rank"]) == ranked
+
+
+def test_outputs_of_a_method_that_learns_nothing_are_ranked(cli, tiny):
+    assert "--trained-on none" in cli("score input --dataset tiny --name Theirs")
+    assert cli.json("score input --dataset tiny --name Theirs --trained-on none --split val")["ranked"]
+
+
+def test_saved_weights_carry_the_word_and_the_datasets_inputs(cli, folders):
+    cli("prepare pairs --name under --input input --target target --input-exposure -1")
+    benchkit.save(benchkit.load("lut3d"), "told.safetensors", "lut3d", trained_on="under")
+    result = cli.json("run --method lut3d --weights told.safetensors")
+    assert (result["ranked"], result["declared"], result["conversion"]) == (True, True, None)
+
+
+def test_the_word_cannot_overrule_what_weights_record(cli, resplit):
+    run = cli.json("run --method lut3d --dataset resplit --split val --recipe fast --set epochs=1")["path"]
+    assert "record other training pairs" in cli.error(
+        f"run --method lut3d --dataset tiny --trained-on tiny --weights {run}", status=2
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run --method lut3d --dataset tiny --trained-on tiny", "add --weights"),
+        ("run --method lut3d --dataset tiny --weights bare.pt --trained-on tinny", "did you mean 'tiny'"),
+        ("run --method lut3d --dataset tiny --weights bare.pt --trained-on none", "have learned from something"),
+        ("score input target --trained-on tiny", "--dataset and --name"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, resplit, command, message):
+    assert message in cli.error(command, status=2)
+
+
+def test_a_sweep_passes_the_word_on_and_notices_a_new_one(cli, resplit):
+    cli("run --method lut3d --dataset tiny --weights bare.pt")
+    Path("grid.toml").write_text('methods = "lut3d"\ndatasets = "tiny"\nweights = "bare.pt"\ntrained_on = "tiny"')
+    [job] = cli.json("sweep grid.toml --dry-run")["jobs"]
+    assert (job["status"], job["job"]["trained_on"]) == ("to do", "tiny")
