@@ -5,7 +5,7 @@ COPIED := pyproject.toml CMakeLists.txt $(shell find benchkit/ops/csrc datasets 
 SANITIZER := $(shell command -v compute-sanitizer)
 SAMPLE = $(BENCHKIT_TEST_DATA)/data/fivek-sample
 
-.PHONY: install demo test lint benchmark gpu-check reports sample-runs
+.PHONY: install demo quick test lint digests benchmark gpu-check reports sample-runs
 
 install: .venv/installed
 
@@ -14,6 +14,12 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+quick: install
+	OMP_NUM_THREADS=1 BENCHKIT_TEST_DATA= $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -q -m "not slow"
+
+digests: install
+	$(BIN)/python -m tests.declare
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ import torch
 import benchkit
 from benchkit.errors import BenchkitError
 from benchkit.records.runs import read_evaluation
+from tests.models.perturbed import perturbed
 
 QUICK = "run --method lut3d --dataset tiny --recipe fast --set epochs=2"
 
@@ -59,7 +60,7 @@ def test_a_changed_training_record_is_refused_and_made_again(cli, tiny):
 
 @pytest.mark.parametrize("name", ["a.pth", "a.safetensors"])
 def test_a_users_own_file_is_never_advised_to_be_deleted(name):
-    model = benchkit.load("lut3d")
+    model = perturbed("lut3d")
     benchkit.save(model, name, "lut3d") if name.endswith("safetensors") else torch.save(model.state_dict(), name)
     zero_a_block(Path(name))
     with pytest.raises(BenchkitError, match=f"^{name} is damaged; copy or save it again"):
