@@ -9,7 +9,7 @@ import torch
 from hypothesis import settings
 
 from benchkit.cli import main
-from benchkit.data.prepare import prepare_pairs
+from benchkit.data.prepare.folders import prepare_pairs
 from tests.pictures import write_pairs
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)

@@ -63,7 +63,7 @@ def from_card(
     as_json: Json = False,
 ) -> None:
     """Download a published dataset, or take it from files at hand. The word `dataset` may be left out."""
-    from benchkit.data.prepare_card import prepare_card
+    from benchkit.data.prepare.card import prepare_card
     from benchkit.training.resolve import parse_settings
 
     dataset = prepare_card(
@@ -91,7 +91,7 @@ def pairs(
     as_json: Json = False,
 ) -> None:
     """Pair two folders of photos by name, and split them for training and testing."""
-    from benchkit.data.prepare import prepare_pairs
+    from benchkit.data.prepare.folders import prepare_pairs
 
     dataset = prepare_pairs(
         name,
@@ -117,7 +117,7 @@ def unpaired(
     as_json: Json = False,
 ) -> None:
     """Take two unrelated folders, to learn to make photos like the first look like the second."""
-    from benchkit.data.prepare import prepare_unpaired
+    from benchkit.data.prepare.folders import prepare_unpaired
 
     dataset = prepare_unpaired(
         name, input_folder, target_folder, encoding=input_encoding, exposure=input_exposure, overwrite=overwrite
@@ -141,7 +141,7 @@ def hf(
     as_json: Json = False,
 ) -> None:
     """Take two image columns of a Hugging Face dataset."""
-    from benchkit.data.hugging_face import prepare_hf
+    from benchkit.data.prepare.hub import prepare_hf
 
     dataset = prepare_hf(
         name,
@@ -205,7 +205,7 @@ def operators(
     """Make the data on which bilateralops and neurop first learn their operators."""
     from benchkit.data.dataset import open_dataset
     from benchkit.data.operators import write_images
-    from benchkit.data.prepare_operators import import_export, prepare_scenes
+    from benchkit.data.prepare.operators import import_export, prepare_scenes
     from benchkit.imaging.sliders import SLIDERS
     from benchkit.reporting.pictures import write_contact_sheet
 

@@ -1,1 +1,1 @@
-"""Pairing, preparing and reading datasets."""
+"""Opening and auditing datasets. `prepare` makes them, out of what `sources` finds."""

@@ -25,7 +25,7 @@ Kind = Literal["changed", "leak", "misaligned", "unedited", "overlap"]
 KINDS: tuple[Kind, ...] = ("changed", "leak", "misaligned", "unedited", "overlap")
 
 
-class Suspect(NamedTuple):
+class DatasetFile(NamedTuple):
     dataset: str
     file: File
 
@@ -37,13 +37,13 @@ class Finding(NamedTuple):
     kind: Kind
     name: str
     detail: str
-    suspects: tuple[Suspect, ...]
+    suspects: tuple[DatasetFile, ...]
 
 
-class Seen(NamedTuple):
+class Signature(NamedTuple):
     name: str
-    suspect: Suspect
-    signature: Tensor
+    suspect: DatasetFile
+    edges: Tensor
 
 
 def quick_checks(manifest: Manifest) -> list[str]:
@@ -61,7 +61,7 @@ def quick_checks(manifest: Manifest) -> list[str]:
 
 def audit(datasets: Sequence[Dataset]) -> list[Finding]:
     findings: list[Finding] = []
-    groups: dict[tuple[str, str], list[Seen]] = {}
+    groups: dict[tuple[str, str], list[Signature]] = {}
     for dataset in datasets:
         name, items = dataset.manifest.name, list(_items(dataset.manifest))
         examined = map_ahead(lambda item: _examine(dataset, *item[1:]), items, CORES)  # noqa: B023 (used up here)
@@ -83,10 +83,10 @@ def _items(manifest: Manifest) -> Iterator[tuple[str, str, Sequence[File]]]:
         yield from (("train", Path(file.path).stem, (file,)) for file in side)
 
 
-def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[Finding], list[Seen]]:
+def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[Finding], list[Signature]]:
     findings, pictures = [], {}
     for file in files:
-        suspect, path = Suspect(dataset.manifest.name, file), dataset.folder / file.path
+        suspect, path = DatasetFile(dataset.manifest.name, file), dataset.folder / file.path
         if is_intact(path, file):
             pictures[suspect] = dataset.read(file)
         else:
@@ -100,17 +100,17 @@ def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[F
         elif fault := misalignment(before, after):
             findings.append(Finding("misaligned", name, fault, tuple(pictures)))
     signatures = {suspect: edges(grey(pixels), SIGNATURE_SIZE).flatten() for suspect, pixels in pictures.items()}
-    return findings, [Seen(name, *each) for each in signatures.items()]
+    return findings, [Signature(name, *each) for each in signatures.items()]
 
 
-def _repeats(kind: Kind, pictures: Sequence[Seen], known: Sequence[Seen]) -> list[Finding]:
+def _repeats(kind: Kind, pictures: Sequence[Signature], known: Sequence[Signature]) -> list[Finding]:
     """For each pair among `pictures`, the `known` picture most like either of its two, if that is alike enough."""
-    signatures = torch.stack([seen.signature for seen in known])
+    signatures = torch.stack([seen.edges for seen in known])
     by_hash = {seen.suspect.file.sha256: seen for seen in known}
     best: dict[str, tuple[float, Finding]] = {}
     for start in range(0, len(pictures), ROWS_AT_ONCE):
         rows = pictures[start : start + ROWS_AT_ONCE]
-        likenesses, nearest = (torch.stack([seen.signature for seen in rows]) @ signatures.T).max(dim=1)
+        likenesses, nearest = (torch.stack([seen.edges for seen in rows]) @ signatures.T).max(dim=1)
         for seen, likeness, index in zip(rows, likenesses.tolist(), nearest.tolist(), strict=True):
             copy = by_hash.get(seen.suspect.file.sha256)
             rank = torch.inf if copy else likeness

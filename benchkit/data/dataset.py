@@ -1,7 +1,7 @@
 """A prepared dataset: its manifest, its splits and its pictures."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -138,3 +138,36 @@ def _how_to_get(name: str) -> str:
     if guess := nearest(name, prepared_names()):
         return f"use --dataset {guess}, or {own}"
     return f"run `benchkit prepare {guess}` if you meant that" if (guess := nearest(name, card_names())) else own
+
+
+def stored_files(manifest: Manifest) -> Iterator[File]:
+    for pairs in manifest.splits.values():
+        for pair in pairs:
+            yield from (pair.input, pair.target)
+    for side in manifest.unpaired.values():
+        yield from side
+
+
+def metadata_rows(manifest: Manifest, split: str) -> list[dict[str, str]]:
+    """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
+
+    def inside(file: File) -> str:
+        return file.path.partition("/")[2]
+
+    if split == "train" and manifest.unpaired:
+        return [
+            {"name": Path(file.path).stem, "file_name": inside(file), "half": role}
+            for role, side in manifest.unpaired.items()
+            for file in side
+        ]
+    pairs = manifest.splits[split]
+    return [
+        {
+            "name": pair.name,
+            "input_file_name": inside(pair.input),
+            "target_file_name": inside(pair.target),
+            "half": half,
+        }
+        | pair.labels
+        for pair, half in zip(pairs, halves(pairs), strict=True)
+    ]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
 from benchkit.data.pairing import pair_folders
-from benchkit.data.prepare import write_dataset
+from benchkit.data.prepare.folders import write_dataset
 from benchkit.imaging.files import write_png
 from benchkit.imaging.sliders import adjust
 from benchkit.ops import from_float, to_float

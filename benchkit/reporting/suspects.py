@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from benchkit.data.alignment import grey, resize, scaled
-from benchkit.data.audit import Finding, Suspect
+from benchkit.data.audit import DatasetFile, Finding
 from benchkit.data.dataset import Dataset
 from benchkit.ops import to_float
 from benchkit.reporting.pictures import write_grid
@@ -33,7 +33,7 @@ def write_suspects(path: Path, datasets: Sequence[Dataset], findings: Sequence[F
     """Each finding's two pictures, and one laid over the other. A changed file has nothing to be compared with."""
     by_name = {dataset.manifest.name: dataset for dataset in datasets}
 
-    def thumbnail(suspect: Suspect) -> Tensor:
+    def thumbnail(suspect: DatasetFile) -> Tensor:
         pixels = by_name[suspect.dataset].read(suspect.file)
         return to_float(resize(pixels, scaled(pixels.shape[1:], THUMBNAIL_SIDE / max(pixels.shape))))
 

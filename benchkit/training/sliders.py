@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.data.operators import open_operator_data
-from benchkit.data.prepare_operators import prepare_scenes
+from benchkit.data.prepare.operators import prepare_scenes
 from benchkit.data.stored_pictures import read_picture
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.encodings import convert, convertible

@@ -1,7 +1,7 @@
 import pytest
 
-from benchkit.data import prepare_card
 from benchkit.data.alignment import resize
+from benchkit.data.prepare import card
 from benchkit.imaging.files import read_image
 from tests.internet import internet  # noqa: F401 (a fixture)
 
@@ -23,7 +23,7 @@ def expecting(monkeypatch):
     """Changes the counts on our cards, so that a few pairs can be a whole dataset."""
 
     def expect(**counts):
-        find = prepare_card.find_card
-        monkeypatch.setattr(prepare_card, "find_card", lambda name: find(name).model_copy(update={"counts": counts}))
+        find = card.find_card
+        monkeypatch.setattr(card, "find_card", lambda name: find(name).model_copy(update={"counts": counts}))
 
     return expect

@@ -65,7 +65,7 @@ def test_any_packing_gives_the_same_dataset_and_is_left_untouched(cli, files, gi
     ids=range(11),
 )
 def test_a_bad_archive_gets_one_line(cli, monkeypatch, content, message):
-    monkeypatch.setattr("benchkit.data.entries.SPARE_BYTES", 10**5)
+    monkeypatch.setattr("benchkit.data.sources.files.SPARE_BYTES", 10**5)
     Path("given").write_bytes(content)
     assert message in cli.error("prepare lol --from given")
     assert not prepared_names()

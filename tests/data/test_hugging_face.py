@@ -10,7 +10,7 @@ import torch
 
 import benchkit
 import datasets
-from benchkit.data.prepare import prepare_pairs
+from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.storage import digest
 from tests.data.files import encoded, write
 from tests.internet import Reply

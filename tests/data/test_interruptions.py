@@ -9,17 +9,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchkit.data import staging
 from benchkit.data.dataset import open_dataset, prepared_names
-from benchkit.data.prepare import prepare_pairs
+from benchkit.data.prepare import staging
+from benchkit.data.prepare.folders import prepare_pairs
 from tests.data.files import lol, read, write, zipped
 
 # Dies without any tidying, part of the way through writing the fourth pair.
 KILLED = """
 import os, pathlib
 from benchkit.cli import main
-from benchkit.data import prepare_card
-prepare_card.CORES, write = 1, pathlib.Path.write_bytes
+from benchkit.data.prepare import card
+card.CORES, write = 1, pathlib.Path.write_bytes
 def dying(path, data):
     if path.match("train/target/3.png"):
         write(path, data[:50])

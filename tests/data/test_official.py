@@ -12,7 +12,7 @@ import torch
 from benchkit.data.alignment import resize
 from benchkit.data.cards import find_card
 from benchkit.data.dataset import open_dataset
-from benchkit.data.fivek import prophoto_to_srgb
+from benchkit.data.sources.fivek import prophoto_to_srgb
 from benchkit.imaging.encodings import convert, to_linear
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.raw import develop_bytes
@@ -168,7 +168,7 @@ def test_hdrplus_undoes_shading_orientation_and_zoom(cli, internet, bursts, phot
 
 
 def test_a_day_s_bursts_stay_on_one_side(cli, internet, bursts, monkeypatch):
-    monkeypatch.setattr("benchkit.data.hdrplus.fitted", lambda before, after, size: (before, before))
+    monkeypatch.setattr("benchkit.data.sources.hdrplus.fitted", lambda before, after, size: (before, before))
     write({path.removeprefix(f"{BUCKET}/"): content for path, content in internet.files.items()}, "bucket")
     sides = set()
     for seed in range(4):

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from benchkit.data.operators import open_operator_data
-from benchkit.data.prepare import prepare_pairs
-from benchkit.data.prepare_operators import prepare_scenes
+from benchkit.data.prepare.folders import prepare_pairs
+from benchkit.data.prepare.operators import prepare_scenes
 from benchkit.imaging.files import read_image, write_png
 from benchkit.imaging.sliders import SLIDERS, adjust
 from benchkit.ops import from_float, to_float

@@ -7,7 +7,7 @@ import pyvips
 import torch
 
 from benchkit.data.dataset import open_dataset, prepared_names
-from benchkit.data.prepare import prepare_pairs
+from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.data.synthetic import prepare_demo
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import read_image, write_png

@@ -6,7 +6,7 @@ import pytest
 
 import benchkit
 from benchkit.data.dataset import open_dataset
-from benchkit.data.prepare import prepare_pairs
+from benchkit.data.prepare.folders import prepare_pairs
 
 PREPARE = "prepare unpaired --name mine --input input --target target"
 

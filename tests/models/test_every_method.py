@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 import benchkit
-from benchkit.data.prepare import prepare_pairs
+from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.imaging.files import read_image, write_png
 from benchkit.models.catalog import count_parameters, methods
 from benchkit.models.weights import Provenance, save_weights

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from benchkit.data.alignment import frame_like, misalignment, resize, scaled
 from benchkit.data.dataset import Role
-from benchkit.data.entries import Entry
-from benchkit.data.plans import Request
-from benchkit.data.staging import Job, Made, Unfit
+from benchkit.data.sources.files import SourceFile
+from benchkit.data.sources.listings import Remote
+from benchkit.data.sources.pairs import ConvertedPair, PendingPair, UnfitPair
+from benchkit.data.sources.request import SourceRequest
 from benchkit.data.stored_pictures import Converted
 from benchkit.download.files import cache_path, download
-from benchkit.download.listings import Remote
 from benchkit.storage import digest
 
 SHORT_SIDE = 480
@@ -23,7 +23,7 @@ PAIR_BYTES = {"480p": 10**6, "full": 30 * 10**6}
 DECODERS = {package: version(package) for package in ("rawpy", "pyvips")}  # Another release may render otherwise.
 
 Size = Annotated[Literal["480p", "full"], BeforeValidator(lambda size: "480p" if size == SHORT_SIDE else size)]
-Render = Callable[[Mapping[str, Entry]], dict[Role, Converted]]
+Render = Callable[[Mapping[str, SourceFile]], dict[Role, Converted]]
 
 
 def fitted(before: Tensor, after: Tensor, size: str) -> tuple[Tensor, Tensor]:
@@ -32,24 +32,31 @@ def fitted(before: Tensor, after: Tensor, size: str) -> tuple[Tensor, Tensor]:
     wanted = scaled(shape, SHORT_SIDE / min(shape) if size == "480p" else 1)
     before, after = resize(frame_like(before, after), wanted), resize(after, wanted)
     if fault := misalignment(before, after):
-        raise Unfit(f"no turn or centred crop of the input fits the target: {fault}")
+        raise UnfitPair(f"no turn or centred crop of the input fits the target: {fault}")
     return before, after
 
 
-def rendering_job(
-    request: Request, name: str, split: str, originals: Mapping[str, Entry], render: Render, settings: dict[str, Any]
-) -> Job:
+def pending_rendering(
+    request: SourceRequest,
+    name: str,
+    split: str,
+    originals: Mapping[str, SourceFile],
+    render: Render,
+    settings: dict[str, Any],
+) -> PendingPair:
     """Downloads wait in the scratch folder and are then deleted, unless they are to be kept or already were."""
-    remotes = {part: entry.content for part, entry in originals.items() if isinstance(entry.content, Remote)}
+    remotes = {part: file.content for part, file in originals.items() if isinstance(file.content, Remote)}
     passing = {part: request.scratch / digest(remote.url) for part, remote in remotes.items()}
 
-    def make() -> Made:
+    def make() -> ConvertedPair:
         local = dict(originals)
         for part, remote in remotes.items():
             kept = cache_path(remote.url)
             path = kept if request.keep_originals or kept.exists() else passing[part]
             local[part] = originals[part]._replace(content=download(remote.url, path, remote.checksum))
-        return Made(render(local), {"/".join(entry.path.parts[-2:]): digest(entry.read()) for entry in local.values()})
+        return ConvertedPair(
+            render(local), {"/".join(file.path.parts[-2:]): digest(file.read()) for file in local.values()}
+        )
 
-    recipe = [settings, DECODERS, [entry.stamp for entry in originals.values()]]
-    return Job(name, split, recipe, make, PAIR_BYTES[settings["size"]], leftovers=[*passing.values()])
+    identity = [settings, DECODERS, [file.stamp for file in originals.values()]]
+    return PendingPair(name, split, identity, make, PAIR_BYTES[settings["size"]], leftovers=[*passing.values()])

@@ -1,11 +1,21 @@
 """From converted pictures to a finished dataset: its split, its indexes and its manifest."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, choose_names, halves, open_dataset
-from benchkit.data.staging import JOURNAL, Job, Record, Stage, in_split
+from benchkit.data.dataset import (
+    MANIFEST,
+    Dataset,
+    Manifest,
+    Pair,
+    choose_names,
+    metadata_rows,
+    open_dataset,
+    stored_files,
+)
+from benchkit.data.prepare.staging import JOURNAL, Stage, StagedPair, in_split
+from benchkit.data.sources.pairs import PendingPair
 from benchkit.data.stored_pictures import File, common_encoding
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
@@ -13,11 +23,11 @@ from benchkit.storage import name_key
 
 METADATA = "metadata.jsonl"
 
-Done = Sequence[tuple[Job, Record]]
+Done = Sequence[tuple[PendingPair, StagedPair]]
 
 
 def input_kind(done: Done, exposure: float) -> InputKind:
-    inputs = [(record.files["input"], record.encoding) for _, record in done if "input" in record.files]
+    inputs = [(staged.files["input"], staged.encoding) for _, staged in done if "input" in staged.files]
     names = [Path(Path(file.path).name) for file, _ in inputs]
     return InputKind(encoding=common_encoding(names, [encoding for _, encoding in inputs]), exposure=exposure)
 
@@ -25,10 +35,10 @@ def input_kind(done: Done, exposure: float) -> InputKind:
 def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str, list[Pair]]:
     """The pairs by split, once `test_fraction` of the training pairs has been moved to the test split."""
     splits: dict[str, list[Pair]] = {"train": [], "test": []}
-    for job, record in done:
-        sides = {"input": record.files["input"], "target": record.files["target"]}
-        splits[job.split].append(
-            Pair.model_validate({"name": job.name, "originals": record.originals} | sides | job.facts)
+    for pair, staged in done:
+        sides = {"input": staged.files["input"], "target": staged.files["target"]}
+        splits[pair.split].append(
+            Pair.model_validate({"name": pair.name, "originals": staged.originals} | sides | pair.facts)
         )
 
     def move(file: File) -> File:
@@ -73,36 +83,3 @@ def name_taken(name: str) -> BenchkitError:
 
 def _contents(manifest: Manifest) -> set[object]:
     return {manifest.input, *stored_files(manifest)}
-
-
-def stored_files(manifest: Manifest) -> Iterator[File]:
-    for pairs in manifest.splits.values():
-        for pair in pairs:
-            yield from (pair.input, pair.target)
-    for side in manifest.unpaired.values():
-        yield from side
-
-
-def metadata_rows(manifest: Manifest, split: str) -> list[dict[str, str]]:
-    """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
-
-    def inside(file: File) -> str:
-        return file.path.partition("/")[2]
-
-    if split == "train" and manifest.unpaired:
-        return [
-            {"name": Path(file.path).stem, "file_name": inside(file), "half": role}
-            for role, side in manifest.unpaired.items()
-            for file in side
-        ]
-    pairs = manifest.splits[split]
-    return [
-        {
-            "name": pair.name,
-            "input_file_name": inside(pair.input),
-            "target_file_name": inside(pair.target),
-            "half": half,
-        }
-        | pair.labels
-        for pair, half in zip(pairs, halves(pairs), strict=True)
-    ]

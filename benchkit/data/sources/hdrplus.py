@@ -14,13 +14,13 @@ from torch import Tensor
 
 from benchkit.data.cards import Table
 from benchkit.data.dataset import Role
-from benchkit.data.entries import Entry, gather, remote_entry, unwrap
-from benchkit.data.plans import Plan, Request, wrong_source
-from benchkit.data.rendering import Size, fitted, rendering_job
-from benchkit.data.staging import Job, Unfit
+from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
+from benchkit.data.sources.listings import Remote, list_bucket
+from benchkit.data.sources.pairs import PendingPair, UnfitPair
+from benchkit.data.sources.rendering import Size, fitted, pending_rendering
+from benchkit.data.sources.request import FoundPairs, SourceRequest, wrong_source
 from benchkit.data.stored_pictures import Converted, as_png, convert_file
 from benchkit.download.files import AT_ONCE
-from benchkit.download.listings import Remote, list_bucket
 from benchkit.download.web import RemoteFile
 from benchkit.errors import BenchkitError
 from benchkit.imaging.raw import develop_bytes, read_tags
@@ -33,7 +33,7 @@ NEXUS_6P = ("nexus 6p", "angler")  # Its name and its code name.
 _WANTED = re.compile(r"merged\.dng|final\.jpg|reference_frame\.txt|payload_N000\.dng|lens_shading_map_N\d+\.tiff")
 _DAY = re.compile(r"(?<=_)\d{8}(?=_)")
 
-Burst = dict[str, Entry]  # By file name.
+Burst = dict[str, SourceFile]  # By file name.
 
 
 class Settings(Table):
@@ -43,17 +43,17 @@ class Settings(Table):
     seed: int = Field(default=0, ge=0)
 
 
-def plan(request: Request, settings: Settings) -> Plan:
+def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
     if request.given:
         bursts = _bursts(unwrap(gather(request.given, request.scratch), _bursts, request.scratch))
     else:
         url = request.card.downloads[0].url.rstrip("/")
         note(f"Listing {url}")
-        bursts = _bursts(remote_entry(each) for folder in (RESULTS, BURSTS) for each in list_bucket(f"{url}/{folder}"))
+        bursts = _bursts(remote_file(each) for folder in (RESULTS, BURSTS) for each in list_bucket(f"{url}/{folder}"))
     if not bursts:
         raise wrong_source(request, f"bursts, such as {RESULTS}/<burst>/merged.dng and final.jpg")
 
-    def render(files: Mapping[str, Entry]) -> dict[Role, Converted]:
+    def render(files: Mapping[str, SourceFile]) -> dict[Role, Converted]:
         raw, jpeg = files["merged.dng"], files["final.jpg"]
         target = convert_file(jpeg.read(), jpeg.label, only_srgb=True)
         developed = develop_bytes(raw.read(), raw.label, "xyz", _shading(files))
@@ -61,7 +61,7 @@ def plan(request: Request, settings: Settings) -> Plan:
         unchanged = after.shape == target.picture.pixels.shape
         return {"input": as_png(before, "xyz"), "target": target if unchanged else as_png(after, "srgb")}
 
-    jobs: list[Job] = []
+    pending: list[PendingPair] = []
     taken: Counter[str] = Counter()
     for name in _from_camera(request, bursts, settings.camera):
         # Nothing says which bursts show one scene, but those were shot on one day.
@@ -70,25 +70,25 @@ def plan(request: Request, settings: Settings) -> Plan:
         split = "test" if draw < settings.test_fraction else "train"
         if taken[split] != request.limit:
             taken[split] += 1
-            originals = {file: entry for file, entry in bursts[name].items() if not file.startswith("payload")}
-            job = rendering_job(request, name, split, originals, render, {"size": settings.size})
-            jobs.append(job._replace(facts={"scene": scene}))
+            originals = {part: file for part, file in bursts[name].items() if not part.startswith("payload")}
+            pair = pending_rendering(request, name, split, originals, render, {"size": settings.size})
+            pending.append(pair._replace(facts={"scene": scene}))
         if taken["train"] == taken["test"] == request.limit:
             break
-    if not jobs:
+    if not pending:
         raise BenchkitError(f"none of the {len(bursts):,} bursts is from a Nexus 6P; add --set camera=all")
-    return Plan(jobs, counts={"bursts": len(bursts)})
+    return FoundPairs(pending, counts={"bursts": len(bursts)})
 
 
-def _bursts(entries: Iterable[Entry]) -> dict[str, Burst]:
+def _bursts(files: Iterable[SourceFile]) -> dict[str, Burst]:
     found: dict[str, Burst] = {}
-    for entry in entries:
-        if _WANTED.fullmatch(entry.path.name) and entry.path.parent.parent.name in (RESULTS, BURSTS):
-            found.setdefault(entry.path.parent.name, {})[entry.path.name] = entry
-    return {name: files for name, files in sorted(found.items()) if {"merged.dng", "final.jpg"} <= files.keys()}
+    for file in files:
+        if _WANTED.fullmatch(file.path.name) and file.path.parent.parent.name in (RESULTS, BURSTS):
+            found.setdefault(file.path.parent.name, {})[file.path.name] = file
+    return {name: burst for name, burst in sorted(found.items()) if {"merged.dng", "final.jpg"} <= burst.keys()}
 
 
-def _from_camera(request: Request, bursts: Mapping[str, Burst], camera: str) -> Iterator[str]:
+def _from_camera(request: SourceRequest, bursts: Mapping[str, Burst], camera: str) -> Iterator[str]:
     """The bursts that are photographs, and not synthetic, from the camera that was asked for."""
     names = [name for name in bursts if not name.startswith("synthetic")]
     if camera == "all":
@@ -112,13 +112,13 @@ def _from_camera(request: Request, bursts: Mapping[str, Burst], camera: str) -> 
                 yield name
 
 
-def _shading(files: Mapping[str, Entry]) -> Tensor:
+def _shading(files: Mapping[str, SourceFile]) -> Tensor:
     """(4, h, w): the lens shading gains of the frame that the others were merged onto."""
     try:
         frame = int(files["reference_frame.txt"].read())
         gains = torch.from_numpy(tifffile.imread(io.BytesIO(files[f"lens_shading_map_N{frame:03}.tiff"].read())))
     except (KeyError, ValueError):
-        raise Unfit("its reference_frame.txt, or that frame's lens shading map, is missing or unreadable") from None
+        raise UnfitPair("its reference_frame.txt, or that frame's lens shading map, is missing or unreadable") from None
     if gains.ndim != 3 or gains.shape[2] != 4:
-        raise Unfit("its lens shading map does not have four channels")
+        raise UnfitPair("its lens shading map does not have four channels")
     return gains.float().permute(2, 0, 1)

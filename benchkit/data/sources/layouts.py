@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 from benchkit.data.cards import Card, Folders, NameList
 from benchkit.data.dataset import Role
-from benchkit.data.entries import Entry, remote_entry
 from benchkit.data.pairing import known_names, listed_keys
-from benchkit.download.listings import Remote
+from benchkit.data.sources.files import SourceFile, remote_file
+from benchkit.data.sources.listings import Remote
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import SUFFIXES
 from benchkit.storage import digest, name_key
 
-Named = dict[str, Entry]
-Layout = dict[str, tuple[Named, Named]]  # Inputs and targets, by split or under "all".
+ByName = dict[str, SourceFile]
+Layout = dict[str, tuple[ByName, ByName]]  # Inputs and targets, by split or under "all".
 
 
 class WrongSource(BenchkitError):
     """Files that are not the dataset that was asked for."""
 
 
-class Place(NamedTuple):
+class Assignment(NamedTuple):
     key: str
     split: str
     half: Role | None = None
@@ -34,12 +34,12 @@ def shared_name(card: Card, stem: str) -> str:
     return unicodedata.normalize("NFC", match[0] if match and match[0] else stem)
 
 
-def by_key(card: Card, entries: Iterable[Entry]) -> Named:
-    found: Named = {}
-    for entry in entries:
-        twin = found.setdefault(name_key(shared_name(card, entry.path.stem)), entry)
-        if twin.stamp != entry.stamp:
-            raise BenchkitError(f"{twin.label} and {entry.label} have the same name; give --from one copy only")
+def by_key(card: Card, files: Iterable[SourceFile]) -> ByName:
+    found: ByName = {}
+    for file in files:
+        twin = found.setdefault(name_key(shared_name(card, file.path.stem)), file)
+        if twin.stamp != file.stamp:
+            raise BenchkitError(f"{twin.label} and {file.label} have the same name; give --from one copy only")
     return found
 
 
@@ -48,16 +48,16 @@ def _ends_with(path: PurePosixPath, ending: str) -> bool:
     return tuple(map(name_key, path.parts[-len(parts) :])) == parts
 
 
-def pictures_in(folder: str, entries: Iterable[Entry]) -> list[Entry]:
+def pictures_in(folder: str, files: Iterable[SourceFile]) -> list[SourceFile]:
     """The pictures directly in any folder whose path ends with `folder`."""
-    return [e for e in entries if e.path.suffix.lower() in SUFFIXES and _ends_with(e.path.parent, folder)]
+    return [e for e in files if e.path.suffix.lower() in SUFFIXES and _ends_with(e.path.parent, folder)]
 
 
-def find_layout(card: Card, entries: Sequence[Entry]) -> Layout:
+def find_layout(card: Card, files: Sequence[SourceFile]) -> Layout:
     """The first of the card's layouts that has any pair, or nothing."""
 
-    def sides(folders: Folders) -> tuple[Named, Named]:
-        return by_key(card, pictures_in(folders.input, entries)), by_key(card, pictures_in(folders.target, entries))
+    def sides(folders: Folders) -> tuple[ByName, ByName]:
+        return by_key(card, pictures_in(folders.input, files)), by_key(card, pictures_in(folders.target, files))
 
     for layout in card.layouts:
         found: Layout = {split: sides(folders) for split, folders in layout.items()}
@@ -66,36 +66,36 @@ def find_layout(card: Card, entries: Sequence[Entry]) -> Layout:
     return {}
 
 
-def listed_places(card: Card, entries: Sequence[Entry], keys: Sequence[str]) -> list[Place]:
+def listed_splits(card: Card, files: Sequence[SourceFile], keys: Sequence[str]) -> list[Assignment]:
     """What the card's lists name, be it among `keys` or not. With no training list, the other keys train."""
-    places: list[Place] = []
+    places: list[Assignment] = []
     lists_training = any(each.split == "train" for each in card.lists)
     for each in card.lists:
-        entry = _find_list(each, entries)
-        data, known = entry.read(), set(keys)
+        file = _find_list(each, files)
+        data, known = file.read(), set(keys)
         if lists_training or card.pair_by:
-            names = {name_key(shared_name(card, key)) for key in listed_keys(data, entry.label, known)}
+            names = {name_key(shared_name(card, key)) for key in listed_keys(data, file.label, known)}
         else:
-            names = known_names(data, entry.label, keys)
+            names = known_names(data, file.label, keys)
         if not lists_training and (missing := names - known):
-            raise BenchkitError(f"{entry.label} lists {min(missing)!r}, which no pair is named; mend or remove it")
-        places += [Place(name, each.split, each.half) for name in names]
+            raise BenchkitError(f"{file.label} lists {min(missing)!r}, which no pair is named; mend or remove it")
+        places += [Assignment(name, each.split, each.half) for name in names]
     if not lists_training:
-        places += [Place(key, "train") for key in set(keys) - {place.key for place in places}]
+        places += [Assignment(key, "train") for key in set(keys) - {place.key for place in places}]
     return sorted({place[:2]: place for place in places}.values(), key=lambda place: place[:2])
 
 
-def _find_list(wanted: NameList, entries: Sequence[Entry]) -> Entry:
-    copies = [entry for entry in entries if _ends_with(entry.path, wanted.file)]
+def _find_list(wanted: NameList, files: Sequence[SourceFile]) -> SourceFile:
+    copies = [file for file in files if _ends_with(file.path, wanted.file)]
     if wanted.url:
-        for entry in copies:
-            lines = b"".join(line.strip() + b"\n" for line in entry.read().splitlines() if line.strip())
+        for file in copies:
+            lines = b"".join(line.strip() + b"\n" for line in file.read().splitlines() if line.strip())
             if digest(lines) == wanted.sha256:
-                return entry
+                return file
         checksum = f"sha256:{wanted.sha256}" if wanted.sha256 else None
-        return remote_entry(Remote(PurePosixPath(wanted.file), wanted.url, checksum=checksum))
+        return remote_file(Remote(PurePosixPath(wanted.file), wanted.url, checksum=checksum))
     if not copies:
         raise WrongSource(f"the list {wanted.file} is not among the files; give --from the folder that holds it too")
-    if len({entry.read() for entry in copies}) > 1:
+    if len({file.read() for file in copies}) > 1:
         raise BenchkitError(f"{copies[0].label} and {copies[-1].label} differ; give --from only the dataset's folder")
     return copies[0]

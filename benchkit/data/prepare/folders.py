@@ -1,18 +1,16 @@
 """Turning two folders of pictures into a prepared dataset."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.dataset import ROLES, Dataset, Manifest, Pair, Role, fingerprint, unpaired_fingerprint
-from benchkit.data.entries import Entry, local_entry
+from benchkit.data.dataset import ROLES, Dataset, Manifest, Pair, fingerprint, unpaired_fingerprint
 from benchkit.data.pairing import FilePair, find_images, pair_folders, read_names
-from benchkit.data.staging import Job, Made, run_jobs, staging
-from benchkit.data.stored_pictures import convert_file
-from benchkit.data.writing import finish, input_kind, split_pairs
+from benchkit.data.prepare.staging import convert_all, staging
+from benchkit.data.prepare.writing import finish, input_kind, split_pairs
+from benchkit.data.sources.files import local_file
+from benchkit.data.sources.pairs import pending_copy
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.files import check_same_size
 from benchkit.imaging.input_kind import Encoding
 
 DEFAULT_TEST_FRACTION = 0.1
@@ -61,17 +59,17 @@ def write_dataset(
 ) -> Dataset:
     """Check, convert and store the pairs. `test` is the test split's names, or its share."""
     listed, fraction = ((), test) if isinstance(test, int | float) else (test, 0)
-    jobs = [
-        copy_job(
+    pending = [
+        pending_copy(
             pair.name,
             "test" if pair.name in listed else "train",
-            {"input": local_entry(pair.input), "target": local_entry(pair.target)},
+            {"input": local_file(pair.input), "target": local_file(pair.target)},
             encoding,
         )
         for pair in files
     ]
     with staging(name, overwrite) as stage:
-        done, _ = run_jobs(stage, jobs)
+        done, _ = convert_all(stage, pending)
         kind, splits = input_kind(done, exposure), split_pairs(stage, done, fraction)
         _refuse_leaks(splits["train"], splits["test"])
         manifest = Manifest(
@@ -97,16 +95,16 @@ def prepare_unpaired(
 ) -> Dataset:
     """Photos to be edited, and unrelated ones with the look that is wanted."""
     folders = dict(zip(ROLES, (input_folder, target_folder), strict=True))
-    jobs = [
-        copy_job(path.stem, "train", {role: local_entry(path)}, encoding)
+    pending = [
+        pending_copy(path.stem, "train", {role: local_file(path)}, encoding)
         for role, folder in folders.items()
         for _, path in sorted(find_images(folder).items())
     ]
     _refuse_one_folder(input_folder, target_folder)
     with staging(name, overwrite) as stage:
-        done, _ = run_jobs(stage, jobs)
+        done, _ = convert_all(stage, pending)
         kind = input_kind(done, exposure)
-        sides = {role: [record.files[role] for _, record in done if role in record.files] for role in ROLES}
+        sides = {role: [staged.files[role] for _, staged in done if role in staged.files] for role in ROLES}
         manifest = Manifest(
             name=name,
             input=kind,
@@ -117,33 +115,6 @@ def prepare_unpaired(
             fingerprint=unpaired_fingerprint(kind, *sides.values()),
         )
         return finish(stage, manifest)
-
-
-def copy_job(
-    name: str, split: str, entries: dict[Role, Entry], declared: Encoding | None, ignore_target_profile: bool = False
-) -> Job:
-    """Store files as they are, or as PNG where they need converting."""
-    recipe = [declared, ignore_target_profile, {role: entry.stamp for role, entry in entries.items()}]
-
-    def make() -> Made:
-        files = {role: (entry.read(), entry.label) for role, entry in entries.items()}
-        return convert_files(files, declared, ignore_target_profile)
-
-    return Job(name, split, recipe, make, sum(entry.size for entry in entries.values()))
-
-
-def convert_files(
-    files: dict[Role, tuple[bytes, Path]], declared: Encoding | None, ignore_target_profile: bool = False
-) -> Made:
-    converters = {
-        "input": partial(convert_file, declared=declared),
-        "target": partial(convert_file, declared="srgb" if ignore_target_profile else None, only_srgb=True),
-    }
-    pictures = {role: converters[role](*file) for role, file in files.items()}
-    if len(pictures) == len(ROLES):
-        before, after = (pictures[role].picture.pixels for role in ROLES)
-        check_same_size(before, after, files["input"][1], files["target"][1])
-    return Made(pictures)
 
 
 def _refuse_one_folder(input_folder: Path, target_folder: Path) -> None:

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from benchkit.data.cards import Card, Table
 from benchkit.data.dataset import Role
-from benchkit.data.entries import Entry, gather, remote_entry, unwrap
-from benchkit.data.layouts import Named, by_key, listed_places, pictures_in
-from benchkit.data.plans import Plan, Request, first_of_each_split, wrong_source
-from benchkit.data.rendering import Size, fitted, rendering_job
+from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
+from benchkit.data.sources.layouts import ByName, by_key, listed_splits, pictures_in
+from benchkit.data.sources.listings import Remote
+from benchkit.data.sources.rendering import Size, fitted, pending_rendering
+from benchkit.data.sources.request import FoundPairs, SourceRequest, first_of_each_split, wrong_source
 from benchkit.data.stored_pictures import Converted, as_png
-from benchkit.download.listings import Remote
 from benchkit.download.web import DownloadError
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import decode
@@ -38,17 +38,17 @@ class Settings(Table):
     input: Literal["dng", "lightroom"] = "dng"
 
 
-def plan(request: Request, settings: Settings) -> Plan:
+def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
     card, folders = request.card, ("dng" if settings.input == "dng" else LIGHTROOM_FOLDER, f"tiff16_{settings.expert}")
 
-    def local(entries: Sequence[Entry]) -> list[Named]:
-        raws = [entry for entry in entries if entry.path.suffix.lower() == ".dng"]
-        return [by_key(card, raws if folder == "dng" else pictures_in(folder, entries)) for folder in folders]
+    def local(files: Sequence[SourceFile]) -> list[ByName]:
+        raws = [file for file in files if file.path.suffix.lower() == ".dng"]
+        return [by_key(card, raws if folder == "dng" else pictures_in(folder, files)) for folder in folders]
 
-    entries = unwrap(gather(request.given, request.scratch), lambda seen: any(local(seen)), request.scratch)
-    inputs, targets = local(entries)
+    files = unwrap(gather(request.given, request.scratch), lambda seen: any(local(seen)), request.scratch)
+    inputs, targets = local(files)
     if request.given:
-        names = {key: entry.path.stem for key, entry in (inputs or targets).items()}
+        names = {key: file.path.stem for key, file in (inputs or targets).items()}
     else:
         lists = (_on_server(card, path).read().decode("utf-8-sig") for path in NAME_LISTS)
         names = {name.partition("-")[0]: name for text in lists for name in text.splitlines() if name}
@@ -57,36 +57,36 @@ def plan(request: Request, settings: Settings) -> Plan:
         side or {key: _on_server(card, f"img/{folder}/{name}.{_suffix(folder)}") for key, name in names.items()}
         for side, folder in zip((inputs, targets), folders, strict=True)
     )
-    places = [place for place in listed_places(card, entries, [*names]) if place.key in inputs and place.key in targets]
+    places = [place for place in listed_splits(card, files, [*names]) if place.key in inputs and place.key in targets]
     if not places:
         raise wrong_source(request, f"FiveK originals, such as a0001-jmac_DSC1459.dng or a folder {folders[1]}")
-    labels = _labels(card, entries)
+    labels = _labels(card, files)
 
-    def render(originals: Mapping[str, Entry]) -> dict[Role, Converted]:
+    def render(originals: Mapping[str, SourceFile]) -> dict[Role, Converted]:
         source, is_raw = originals["input"], settings.input == "dng"
         before = develop_bytes(source.read(), source.label) if is_raw else _codes(source)
         before, after = fitted(before, _codes(originals["target"]), settings.size)
         before = before if is_raw else prophoto_to_srgb(before)
         return {"input": as_png(before, "srgb"), "target": as_png(prophoto_to_srgb(after), "srgb")}
 
-    jobs = []
+    pending = []
     for key, split, half in first_of_each_split(places, request.limit):
         name, originals = inputs[key].path.stem, {"input": inputs[key], "target": targets[key]}
-        job = rendering_job(request, name, split, originals, render, settings.model_dump())
+        pair = pending_rendering(request, name, split, originals, render, settings.model_dump())
         known = labels.get(name, {})
-        jobs.append(job._replace(facts={"half": half, "labels": {c: known.get(c, "unknown") for c in CATEGORIES}}))
-    return Plan(jobs)
+        pending.append(pair._replace(facts={"half": half, "labels": {c: known.get(c, "unknown") for c in CATEGORIES}}))
+    return FoundPairs(pending)
 
 
 def _suffix(folder: str) -> str:
     return "dng" if folder == "dng" else "tif"
 
 
-def _on_server(card: Card, path: str) -> Entry:
-    return remote_entry(Remote(PurePosixPath(path), f"{card.downloads[0].url.rstrip('/')}/{quote(path)}"))
+def _on_server(card: Card, path: str) -> SourceFile:
+    return remote_file(Remote(PurePosixPath(path), f"{card.downloads[0].url.rstrip('/')}/{quote(path)}"))
 
 
-def _codes(tiff: Entry) -> Tensor:
+def _codes(tiff: SourceFile) -> Tensor:
     return decode(tiff.read(), tiff.label, declared="prophoto").pixels
 
 
@@ -96,14 +96,14 @@ def prophoto_to_srgb(codes: Tensor) -> Tensor:
     return torch.cat([from_float(strip, torch.uint16) for strip in strips], dim=1)
 
 
-def _labels(card: Card, entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
+def _labels(card: Card, files: Sequence[SourceFile]) -> dict[str, dict[str, str]]:
     """Each photo's categories. MIT serves them only inside its 50 GB archive, so without that a copy is read."""
-    for entry in entries:
-        if entry.path.name == "categories.txt":
-            rows = filter(None, csv.reader(entry.read().decode("utf-8-sig", "replace").splitlines()))
+    for file in files:
+        if file.path.name == "categories.txt":
+            rows = filter(None, csv.reader(file.read().decode("utf-8-sig", "replace").splitlines()))
             return {name: {c: v for c, v in zip(CATEGORIES, row, strict=False) if v != "None"} for name, *row in rows}
     try:
-        indexes = [remote_entry(Remote(PurePosixPath(url), url)).read() for url in card.label_indexes]
+        indexes = [remote_file(Remote(PurePosixPath(url), url)).read() for url in card.label_indexes]
         return {name: photo["categories"] for index in indexes for name, photo in json.loads(index).items()}
     except (DownloadError, ValueError, KeyError) as error:
         note(f"Every category is 'unknown': {getattr(error, 'cause', 'their index has changed its format')}")

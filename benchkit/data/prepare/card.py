@@ -8,15 +8,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from benchkit.data import fivek, hdrplus
 from benchkit.data.cards import Card, Download, Table, card_names, find_card
-from benchkit.data.dataset import Dataset, Manifest, fingerprint, open_dataset, prepared_names
-from benchkit.data.layouts import WrongSource
-from benchkit.data.plans import Plan, Request, plan_release
-from benchkit.data.rendering import DECODERS
-from benchkit.data.staging import Stage, run_jobs, staging
+from benchkit.data.dataset import Dataset, Manifest, fingerprint, open_dataset, prepared_names, stored_files
+from benchkit.data.prepare.staging import Stage, convert_all, staging
+from benchkit.data.prepare.writing import finish, input_kind, name_taken, split_pairs
+from benchkit.data.sources import fivek, hdrplus, release
+from benchkit.data.sources.layouts import WrongSource
+from benchkit.data.sources.rendering import DECODERS
+from benchkit.data.sources.request import FoundPairs, SourceRequest
 from benchkit.data.stored_pictures import is_intact
-from benchkit.data.writing import finish, input_kind, name_taken, split_pairs, stored_files
 from benchkit.download.files import AT_ONCE
 from benchkit.download.web import DownloadError
 from benchkit.errors import BenchkitError, UsageError, unknown
@@ -25,9 +25,9 @@ from benchkit.storage import digest, folder_name
 from benchkit.threads import CORES, map_ahead
 from benchkit.user_toml import invalid
 
-_RENDERINGS: dict[str, tuple[type[Table], Callable[..., Plan]]] = {
-    "fivek": (fivek.Settings, fivek.plan),
-    "hdrplus": (hdrplus.Settings, hdrplus.plan),
+_RENDERINGS: dict[str, tuple[type[Table], Callable[..., FoundPairs]]] = {
+    "fivek": (fivek.Settings, fivek.find_pairs),
+    "hdrplus": (hdrplus.Settings, hdrplus.find_pairs),
 }
 
 
@@ -43,7 +43,7 @@ def prepare_card(
 ) -> Dataset:
     """`card_name` is one of ours or a TOML file, `given` replaces the download, and `changes` are from --set."""
     card = find_card(card_name)
-    planner, chosen = _choose(card, card_name, changes)
+    finder, chosen = _choose(card, card_name, changes)
     unusual = [word for setting in chosen.model_dump(exclude_defaults=True).items() for word in setting]
     name = name or folder_name(Path(card_name).stem, *unusual)
     settings = {"card": digest(card.model_dump(mode="json")), "limit": limit} | chosen.model_dump()
@@ -59,10 +59,10 @@ def prepare_card(
         note(f"Licence: {card.licence}")
 
     def attempt(stage: Stage, download: Download | None) -> Dataset:
-        plan = planner(Request(Path(card_name).stem, card, given, download, limit, keep_originals, stage.scratch))
+        found = finder(SourceRequest(Path(card_name).stem, card, given, download, limit, keep_originals, stage.scratch))
         origin = {"url": download.url} if download else {"from": ", ".join(str(path.resolve()) for path in given)}
-        plan = plan._replace(sources=origin | plan.sources | (DECODERS if card.rendering else {}))
-        return _write(stage, card_name, card, plan, settings, max(CORES, AT_ONCE if download else 1))
+        found = found._replace(sources=origin | found.sources | (DECODERS if card.rendering else {}))
+        return _write(stage, card_name, card, found, settings, max(CORES, AT_ONCE if download else 1))
 
     with staging(name, overwrite) as stage:
         for download in [] if given else card.downloads[:-1]:
@@ -80,20 +80,22 @@ def prepare_card(
             raise BenchkitError(f"{error.cause}; run this again to resume, or {remedy}") from None
 
 
-def _choose(card: Card, card_name: str, changes: Mapping[str, Any]) -> tuple[Callable[[Request], Plan], Table]:
-    """What plans the card's pairs, and its settings."""
+def _choose(
+    card: Card, card_name: str, changes: Mapping[str, Any]
+) -> tuple[Callable[[SourceRequest], FoundPairs], Table]:
+    """What finds the card's pairs, and its settings."""
     if not card.rendering:
         if changes:
             raise UsageError(f"{card_name} has no settings; leave out --set")
-        return plan_release, Table()
-    table, planner = _RENDERINGS[card.rendering]
+        return release.find_pairs, Table()
+    table, finder = _RENDERINGS[card.rendering]
     for key in changes.keys() - table.model_fields.keys():
         raise unknown("setting", key, table.model_fields)
     try:
         chosen = table(**{key: value.lower() if isinstance(value, str) else value for key, value in changes.items()})
     except ValidationError as error:
         raise invalid(error, "--set", table.model_fields) from None
-    return partial(planner, settings=chosen), chosen
+    return partial(finder, settings=chosen), chosen
 
 
 def _is_current(dataset: Dataset, settings: dict[str, Any]) -> bool:
@@ -104,15 +106,17 @@ def _is_current(dataset: Dataset, settings: dict[str, Any]) -> bool:
     return all(map_ahead(lambda file: is_intact(dataset.folder / file.path, file), files, CORES))
 
 
-def _write(stage: Stage, card_name: str, card: Card, plan: Plan, settings: dict[str, Any], workers: int) -> Dataset:
-    done, rejected = run_jobs(stage, plan.jobs, skip_bad=True, workers=workers)
-    rejected |= plan.rejected
+def _write(
+    stage: Stage, card_name: str, card: Card, found: FoundPairs, settings: dict[str, Any], workers: int
+) -> Dataset:
+    done, rejected = convert_all(stage, found.pending, skip_bad=True, workers=workers)
+    rejected |= found.rejected
     kind, splits = input_kind(done, card.input.exposure), split_pairs(stage, done)
-    counts = {split: len(pairs) for split, pairs in splits.items()} | plan.counts
+    counts = {split: len(pairs) for split, pairs in splits.items()} | found.counts
     differing = [f"{what} {counts.get(what, 0):,} of {n:,}" for what, n in card.counts.items() if counts.get(what) != n]
     if differing:
         note(f"Counts differ from the card's: {', '.join(differing)}")
-    other_depth = sum(card.input.bits not in (None, record.bits) for _, record in done)
+    other_depth = sum(card.input.bits not in (None, staged.bits) for _, staged in done)
     if other_depth:
         note(
             f"{other_depth:,} inputs do not have the release's {card.input.bits} bits, so this is not the papers' data"
@@ -124,7 +128,7 @@ def _write(stage: Stage, card_name: str, card: Card, plan: Plan, settings: dict[
         input=kind,
         partial=is_partial,
         published_as=card_name if is_published else None,
-        sources=plan.sources | {"licence": card.licence, "citation": card.citation},
+        sources=found.sources | {"licence": card.licence, "citation": card.citation},
         settings=settings,
         splits=splits,
         rejected=rejected,

@@ -18,8 +18,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from benchkit.data.sources.listings import Remote
 from benchkit.download.files import cache_path, download
-from benchkit.download.listings import Remote
 from benchkit.errors import BenchkitError
 from benchkit.progress import format_bytes, note
 from benchkit.storage import check_space, digest
@@ -38,7 +38,7 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, gzi
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
-class Entry(NamedTuple):
+class SourceFile(NamedTuple):
     path: PurePosixPath  # With the folders and archives around it, for matching a layout.
     label: Path  # What messages call it.
     stamp: str  # Changes when its content may have.
@@ -53,55 +53,53 @@ class Entry(NamedTuple):
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
             raise BenchkitError(f"{self.label} is {format_bytes(self.size)}, too large for a picture; remove it")
-        with _reading(self.label), self.open() as file:
-            return file.read(self.size if callable(self.content) else -1)
+        with _reading(self.label), self.open() as stream:
+            return stream.read(self.size if callable(self.content) else -1)
 
 
-def local_entry(path: Path) -> Entry:
+def local_file(path: Path) -> SourceFile:
     absolute, status = Path(os.path.abspath(path)), path.stat()  # noqa: PTH100 (a link keeps its own name)
     stamp = f"{absolute} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return Entry(PurePosixPath(absolute.as_posix()), path, stamp, status.st_size, path)
+    return SourceFile(PurePosixPath(absolute.as_posix()), path, stamp, status.st_size, path)
 
 
-def remote_entry(remote: Remote) -> Entry:
-    return Entry(remote.path, Path(remote.path), f"{remote.url} {remote.checksum}", remote.size, remote)
+def remote_file(remote: Remote) -> SourceFile:
+    return SourceFile(remote.path, Path(remote.path), f"{remote.url} {remote.checksum}", remote.size, remote)
 
 
-def gather(paths: Sequence[Path], scratch: Path) -> list[Entry]:
+def gather(paths: Sequence[Path], scratch: Path) -> list[SourceFile]:
     """The files in folders and archives. One of Google Drive's numbered zips brings the others along."""
-    found: dict[Path, list[Entry]] = {}
+    found: dict[Path, list[SourceFile]] = {}
     for path in paths:
         if path.is_dir():
-            files = (Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
-            visible = (file for file in files if _is_visible(file.relative_to(path).parts) and file.is_file())
-            found[path.resolve()] = [local_entry(file) for file in sorted(visible)]
+            walked = (Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
+            visible = (file for file in walked if _is_visible(file.relative_to(path).parts) and file.is_file())
+            found[path.resolve()] = [local_file(file) for file in sorted(visible)]
         elif path.is_file():
             match = _DRIVE_PART.fullmatch(path.name)
             for part in sorted(path.parent.glob(f"{glob.escape(match[1])}-[0-9][0-9][0-9].zip")) if match else [path]:
-                found[part.resolve()] = members(local_entry(part), scratch)
+                found[part.resolve()] = members(local_file(part), scratch)
         else:
             raise BenchkitError(f"{path} does not exist; check the path")
-    return [entry for entries in found.values() for entry in entries]
+    return [file for files in found.values() for file in files]
 
 
-def unwrap(entries: list[Entry], suffices: Callable[[list[Entry]], object], scratch: Path) -> list[Entry]:
-    """Look inside the archives among `entries`, and those inside them, until what is in sight suffices."""
+def unwrap(files: list[SourceFile], suffices: Callable[[list[SourceFile]], object], scratch: Path) -> list[SourceFile]:
+    """Look inside the archives among `files`, and those inside them, until what is in sight suffices."""
     for _ in range(MAX_NESTING):
-        if suffices(entries):
+        if suffices(files):
             break
-        entries = [
-            inner
-            for entry in entries
-            for inner in (members(entry, scratch) if _ARCHIVE.search(entry.path.name) else [entry])
+        files = [
+            inner for file in files for inner in (members(file, scratch) if _ARCHIVE.search(file.path.name) else [file])
         ]
-    return entries
+    return files
 
 
-def members(archive: Entry, scratch: Path) -> list[Entry]:
+def members(archive: SourceFile, scratch: Path) -> list[SourceFile]:
     """The files in a zip or a tar, known by its content and not by its name."""
     if isinstance(remote := archive.content, Remote):
         path = download(remote.url, cache_path(remote.url), remote.checksum, announce=True)
-        archive = local_entry(path)._replace(path=archive.path)
+        archive = local_file(path)._replace(path=archive.path)
     with _reading(archive.label):
         path = (
             archive.content if isinstance(archive.content, Path) else _spool(archive, archive.open, scratch / "packed")
@@ -118,7 +116,7 @@ def members(archive: Entry, scratch: Path) -> list[Entry]:
     root = archive.path.with_name(_ARCHIVE.sub("", archive.path.name) or "archive")
     named = ((PurePosixPath(name.replace("\\", "/").lstrip("/")), size, opener) for name, size, opener in listed)
     return [
-        Entry(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener)
+        SourceFile(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener)
         for name, size, opener in named
         if _is_visible(name.parts)
     ]
@@ -149,7 +147,7 @@ def _tar_members(path: Path) -> Iterator[tuple[str, int, Opener]]:
             raise EOFError
 
 
-def _spool(archive: Entry, opener: Opener, scratch: Path) -> Path:
+def _spool(archive: SourceFile, opener: Opener, scratch: Path) -> Path:
     """A plain copy of a stream that cannot be read out of order."""
     path = scratch / digest(archive.stamp)
     if not path.exists():
@@ -166,7 +164,7 @@ def _spool(archive: Entry, opener: Opener, scratch: Path) -> Path:
     return path
 
 
-def _check_growth(archive: Entry, unpacked: int) -> None:
+def _check_growth(archive: SourceFile, unpacked: int) -> None:
     if unpacked > MAX_GROWTH * archive.size + SPARE_BYTES:
         raise BenchkitError(
             f"{archive.label} unpacks to over {MAX_GROWTH} times its size, as pictures do not; "

@@ -1,0 +1,1 @@
+"""Making a dataset, or operator data, and putting it in its place."""

@@ -1,0 +1,69 @@
+"""What every source hands over: pairs that are still to be converted."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchkit.data.dataset import ROLES, Role
+from benchkit.data.sources.files import SourceFile
+from benchkit.data.stored_pictures import Converted, convert_file
+from benchkit.errors import BenchkitError
+from benchkit.imaging.files import check_same_size
+from benchkit.imaging.input_kind import Encoding
+from benchkit.storage import digest
+
+_VERSION = version("photo-benchkit")
+
+
+class UnfitPair(BenchkitError):
+    """Sound files that do not make a pair. Trying again would change nothing, so the verdict is journalled."""
+
+
+class ConvertedPair(NamedTuple):
+    pictures: dict[Role, Converted]
+    originals: dict[str, str] = {}
+
+
+class PendingPair(NamedTuple):
+    """One pair, or one unpaired picture, still to be converted."""
+
+    name: str
+    split: str
+    identity: object  # JSON that changes whenever the result may.
+    make: Callable[[], ConvertedPair]
+    size: int  # About how many bytes it will store.
+    facts: dict[str, Any] = {}  # More fields of its `Pair`.
+    leftovers: Sequence[Path] = ()  # Downloads to delete once it is done.
+
+    @property
+    def key(self) -> str:
+        return digest([_VERSION, self.name, self.identity])
+
+
+def pending_copy(
+    name: str, split: str, files: dict[Role, SourceFile], declared: Encoding | None, ignore_target_profile: bool = False
+) -> PendingPair:
+    """Store files as they are, or as PNG where they need converting."""
+    identity = [declared, ignore_target_profile, {role: file.stamp for role, file in files.items()}]
+
+    def make() -> ConvertedPair:
+        contents = {role: (file.read(), file.label) for role, file in files.items()}
+        return convert_files(contents, declared, ignore_target_profile)
+
+    return PendingPair(name, split, identity, make, sum(file.size for file in files.values()))
+
+
+def convert_files(
+    files: dict[Role, tuple[bytes, Path]], declared: Encoding | None, ignore_target_profile: bool = False
+) -> ConvertedPair:
+    converters = {
+        "input": partial(convert_file, declared=declared),
+        "target": partial(convert_file, declared="srgb" if ignore_target_profile else None, only_srgb=True),
+    }
+    pictures = {role: converters[role](*file) for role, file in files.items()}
+    if len(pictures) == len(ROLES):
+        before, after = (pictures[role].picture.pixels for role in ROLES)
+        check_same_size(before, after, files["input"][1], files["target"][1])
+    return ConvertedPair(pictures)
