@@ -6,7 +6,7 @@ import numpy as np
 import tifffile
 import torch
 
-from benchkit.imaging.encodings import SRGB_TO_XYZ
+from benchkit.imaging.encodings import matrix
 
 BLACK, WHITE = 256, 16383
 
@@ -32,7 +32,7 @@ def dng(light, border=(0, 0, 0, 0), orientation=1, model="Test", baseline=0.0):
         (50717, "H", 1, WHITE),
         (50719, "2I", 2, _ratios(border[:2])),  # DefaultCropOrigin
         (50720, "I", 2, (width, height)),  # DefaultCropSize
-        (50721, "2i", 9, _ratios(SRGB_TO_XYZ.inverse().flatten().tolist())),  # ColorMatrix1
+        (50721, "2i", 9, _ratios(matrix("xyz", "srgb").flatten().tolist())),  # ColorMatrix1
         (50728, "2I", 3, _ratios((0.5, 1, 0.8))),  # AsShotNeutral
         (50730, "2i", 1, _ratios([baseline])),  # BaselineExposure
         (50778, "H", 1, 21),  # CalibrationIlluminant1: D65

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from benchkit.cli.common import RUNS, Json, print_json
-from benchkit.errors import BenchkitError
 
 
 def audit(
@@ -15,7 +14,8 @@ def audit(
 ) -> None:
     """Find changed files, misaligned or unedited pairs, and pictures repeated across splits or datasets."""
     from benchkit.data.audit import audit
-    from benchkit.data.dataset import open_dataset
+    from benchkit.data.dataset import dataset_folder, open_dataset
+    from benchkit.data.stored_pictures import changed
     from benchkit.reporting.suspects import findings_table, write_suspects
     from benchkit.reporting.tables import print_table
     from benchkit.storage import folder_name
@@ -38,4 +38,5 @@ def audit(
         if picture:
             typer.echo(f"Picture: {picture}")
     if counts["changed"]:
-        raise BenchkitError(f"{findings[0].suspects[0]} is not the file that was prepared; prepare its dataset again")
+        name, file = findings[0].suspects[0]
+        raise changed(dataset_folder(name), file)

@@ -41,7 +41,9 @@ InputEncoding = Annotated[
         show_default="the files' profile, else srgb",
     ),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace different data of the same name.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Convert everything anew, and replace different data of the same name.")
+]
 
 
 @app.command("dataset")
@@ -133,7 +135,10 @@ def hf(
     target_column: Annotated[str, typer.Option(help="Their edits.")],
     config: Annotated[str | None, typer.Option(help="One of the repository's configurations.")] = None,
     revision: Annotated[str | None, typer.Option(help="A commit, tag or branch.")] = None,
-    test_split: Annotated[str | None, typer.Option(help="The split to score on.", show_default="test")] = None,
+    test_split: Annotated[
+        str | None,
+        typer.Option(help="The split to score on, or `train` to draw --test-fraction from it.", show_default="test"),
+    ] = None,
     test_fraction: TestFraction = None,
     input_encoding: InputEncoding = None,
     input_exposure: InputExposure = 0.0,
@@ -164,7 +169,7 @@ def _report(dataset: "Dataset", as_json: bool) -> None:
     from benchkit.progress import note
 
     folder, manifest = dataset
-    counts, warnings = manifest.counts(), quick_checks(manifest)
+    counts, warnings = manifest.counts(), quick_checks(dataset)
     credit = {key: manifest.sources[key] for key in ("licence", "citation") if manifest.sources.get(key)}
     for warning in warnings:
         note(f"{warning}. See `benchkit audit {manifest.name}`.")
@@ -217,7 +222,7 @@ def operators(
     elif name or input_encoding:
         raise UsageError("--name and --input-encoding describe an export; leave them out, or add --from")
     else:
-        data = prepare_scenes(open_dataset(dataset or "fivek-dark"), "test", scenes, levels, seed)
+        data = prepare_scenes(open_dataset(dataset or "fivek-dark"), "test", scenes, levels, seed, overwrite)
     folder, manifest = data
     sheet, count = folder / "contact-sheet.png", len(manifest.scenes)
     write_contact_sheet(sheet, data)

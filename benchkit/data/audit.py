@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from benchkit.data.alignment import edges, grey, misalignment
-from benchkit.data.dataset import Dataset, Manifest
-from benchkit.data.stored_pictures import File, is_intact
+from benchkit.data.dataset import Dataset, Manifest, pictures_of
+from benchkit.data.stored_pictures import File, is_intact, pixel_digest
 from benchkit.ops import to_float
 from benchkit.progress import track
 from benchkit.threads import CORES, map_ahead
@@ -43,18 +43,17 @@ class Finding(NamedTuple):
 class Signature(NamedTuple):
     name: str
     suspect: DatasetFile
+    digest: str
     edges: Tensor
 
 
-def quick_checks(manifest: Manifest) -> list[str]:
-    """What the hashes alone show."""
-    trained = {file.sha256 for pair in manifest.splits["train"] for file in (pair.input, pair.target)}
-    everything = [pair for pairs in manifest.splits.values() for pair in pairs]
+def quick_checks(dataset: Dataset) -> list[str]:
+    """What the digests alone show."""
+    pairs = [pair for pairs in dataset.manifest.splits.values() for pair in pairs]
+    pictures = zip(pairs, pictures_of(dataset.folder, pairs), strict=True)
     found = {
-        "Test pairs with a copy of a training picture": [
-            pair.name for pair in manifest.splits["test"] if trained & {pair.input.sha256, pair.target.sha256}
-        ],
-        "Inputs equal to their targets": [pair.name for pair in everything if pair.input.sha256 == pair.target.sha256],
+        "Test pairs with a copy of a training picture": [pair.name for pair, _ in dataset.leaks("test")],
+        "Inputs equal to their targets": [pair.name for pair, distinct in pictures if len(distinct) == 1],
     }
     return [f"{fault}: {len(names):,}, such as {names[0]!r}" for fault, names in found.items() if names]
 
@@ -99,22 +98,24 @@ def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[F
             findings.append(Finding("unedited", name, "the input equals its target", tuple(pictures)))
         elif fault := misalignment(before, after):
             findings.append(Finding("misaligned", name, fault, tuple(pictures)))
-    signatures = {suspect: edges(grey(pixels), SIGNATURE_SIZE).flatten() for suspect, pixels in pictures.items()}
-    return findings, [Signature(name, *each) for each in signatures.items()]
+    return findings, [
+        Signature(name, suspect, pixel_digest(pixels), edges(grey(pixels), SIGNATURE_SIZE).flatten())
+        for suspect, pixels in pictures.items()
+    ]
 
 
 def _repeats(kind: Kind, pictures: Sequence[Signature], known: Sequence[Signature]) -> list[Finding]:
     """For each pair among `pictures`, the `known` picture most like either of its two, if that is alike enough."""
     signatures = torch.stack([seen.edges for seen in known])
-    by_hash = {seen.suspect.file.sha256: seen for seen in known}
+    by_digest = {seen.digest: seen for seen in known}
     best: dict[str, tuple[float, Finding]] = {}
     for start in range(0, len(pictures), ROWS_AT_ONCE):
         rows = pictures[start : start + ROWS_AT_ONCE]
         likenesses, nearest = (torch.stack([seen.edges for seen in rows]) @ signatures.T).max(dim=1)
         for seen, likeness, index in zip(rows, likenesses.tolist(), nearest.tolist(), strict=True):
-            copy = by_hash.get(seen.suspect.file.sha256)
+            copy = by_digest.get(seen.digest)
             rank = torch.inf if copy else likeness
             if rank > best.get(seen.name, (MIN_LIKENESS,))[0]:
-                detail = "the same file" if copy else f"nearly the same picture (likeness {likeness:.2f})"
+                detail = "the same picture" if copy else f"nearly the same picture (likeness {likeness:.2f})"
                 best[seen.name] = rank, Finding(kind, seen.name, detail, (seen.suspect, (copy or known[index]).suspect))
     return [finding for _, finding in best.values()]

@@ -8,11 +8,12 @@ from typing import Any, Literal, NamedTuple
 from torch import Tensor
 
 from benchkit.data.cards import card_names
-from benchkit.data.stored_pictures import File, read_picture
+from benchkit.data.splits import draw, link
+from benchkit.data.stored_pictures import File, identify, read_picture
 from benchkit.errors import BenchkitError, UsageError, nearest
 from benchkit.imaging.input_kind import InputKind
 from benchkit.records.runs import Split
-from benchkit.records.stored import Stored
+from benchkit.records.stored import Stored, damaged
 from benchkit.storage import Fields, digest, home
 
 MANIFEST = "manifest.json"
@@ -20,6 +21,11 @@ VALIDATION_FRACTION = 0.1
 
 Role = Literal["input", "target"]
 ROLES: tuple[Role, Role] = ("input", "target")
+# Format 1 knew our cards only by their digests, which began so.
+_CARDS_OF_FORMAT_1 = (
+    *("c36962aa28cd", "fcb7b7174c3a", "77bb1b2babd3", "eb4fa456b2e7", "4571bf140bf9"),
+    *("9acd451d152d", "6cba28e0a356", "d480ac2dfdca", "7a80eac067eb"),
+)
 
 
 class Pair(Fields):
@@ -28,8 +34,10 @@ class Pair(Fields):
     target: File
     half: Role | None = None  # The side that unpaired training may see, where a published list says.
     scene: str | None = None  # Pairs of one scene are never parted by a split made here.
+    crop_of: str | None = None  # Crops of one photo are one piece of evidence, though a split may part them.
+    ignored_profile: str | None = None  # That of a target whose card ignores it, if the stored file no longer has it.
     labels: dict[str, str] = {}
-    originals: dict[str, str] = {}  # Name to SHA-256 of the files that it was rendered from.
+    originals: dict[str, str] = {}  # Name to SHA-256 of the files that it was made from.
 
 
 class Manifest(Stored):
@@ -38,12 +46,25 @@ class Manifest(Stored):
     synthetic: bool = False
     partial: bool = False  # Its counts are not its card's, pairs were left out, or it was limited.
     published_as: str | None = None  # Our card's name, if this is the whole dataset as the papers used it.
+    published_split: bool = False  # Whether one of our cards split it, be it partial or renamed.
     sources: dict[str, str]
     settings: dict[str, Any]
     splits: dict[str, list[Pair]]
     unpaired: dict[Role, list[File]] = {}  # Pictures that have no partners.
     rejected: dict[str, str] = {}  # Name to reason.
     fingerprint: str
+
+    @classmethod
+    def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
+        if content.get("synthetic"):
+            for pair in content["splits"]["train"] + content["splits"]["test"]:
+                pair["crop_of"] = pair["name"].partition("-")[0]
+        return content | {"published_split": str(content["settings"].get("card")).startswith(_CARDS_OF_FORMAT_1)}
+
+    def fingerprint_of_contents(self) -> str:
+        if self.unpaired:
+            return unpaired_fingerprint(self.input, *self.unpaired.values())
+        return fingerprint(self.input, *self.splits.values())
 
     def counts(self) -> dict[str, int]:
         return {part: len(members) for part, members in (self.unpaired or self.splits).items()}
@@ -59,22 +80,30 @@ def unpaired_fingerprint(kind: InputKind, *sides: Iterable[File]) -> str:
     return digest([fingerprint(kind), [[file.sha256 for file in side] for side in sides]])
 
 
-def choose_names(pairs: Sequence[Pair], fraction: float, purpose: str) -> set[str]:
-    """A fixed share of the pairs, picked by a hash of their names. A scene, or copies of one input, stay together."""
-    copies: dict[str, list[str]] = {}
-    for pair in pairs:
-        copies.setdefault(pair.scene or pair.input.sha256, []).append(pair.name)
-    chosen: set[str] = set()
-    for names in sorted(copies.values(), key=lambda names: digest([purpose, names[0].casefold()])):
-        if len(chosen) >= max(round(fraction * len(pairs)), fraction > 0):
-            break
-        chosen.update(names)
-    return chosen
+def pictures_of(folder: Path, pairs: Sequence[Pair]) -> list[set[str]]:
+    """The pixel digests of each pair. A picture is the same one in either role."""
+    digests = identify(folder, [file for pair in pairs for file in (pair.input, pair.target)])
+    return [{*both} for both in zip(digests[::2], digests[1::2], strict=True)]
+
+
+def _traits(folder: Path, pairs: Sequence[Pair]) -> list[set[str]]:
+    pictures = pictures_of(folder, pairs)
+    return [own | {pair.scene} if pair.scene else own for pair, own in zip(pairs, pictures, strict=True)]
+
+
+def hold_out(folder: Path, pairs: Sequence[Pair], fraction: float, purpose: str) -> tuple[list[Pair], list[Pair]]:
+    """The rest, and a fixed share of the pairs that has no picture or scene in common with it."""
+    chosen = draw([pair.name for pair in pairs], link(_traits(folder, pairs)), fraction, purpose)
+    return [pair for pair in pairs if pair.name not in chosen], [pair for pair in pairs if pair.name in chosen]
 
 
 def halves(pairs: Sequence[Pair]) -> list[Role]:
-    """The side of each pair that unpaired training may see: the published one, or else a seeded choice."""
-    inputs = choose_names(pairs, 0.5, "half")
+    """The side of each pair that unpaired training may see: the published one, or else a seeded choice.
+
+    Both halves are trained on, so nothing leaks between them, and a scene or an input's bytes are grouping enough.
+    """
+    groups = [pair.scene or pair.input.sha256 for pair in pairs]
+    inputs = draw([pair.name for pair in pairs], groups, 0.5, "half", cap=False)
     return [pair.half or ("input" if pair.name in inputs else "target") for pair in pairs]
 
 
@@ -87,8 +116,23 @@ class Dataset(NamedTuple):
         train = self.manifest.splits["train"]
         if split == "test":
             return train, self.manifest.splits["test"]
-        held_out = choose_names(train, VALIDATION_FRACTION, "val")
-        return [p for p in train if p.name not in held_out], [p for p in train if p.name in held_out]
+        return hold_out(self.folder, train, VALIDATION_FRACTION, "val")
+
+    def leaks(self, split: Split) -> list[tuple[Pair, Pair]]:
+        """Each scored pair that shares a picture with a pair that `split` trains on, and that pair."""
+        train, scored = self.divide(split)
+        owners = {each: pair for pair, own in zip(train, pictures_of(self.folder, train), strict=True) for each in own}
+        shared = (own & owners.keys() for own in pictures_of(self.folder, scored))
+        return [(pair, owners[min(known)]) for pair, known in zip(scored, shared, strict=True) if known]
+
+    def overlap(self, split: Split) -> int:
+        return len(self.leaks(split))
+
+    def groups(self, split: Split) -> list[int]:
+        """For each scored pair, a number shared by those with a common input, target or scene."""
+        pairs = self.divide(split)[1]
+        traits = zip(pairs, _traits(self.folder, pairs), strict=True)
+        return link([own | {pair.crop_of} if pair.crop_of else own for pair, own in traits])
 
     def training_fingerprint(self, split: Split) -> str:
         if self.manifest.unpaired:
@@ -123,11 +167,18 @@ def prepared_names(kind: str = "datasets") -> list[str]:
     return sorted(path.parent.name for path in home().glob(f"{kind}/[!.]*/{MANIFEST}"))
 
 
+def start_over(folder: Path) -> str:
+    """Without a sound manifest, nothing shows that all in the folder is ours, so nobody is told to delete it."""
+    return f"move {folder} elsewhere, and repeat the command that prepared it"
+
+
 def open_dataset(name: str) -> Dataset:
     folder = dataset_folder(name)
     if not (folder / MANIFEST).is_file():
         raise BenchkitError(f"dataset {name!r} is not prepared; {_how_to_get(name)}")
-    manifest = Manifest.read(folder / MANIFEST, "prepare the dataset again, with --overwrite")
+    manifest = Manifest.read(folder / MANIFEST, start_over(folder))
+    if manifest.format_version == 1 and manifest.fingerprint != manifest.fingerprint_of_contents():  # No checksum.
+        raise damaged(folder / MANIFEST, start_over(folder))
     return Dataset(folder, manifest.model_copy(update={"name": name}))
 
 

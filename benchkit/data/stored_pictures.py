@@ -1,26 +1,29 @@
-"""The picture files inside prepared data: plain upright RGB, each with its hash."""
+"""The picture files inside prepared data: plain upright RGB, each with the digests of its bytes and its pixels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import xxhash
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import SUFFIXES, Picture, decode, encode_png
 from benchkit.imaging.input_kind import Encoding
-from benchkit.storage import Fields, digest, file_digest
+from benchkit.progress import track
+from benchkit.records.stored import Stored
+from benchkit.storage import Fields, digest, file_digest, home
+from benchkit.threads import map_ahead
+
+DEMO = "demo-synthetic"
 
 
 class File(Fields):
     path: str  # From the folder of the manifest.
     sha256: str
-
-
-def store_bytes(data: bytes, folder: Path, path: str) -> File:
-    (folder / path).parent.mkdir(parents=True, exist_ok=True)
-    (folder / path).write_bytes(data)
-    return File(path=path, sha256=digest(data))
+    pixels: str | None = None  # Its `pixel_digest`. Format 1 has none, so ask `identify`.
 
 
 class Converted(NamedTuple):
@@ -29,6 +32,15 @@ class Converted(NamedTuple):
     data: bytes
     suffix: str
     picture: Picture
+
+    def as_file(self, stem: str) -> File:
+        return File(path=stem + self.suffix, sha256=digest(self.data), pixels=pixel_digest(self.picture.pixels))
+
+    def store(self, folder: Path, stem: str) -> File:
+        file = self.as_file(stem)
+        (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file.path).write_bytes(self.data)
+        return file
 
 
 def convert_file(data: bytes, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Converted:
@@ -43,21 +55,63 @@ def as_png(pixels: Tensor, encoding: Encoding) -> Converted:
     return Converted(encode_png(pixels), ".png", Picture(pixels, encoding, verbatim=True))
 
 
-def store_picture(source: Path, folder: Path, stem: str, declared: Encoding | None) -> tuple[File, Picture]:
-    data, suffix, picture = convert_file(source.read_bytes(), source, declared)
-    return store_bytes(data, folder, stem + suffix), picture
-
-
 def is_intact(path: Path, file: File) -> bool:
     return path.is_file() and file_digest(path) == file.sha256
 
 
-def read_picture(folder: Path, file: File) -> Tensor:
-    """(3, H, W) code values, checked against their hash so that a fingerprint stays true."""
+def changed(folder: Path, file: File) -> BenchkitError:
+    command = "run `benchkit demo`" if folder.name == DEMO else f"repeat the command that prepared {folder.name!r}"
+    return BenchkitError(f"{folder / file.path} is missing or has changed; {command}, which mends it")
+
+
+def read_stored(folder: Path, file: File) -> bytes:
+    """Checked against its hash, so that a fingerprint stays true."""
     path = folder / file.path
     if not path.is_file() or digest(data := path.read_bytes()) != file.sha256:
-        raise BenchkitError(f"{path} is missing or has changed; delete {folder} and prepare it again")
-    return decode(data, path, declared="srgb").pixels  # Declaring any encoding leaves the code values alone.
+        raise changed(folder, file)
+    return data
+
+
+def read_picture(folder: Path, file: File) -> Tensor:
+    """(3, H, W) code values. Declaring any encoding leaves them alone."""
+    return decode(read_stored(folder, file), folder / file.path, declared="srgb").pixels
+
+
+def pixel_digest(pixels: Tensor) -> str:
+    """Equal for the same (3, H, W) values, even if one has them in 8 bits and the other in 16."""
+    samples = np.ascontiguousarray(pixels.permute(1, 2, 0).numpy())
+    if samples.dtype == np.uint16:
+        low, high = samples.view(np.uint8).reshape(len(samples), -1, 2).transpose(2, 0, 1)
+        if all(map(np.array_equal, low, high)):  # Widening repeats each byte.
+            samples = np.ascontiguousarray(low)
+    hashed = xxhash.xxh3_128(str(tuple(pixels.shape)).encode())
+    hashed.update(samples.data)
+    return hashed.hexdigest()
+
+
+class PixelDigests(Stored):
+    """What a manifest of format 1 lacks. It is kept apart, so that the data stays as it was written."""
+
+    by_sha256: dict[str, str]
+
+
+_computed: dict[Path, dict[str, str]] = {}  # Also spares a read-only home from decoding twice in one process.
+
+
+def identify(folder: Path, files: Sequence[File]) -> list[str]:
+    """Each file's `pixel_digest`. Only those files are decoded whose digest was never taken."""
+    path = home() / "pixel-digests" / f"{folder.parent.name}-{folder.name}.json"
+    if path not in _computed:
+        _computed[path] = {}
+        with suppress(OSError, BenchkitError):
+            _computed[path] = PixelDigests.read(path, "").by_sha256
+    known = _computed[path]
+    if new := {file.sha256: file for file in files if not file.pixels and file.sha256 not in known}:
+        digests = map_ahead(lambda file: pixel_digest(read_picture(folder, file)), new.values())
+        known.update(zip(new, track(digests, f"Identifying the pictures of {folder.name}", len(new)), strict=True))
+        with suppress(OSError):
+            PixelDigests(by_sha256=known).save(path)
+    return [file.pixels or known[file.sha256] for file in files]
 
 
 def common_encoding(sources: Sequence[Path], encodings: Sequence[Encoding]) -> Encoding:

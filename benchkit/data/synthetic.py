@@ -1,7 +1,6 @@
 """The demo's dataset: crops of the photos that ship with scikit-image, spoiled on purpose."""
 
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import skimage.data
@@ -9,13 +8,15 @@ import torch
 from torch import Tensor
 
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
-from benchkit.data.pairing import pair_folders
-from benchkit.data.prepare.folders import write_dataset
-from benchkit.imaging.files import write_png
+from benchkit.data.prepare.staging import convert_all, staging
+from benchkit.data.prepare.writing import finish, split_pairs
+from benchkit.data.sources.pairs import ConvertedPair, PendingPair
+from benchkit.data.stored_pictures import DEMO, as_png, pixel_digest
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import adjust
 from benchkit.ops import from_float, to_float
 
-NAME = "demo-synthetic"
+NAME = DEMO
 CROPS = {"astronaut": 64, "chelsea": 64, "rocket": 64, "coffee": 16}
 TEST_PHOTO = "coffee"
 FAULTS = {
@@ -43,23 +44,27 @@ def _spoil(pixels: Tensor, rng: np.random.Generator) -> Tensor:
     return from_float(image, torch.uint8)
 
 
+def _convert(before: Tensor, after: Tensor) -> ConvertedPair:
+    return ConvertedPair({"input": as_png(before, "srgb"), "target": as_png(after, "srgb")})
+
+
 def prepare_demo() -> Dataset:
-    rng = np.random.default_rng(SEED)
-    with tempfile.TemporaryDirectory() as temporary:
-        inputs, targets = Path(temporary, "input"), Path(temporary, "target")
-        for photo, count in CROPS.items():
-            pixels = torch.tensor(getattr(skimage.data, photo)()).permute(2, 0, 1)
-            for index in range(count):
-                target = _crop(pixels, rng)
-                write_png(targets / f"{photo}-{index:02}.png", target)
-                write_png(inputs / f"{photo}-{index:02}.png", _spoil(target, rng))
-        files = pair_folders(inputs, targets)
-        return write_dataset(
-            NAME,
-            files,
-            test={pair.name for pair in files if pair.name.startswith(TEST_PHOTO)},
+    rng, pending = np.random.default_rng(SEED), []
+    for photo, count in CROPS.items():
+        pixels = torch.tensor(getattr(skimage.data, photo)()).permute(2, 0, 1)
+        for index in range(count):
+            target = _crop(pixels, rng)
+            both, split = (_spoil(target, rng), target), "test" if photo == TEST_PHOTO else "train"
+            name, identity = f"{photo}-{index:02}", [*map(pixel_digest, both)]
+            convert = partial(_convert, *both)
+            pending.append(PendingPair(name, split, identity, convert, target.numel(), facts={"crop_of": photo}))
+    with staging(NAME, overwrite=NAME in prepared_names() and open_dataset(NAME).manifest.synthetic) as stage:
+        done, _ = convert_all(stage, sorted(pending, key=lambda pair: pair.name))
+        return finish(
+            stage,
+            input=InputKind(),
+            synthetic=True,
             sources={photo: f"skimage.data.{photo}" for photo in CROPS},
             settings={"seed": SEED, "faults": FAULTS},
-            synthetic=True,
-            overwrite=NAME in prepared_names() and open_dataset(NAME).manifest.synthetic,
+            splits=split_pairs(stage, done),
         )

@@ -1,18 +1,25 @@
 """Scoring many pairs."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from benchkit.data.pairing import FilePair, pair_folders
-from benchkit.imaging.files import check_same_size, read_image
+from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair
+from benchkit.data.pairing import FilePair, find_images, pair_folders
+from benchkit.data.stored_pictures import read_stored
+from benchkit.errors import BenchkitError
+from benchkit.imaging.files import check_same_size, decode, profile_of
 from benchkit.metrics.perceptual import MIN_SIDE, why_no_lpips
-from benchkit.metrics.protocols import METRICS, find_protocol, mean_score
+from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score
 from benchkit.metrics.scoring import score_pair
-from benchkit.progress import track
-from benchkit.records.runs import ProtocolScores, Scored
+from benchkit.progress import note, track
+from benchkit.records.runs import ProtocolScores, Scored, Split
+from benchkit.storage import digest, home, name_key
 from benchkit.threads import map_ahead
 
 
@@ -41,11 +48,60 @@ def score_all(
     return Scored(images=list(names), protocols={p: gather(p) for p in protocols}, lpips_missing=lpips_missing)
 
 
+def score_outputs(outputs: Path, dataset: Dataset, split: Split, device: torch.device) -> Scored:
+    """A folder of outputs against a split, under every protocol. Other files in the folder are passed over."""
+    files, pairs = find_images(outputs), dataset.divide(split)[1]
+    if missing := [pair.name for pair in pairs if name_key(pair.name) not in files]:
+        more = f", nor for {len(missing) - 1} more" * (len(missing) > 1)
+        raise BenchkitError(f"{outputs} has no output for {missing[0]!r}{more}; a row needs every {split} image")
+
+    def read(pair: Pair) -> tuple[Tensor, Tensor]:
+        data, path = read_stored(dataset.folder, pair.target), dataset.folder / pair.target.path
+        return _read_both(files[name_key(pair.name)], path, data, pair.ignored_profile or profile_of(data, path))
+
+    return score_all([pair.name for pair in pairs], map_ahead(read, pairs), list(PROTOCOLS), device)
+
+
 def score_folders(outputs: Path, targets: Path, protocol: str, device: torch.device) -> Scored:
+    """A target that a prepared dataset holds is read as it is there, so this agrees with `score_outputs`."""
+    held = cache(lambda: _targets_of_cards(targets))
+    readings: set[str] = set()
+
     def read(pair: FilePair) -> tuple[Tensor, Tensor]:
-        output, target = read_image(pair.input), read_image(pair.target)
-        check_same_size(output, target, pair.input, pair.target)
-        return output, target
+        data, ignored = pair.target.read_bytes(), "srgb"
+        profile = profile_of(data, pair.target)
+        if profile != "srgb" or profile_of(pair.input.read_bytes(), pair.input) != "srgb":
+            if found := held().get(digest(data)):
+                ignored = found[1].ignored_profile or profile
+            if found and ignored != "srgb":
+                readings.add(f"The targets' colour profile is ignored, as it is in the dataset {found[0]!r}.")
+            elif profile != "srgb":
+                readings.add("The targets are converted to sRGB through their colour profile.")
+        return _read_both(pair.input, pair.target, data, ignored)
 
     files = pair_folders(outputs, targets)
-    return score_all([pair.name for pair in files], map_ahead(read, files), [protocol], device)
+    scored = score_all([pair.name for pair in files], map_ahead(read, files), [protocol], device)
+    for reading in sorted(readings):
+        note(reading)
+    return scored
+
+
+def _read_both(output: Path, target: Path, target_data: bytes, ignored_profile: str) -> tuple[Tensor, Tensor]:
+    """Both in sRGB, through their profiles. One that a dataset ignores is ignored on the output that copied it, too."""
+    first, second = (
+        decode(data, path, "srgb" if profile_of(data, path) == ignored_profile else None, only_srgb=True).pixels
+        for data, path in ((output.read_bytes(), output), (target_data, target))
+    )
+    check_same_size(first, second, output, target)
+    return first, second
+
+
+def _targets_of_cards(targets: Path) -> dict[str, tuple[str, Pair]]:
+    """By the SHA-256 of a target, stored or as released: its dataset and its pair. Only a card can ignore a profile."""
+    held: dict[str, tuple[str, Pair]] = {}
+    for folder in [*sorted(home().glob("datasets/[!.]*")), targets.resolve().parent.parent]:
+        with suppress(OSError, BenchkitError):
+            manifest = Manifest.read(folder / MANIFEST, "")
+            for pair in chain(*manifest.splits.values()) if "card" in manifest.settings else ():
+                held |= dict.fromkeys([pair.target.sha256, pair.originals.get("target", "")], (folder.name, pair))
+    return held

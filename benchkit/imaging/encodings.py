@@ -1,34 +1,72 @@
-"""Conversions between the meanings that code values can have."""
+"""Conversions between the meanings that code values can have, in torch, with the matrices of colour-science."""
 
+import threading
+from functools import cache
+from types import ModuleType
+from typing import Literal
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import Encoding, InputKind
 
+# All linear. `xyz` is under sRGB's white, D65, and `xyz-d50` under ProPhoto's; in `relative-xyz`, D65 is (1, 1, 1).
+Space = Literal["srgb", "prophoto", "xyz", "xyz-d50", "relative-xyz"]
 
-def _xyz(x: float, y: float) -> Tensor:
-    return torch.tensor([x / y, 1, (1 - x - y) / y], dtype=torch.float64)
-
-
-def _rgb_to_xyz(primaries: list[tuple[float, float]], white: Tensor) -> Tensor:
-    columns = torch.stack([_xyz(*primary) for primary in primaries], dim=1)
-    return columns * torch.linalg.solve(columns, white)
+PROPHOTO_GAMMA = 1.8  # As in its ICC profiles, without the straight foot that the ROMM standard has.
+_LUMA = torch.tensor([[0.299, 0.587, 0.114]])
+_importing = threading.Lock()
 
 
-_D65, _D50 = _xyz(0.3127, 0.3290), _xyz(0.3457, 0.3585)
-_CONES = torch.tensor([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]).double()
-_BRADFORD_D65_TO_D50 = _CONES.inverse() @ ((_CONES @ _D50) / (_CONES @ _D65)).diag() @ _CONES
-SRGB_TO_XYZ = _rgb_to_xyz([(0.64, 0.33), (0.30, 0.60), (0.15, 0.06)], _D65)
-_PROPHOTO_TO_XYZ = _rgb_to_xyz([(0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001)], _D50)
-_SRGB_TO_PROPHOTO = _PROPHOTO_TO_XYZ.inverse() @ _BRADFORD_D65_TO_D50 @ SRGB_TO_XYZ
+def import_colour() -> ModuleType:
+    """colour-science. It takes over a second to import, and would change how NumPy prints for everyone."""
+    with _importing, np.printoptions():
+        import colour
+    return colour
 
 
-def mix_channels(matrix: Tensor, image: Tensor) -> Tensor:
-    """matrix (N, 3), image (..., 3, H, W) -> (..., N, H, W). Not a matmul, which a GPU may do in TF32."""
-    columns = matrix.to(image.dtype).to(image.device).T[..., None, None]
+@cache
+def _matrix(source: Space, target: Space) -> list[list[float]]:
+    colour = import_colour()
+    srgb, prophoto = (colour.RGB_COLOURSPACES[name] for name in ("sRGB", "ProPhoto RGB"))
+    d65, d50 = (colour.xy_to_XYZ(space.whitepoint) for space in (srgb, prophoto))
+    adapted = colour.adaptation.matrix_chromatic_adaptation_VonKries(d50, d65, "Bradford")
+    # From the primaries, since the matrices that the standards print are rounded to four places.
+    to_xyz = {
+        "srgb": colour.normalised_primary_matrix(srgb.primaries, srgb.whitepoint),
+        "prophoto": adapted @ colour.normalised_primary_matrix(prophoto.primaries, prophoto.whitepoint),
+        "xyz": np.eye(3),
+        "xyz-d50": adapted,
+        "relative-xyz": np.diag(d65 / d65[1]),
+    }
+    return np.linalg.solve(to_xyz[target], to_xyz[source]).tolist()
+
+
+def _constant_matrix(source: Space, target: Space) -> list[list[float]]:
+    return _matrix(source, target)
+
+
+# What `torch.compiler.assume_constant_result` does, without its seconds of importing the compiler.
+vars(_constant_matrix)["_dynamo_marked_constant"] = True
+
+
+def matrix(source: Space, target: Space) -> Tensor:
+    """(3, 3) float64. Only its numbers are kept, for a tensor made while a model is traced is no real one."""
+    return torch.tensor(_constant_matrix(source, target), dtype=torch.float64)
+
+
+def mix_channels(weights: Tensor, image: Tensor) -> Tensor:
+    """weights (N, 3), image (..., 3, H, W) -> (..., N, H, W). Not a matmul, which a GPU may do in TF32."""
+    columns = weights.to(image.dtype).to(image.device).T[..., None, None]
     red, green, blue = image.split(1, dim=-3)
     return (columns[0] * red).addcmul_(columns[1], green).addcmul_(columns[2], blue)
+
+
+def luma(image: Tensor) -> Tensor:
+    """BT.601's. Code values (..., 3, H, W) -> (..., 1, H, W)."""
+    return mix_channels(_LUMA, image)
 
 
 def to_linear(image: Tensor, encoding: Encoding) -> Tensor:
@@ -36,8 +74,8 @@ def to_linear(image: Tensor, encoding: Encoding) -> Tensor:
     if encoding == "srgb":
         return torch.where(image <= 0.04045, image / 12.92, ((image + 0.055) / 1.055) ** 2.4)
     if encoding == "fivek-xyz":
-        image = mix_channels(_PROPHOTO_TO_XYZ.inverse(), image)
-    return mix_channels(_SRGB_TO_PROPHOTO.inverse(), image.clamp(min=0) ** 1.8)
+        image = mix_channels(matrix("xyz-d50", "prophoto"), image)
+    return mix_channels(matrix("prophoto", "srgb"), image.clamp(min=0) ** PROPHOTO_GAMMA)
 
 
 def from_linear(light: Tensor, encoding: Encoding) -> Tensor:
@@ -45,8 +83,8 @@ def from_linear(light: Tensor, encoding: Encoding) -> Tensor:
     if encoding == "srgb":
         light = light.clamp(0, 1)
         return torch.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
-    codes = mix_channels(_SRGB_TO_PROPHOTO, light).clamp(0, 1) ** (1 / 1.8)
-    return mix_channels(_PROPHOTO_TO_XYZ, codes) if encoding == "fivek-xyz" else codes
+    codes = mix_channels(matrix("srgb", "prophoto"), light).clamp(0, 1) ** (1 / PROPHOTO_GAMMA)
+    return mix_channels(matrix("prophoto", "xyz-d50"), codes) if encoding == "fivek-xyz" else codes
 
 
 def convertible(source: InputKind, target: InputKind) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import Encoding
-from benchkit.imaging.profiles import embedded_encoding, to_srgb
+from benchkit.imaging.profiles import embedded_encoding, profile_name, to_srgb
 from benchkit.storage import write_file
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
@@ -90,6 +90,11 @@ def interpret(
 def decode(data: bytes, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Picture:
     with readable(source, data):
         return interpret(*load(open_image(data, source), source), declared, only_srgb)
+
+
+def profile_of(data: bytes, source: Path) -> str:
+    with readable(source, data):
+        return profile_name(open_image(data, source))
 
 
 def read_image(path: Path) -> Tensor:

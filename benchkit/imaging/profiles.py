@@ -4,10 +4,12 @@ from functools import lru_cache
 
 import pyvips
 import torch
+from torch import Tensor
 
-from benchkit.imaging.encodings import convert
+from benchkit.imaging.encodings import PROPHOTO_GAMMA, convert, from_linear
 from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.ops import from_float, identity_lut
+from benchkit.storage import digest
 
 _FIELD = "icc-profile-data"
 
@@ -26,6 +28,11 @@ def embedded_encoding(image: pyvips.Image) -> Encoding | None:
     return _recognise(image.get(_FIELD)) if image.bands >= 3 else None
 
 
+def profile_name(image: pyvips.Image) -> str:
+    """Equal for images whose values mean the same: one of our encodings, or else a digest of the profile."""
+    return embedded_encoding(image) or (digest(image.get(_FIELD)) if image.get_typeof(_FIELD) else "cmyk")
+
+
 @lru_cache(maxsize=64)
 def _recognise(profile: bytes) -> Encoding | None:
     """Profiles go by many names, so judge one by what it does to some mid-tones."""
@@ -36,8 +43,14 @@ def _recognise(profile: bytes) -> Encoding | None:
     ).copy()
     tagged.set_type(pyvips.GValue.blob_type, _FIELD, profile)
     seen = torch.from_numpy(to_srgb(tagged).numpy() / 65535).permute(2, 0, 1)
-    encodings: list[Encoding] = ["srgb", "prophoto"]
-    for encoding in encodings:
-        if (convert(probe, InputKind(encoding=encoding), InputKind()) - seen).abs().mean() < 0.5 / 255:
-            return encoding
-    return None
+
+    def agrees(expected: Tensor, actual: Tensor, levels: float = 0.5) -> bool:
+        return bool((expected - actual).abs().mean() < levels / 255)
+
+    if agrees(probe, seen):
+        return "srgb"
+    # Greys need no matrix, so they spare a phone's photo the wait for colour-science.
+    is_grey = (probe == probe[0]).all(0)
+    if not agrees(from_linear(probe[:, is_grey] ** PROPHOTO_GAMMA, "srgb"), seen[:, is_grey], levels=4):
+        return None
+    return "prophoto" if agrees(convert(probe, InputKind(encoding="prophoto"), InputKind()), seen) else None

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import UsageError, unknown
-from benchkit.imaging.encodings import SRGB_TO_XYZ, from_linear, mix_channels, to_linear
+from benchkit.imaging.encodings import from_linear, matrix, mix_channels, to_linear
 from benchkit.imaging.input_kind import Encoding
 
-_LUMINANCE = SRGB_TO_XYZ[1:2]
 _SKIN_HUE, _SKIN_WIDTH = math.radians(18), math.radians(20)
 
 
@@ -31,7 +30,7 @@ def _white_balance(light: Tensor, strength: float) -> Tensor:
 def _vibrance(light: Tensor, strength: float) -> Tensor:
     """Muted colours get the whole gain and the most vivid none, in such a way that two moves add up to one."""
     red, green, blue = light.split(1, dim=-3)
-    grey = mix_channels(_LUMINANCE, light)
+    grey = mix_channels(matrix("srgb", "xyz")[1:2], light)
     saturation = (1 - light.amin(-3, keepdim=True) / grey.clamp(min=1e-6)).clamp(0, 1)
     hue = torch.atan2(math.sqrt(3) * (green - blue), 2 * red - green - blue)
     gain = 3 ** (strength * (1 - 0.75 * torch.exp(-(((hue - _SKIN_HUE) / _SKIN_WIDTH) ** 2))))

@@ -5,10 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import SRGB_TO_XYZ, mix_channels, to_linear
+from benchkit.imaging.encodings import matrix, mix_channels, to_linear
 from benchkit.metrics.strips import mean_over_strips
-
-_SRGB_TO_RELATIVE_XYZ = SRGB_TO_XYZ / SRGB_TO_XYZ.sum(1, keepdim=True)
 
 
 def psnr(output: Tensor, target: Tensor) -> float:
@@ -26,7 +24,7 @@ def delta_e2000(output: Tensor, target: Tensor) -> float:
 
 def to_lab(image: Tensor) -> Tensor:
     """CIELAB under D65."""
-    xyz = mix_channels(_SRGB_TO_RELATIVE_XYZ, to_linear(image, "srgb"))
+    xyz = mix_channels(matrix("srgb", "relative-xyz"), to_linear(image, "srgb"))
     x, y, z = torch.where(xyz > (6 / 29) ** 3, xyz ** (1 / 3), xyz * (29 / 6) ** 2 / 3 + 4 / 29)
     return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
 

@@ -34,7 +34,7 @@ class Sliders(Objective):
             raise UsageError("operators need whole pictures; use operators.augment.resize instead of pixels")
         self.model, self.augment, self.device, dataset = setup.model, settings.augment, setup.device, setup.dataset
         if settings.data:
-            self.data = open_operator_data(settings.data).without_scenes_in(dataset.divide(setup.split)[1])
+            self.data = open_operator_data(settings.data).without_scored(dataset, setup.split)
         else:
             self.data = prepare_scenes(dataset, setup.split, settings.scenes, settings.levels)
         self.held = InputKind(encoding=self.data.manifest.encoding)

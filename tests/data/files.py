@@ -1,6 +1,7 @@
 """Datasets as their publishers pack them. Each is a dictionary from path to content."""
 
 import io
+import json
 import tarfile
 import zipfile
 from pathlib import Path
@@ -56,3 +57,11 @@ def write(files, root="."):
 
 def read(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
+
+
+def as_format_1(folder):
+    """Takes from a manifest all that format 2 added."""
+    newer = {"checksum", "pixels", "crop_of", "ignored_profile", "published_split", "drawn_from"}
+    path = folder / "manifest.json"
+    content = json.loads(path.read_text(), object_pairs_hook=lambda items: {k: v for k, v in items if k not in newer})
+    path.write_text(json.dumps(content | {"format_version": 1}))

@@ -15,6 +15,7 @@ def found(result):
     return [(finding["kind"], finding["name"]) for finding in result["findings"]]
 
 
+@pytest.mark.slow
 def test_lol_s_misaligned_pair_is_not_drowned_in_alarms(cli, shared):
     result = cli.json("prepare lol --from", shared / "data/lol-sample")
     assert (result["splits"], result["partial"]) == ({"train": 19, "test": 15}, True)
@@ -24,6 +25,7 @@ def test_lol_s_misaligned_pair_is_not_drowned_in_alarms(cli, shared):
     assert read_image(Path(out.split("Picture: ")[1].strip())).shape[2] > 600
 
 
+@pytest.mark.slow
 def test_the_fivek_sample_is_clean_but_trains_on_fivek_dark_s_test_photos(cli, shared):
     for name, options in (("fivek-sample", "--test-fraction 0"), ("fivek-dark-sample", "--test-fraction 1")):
         folder = shared / "data" / name
@@ -59,7 +61,7 @@ def test_changed_files_fail_the_audit(cli, tiny):
     shutil.copy(tiny.folder / first.target.path, tiny.folder / first.input.path)
     (tiny.folder / second.target.path).unlink()
     status, out, err = cli.attempt("audit tiny")
-    assert status == 1 and first.input.path in err
+    assert status == 1 and f"{tiny.folder / first.input.path} is missing or has changed" in err
     assert "differs from its recorded hash" in out and "is missing" in out
 
 
@@ -70,7 +72,7 @@ def test_datasets_that_share_training_pictures_overlap(cli, photos):
     cli("prepare unpaired --name one --input a --target b")
     cli("prepare unpaired --name two --input c --target d")
     [finding] = cli.json("audit one two")["findings"]
-    assert (finding["kind"], finding["detail"]) == ("overlap", "the same file")
+    assert (finding["kind"], finding["detail"]) == ("overlap", "the same picture")
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,33 @@ def test_a_published_leak_is_reported_and_kept(cli):
     result = cli.json("prepare lol --from given")
     assert result["splits"] == {"train": 3, "test": 2}
     assert [warning.split(": ")[1] for warning in result["warnings"]] == ["1, such as '3'", "1, such as '1'"]
+    cli("prepare lol --from given --name renamed --limit 1")
+    for name in ("lol", "renamed"):
+        dataset = open_dataset(name)
+        assert (dataset.manifest.published_split, dataset.overlap("test")) == (True, 1)
+    write({"mine.toml": (Path(__file__).parents[2] / "datasets/lol.toml").read_bytes()})
+    status, _, err = cli.attempt("prepare mine.toml --from given")
+    assert status == 1 and "test pair '3' shares a picture with training pair '0'; put both in one split" in err
+
+
+@pytest.mark.parametrize(
+    ("test", "message"),
+    [
+        ("low2 low3", "names several pairs"),
+        ("in/low2.png in/low9.png", "names several pairs"),
+        ("low2\nlow9", "Skipped 1 listed without any file, such as '9'"),
+        ("low2", "Leaving out 1 that no list names, such as '3'"),
+        ("low1\nlow2\nlow3", "test pair '1' shares a picture with training pair '1'"),
+    ],
+)
+def test_a_cards_lists_lose_no_name(cli, test, message):
+    lists = '{ file = "train.txt", split = "train" }, { file'
+    write({"mine.toml": ("pair_by = '\\d+$'" + CARD.replace("{ file", lists)).encode()})
+    for path, content in lol(4, 0).items():
+        side, name = path.split("/")[1:]
+        write({f"given/{'input' if side == 'low' else 'target'}/{side}{name}": content})
+    write({"train.txt": b"low0\nlow1", "test.txt": test.encode()}, "given")
+    assert message in cli.attempt("prepare mine.toml --from given").err
 
 
 def test_files_that_lie_where_the_dataset_would_go_are_safe(cli):

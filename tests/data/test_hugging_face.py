@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +90,15 @@ def test_a_mistake_gets_one_line(cli, options, status, message):
     assert message in cli.error(f"{PREPARE} {options}", status=status)
 
 
+def test_a_leak_is_refused_with_a_remedy_that_works(cli):
+    publish(train=4)
+    shutil.copy("repo/data/train-00000-of-00001.parquet", "repo/data/test-00000-of-00001.parquet")
+    line = cli.error(f"{PREPARE} repo")
+    assert "'test-000000' shares a picture with training pair 'train-000000'" in line
+    assert cli.json(f"{PREPARE} repo {line.partition(', with ')[2]}")["splits"] == {"train": 3, "test": 1}
+
+
+@pytest.mark.slow
 def test_a_repository_is_downloaded_from_the_hub(cli, internet, tmp_path):
     publish(train=2, test=1)
     files = {path.relative_to("repo").as_posix(): path.read_bytes() for path in Path("repo").rglob("*.parquet")}

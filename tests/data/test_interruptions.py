@@ -12,7 +12,9 @@ import pytest
 from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.data.prepare import staging
 from benchkit.data.prepare.folders import prepare_pairs
-from tests.data.files import lol, read, write, zipped
+from benchkit.data.sources import files
+from benchkit.storage import file_digest
+from tests.data.files import lol, read, tarred, write, zipped
 
 # Dies without any tidying, part of the way through writing the fourth pair.
 KILLED = """
@@ -33,14 +35,14 @@ main("prepare lol --from lol.zip".split())
 @pytest.fixture
 def made(monkeypatch):
     """The names of the pairs that were converted."""
-    names, make = [], staging._make
+    names, make = [], staging._convert
 
-    def noting(job, stage):
-        record = make(job, stage)
-        names.append(job.name)
-        return record
+    def noting(pair, *arguments):
+        staged = make(pair, *arguments)
+        names.append(pair.name)
+        return staged
 
-    monkeypatch.setattr(staging, "_make", noting)
+    monkeypatch.setattr(staging, "_convert", noting)
     return names
 
 
@@ -49,6 +51,7 @@ def visible(folder):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_a_killed_process_is_resumed(cli, made):
     Path("lol.zip").write_bytes(zipped(lol(train=6, test=2)))
     assert subprocess.run([sys.executable, "-c", KILLED]).returncode == -signal.SIGKILL
@@ -95,18 +98,18 @@ def test_stopping_before_any_write_or_move_changes_nothing(folders, made, monkey
 
 def test_a_full_disk_gets_one_line_and_loses_nothing(cli, made, monkeypatch):
     write(lol(), "given")
-    store = staging.store_bytes
+    write_bytes = Path.write_bytes
 
-    def until_full(data, folder, path):
-        if path == "train/target/2.png":
+    def until_full(path, data):
+        if path.match("train/target/2.png"):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
-        return store(data, folder, path)
+        return write_bytes(path, data)
 
     with monkeypatch.context() as patch:
         patch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=100))
         assert "has 100 bytes free; make room" in cli.error("prepare lol --from given")
     with monkeypatch.context() as patch:
-        patch.setattr(staging, "store_bytes", until_full)
+        patch.setattr(Path, "write_bytes", until_full)
         assert "No space left on device" in cli.error("prepare lol --from given")
     cli("prepare lol --from given")
     assert sorted(made) == list("01234")
@@ -119,6 +122,36 @@ def test_only_changed_sources_and_damaged_files_are_done_again(tiny, folders, ma
     assert prepare_pairs("tiny", *folders, test_fraction=0.25) == tiny
     assert sorted(made) == [first.name, second.name]
     assert tiny.read(first.input).shape[0] == 3
+
+
+def test_overwrite_converts_everything_anew_each_time(cli, tiny, made):
+    command = "prepare pairs --name tiny --input input --target target"
+    assert "--overwrite" in cli.error(command) and not made  # It has staged copies of all the old files.
+    for times in (1, 2):
+        cli(f"{command} --overwrite")
+        assert len(made) == 12 * times
+
+
+def test_a_changed_conversion_is_applied_to_everything(tiny, folders, made, monkeypatch):
+    monkeypatch.setattr(staging, "_converter", staging._converter.__wrapped__)
+    prepare_pairs("tiny", *folders, test_fraction=0.25)
+    assert not made
+    monkeypatch.setattr(
+        staging, "file_digest", lambda path: "edited" * (path.name == "profiles.py") or file_digest(path)
+    )
+    prepare_pairs("tiny", *folders, test_fraction=0.25)
+    assert len(made) == 12
+
+
+@pytest.mark.parametrize("pack", [None, zipped, tarred])
+def test_a_source_that_changes_under_the_same_stamp_is_converted_again(cli, made, monkeypatch, pack):
+    monkeypatch.setattr(files, "local_file", lambda path, real=files.local_file: real(path)._replace(stamp=str(path)))
+    before = lol()
+    for contents in (before, before | {"our485/low/0.png": lol(9)["our485/low/8.png"]}):
+        made.clear()
+        write({"given": pack(contents)}) if pack else write(contents, "given")
+        outcome = cli.attempt("prepare lol --from given")
+    assert made == ["0"] and "a different dataset" in outcome.err
 
 
 def test_pairs_that_an_earlier_attempt_left_are_not_published(cli, folders):

@@ -4,22 +4,26 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchkit.data.operators import open_operator_data
+from benchkit.data.dataset import open_dataset
+from benchkit.data.operators import open_operator_data, write_images
 from benchkit.data.prepare.folders import prepare_pairs
-from benchkit.data.prepare.operators import prepare_scenes
+from benchkit.data.prepare.operators import import_export, prepare_scenes
+from benchkit.errors import BenchkitError
 from benchkit.imaging.files import read_image, write_png
 from benchkit.imaging.sliders import SLIDERS, adjust
 from benchkit.ops import from_float, to_float
+from tests.data.files import as_format_1, read, write
 
 PREPARE = "prepare operators --dataset tiny"
 
 
 @pytest.fixture
-def export(cli, tiny):
-    cli(f"{PREPARE} --scenes 2 --levels 4 --write-images export")
+def export(tiny):
+    write_images(prepare_scenes(tiny, "test", 2, 4), Path("export"))
     return Path("export")
 
 
+@pytest.mark.slow
 def test_the_default_is_500_distinct_scenes_at_20_levels(cli, tiny):
     result = cli.json(PREPARE)
     assert (result["splits"], result["levels"], len(result["operators"])) == ({"train": 500}, 20, 4)
@@ -111,3 +115,61 @@ def test_a_users_export_is_never_overwritten(cli, export):
     before = {path: path.read_bytes() for path in export.glob("*/*")}
     assert "another picture" in cli.error(f"{PREPARE} --scenes 2 --levels 6 --write-images export")
     assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "scenes/*"])
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"x")])
+def test_damaged_scenes_are_drawn_again_and_other_files_stay(tiny, name, spoil):
+    folder = prepare_scenes(tiny, "test", 5, 4).folder
+    write({"NOTES.txt": b"mine"}, folder)
+    before = read(folder)
+    spoil(first(folder, name))
+    prepare_scenes(tiny, "test", 5, 4)
+    assert read(folder) == before
+
+
+def test_scenes_that_would_now_be_drawn_otherwise_are(tiny, monkeypatch):
+    prepare_scenes(tiny, "test", 2, 4)
+    monkeypatch.setattr("benchkit.data.prepare.operators.LONG_SIDE", 20)
+    data = prepare_scenes(tiny, "test", 2, 4)
+    assert [max(data.render(scene, "exposure", 0).shape) for scene in data.manifest.scenes] == [20, 20]
+
+
+@pytest.mark.slow
+def test_overwrite_draws_the_scenes_again(cli, tiny):
+    folder = Path(cli.json(command := f"{PREPARE} --scenes 2")["path"])
+    for option, is_kept in (("", True), ("--overwrite", False)):
+        before = (folder / "manifest.json").stat().st_ino
+        cli(f"{command} {option}")
+        assert ((folder / "manifest.json").stat().st_ino == before) == is_kept
+
+
+def test_a_damaged_export_is_named_and_its_remedy_mends_it(cli, export):
+    cli(command := "prepare operators --from export")
+    data = open_operator_data("lightroom")
+    (path := data.folder / data.manifest.scenes[0].exported["exposure"][0].path).write_bytes(b"x")
+    with pytest.raises(BenchkitError, match=f"{path.name} is missing or has changed; repeat the command"):
+        data.render(data.manifest.scenes[0], "exposure", 0)
+    cli(command)
+    assert data.render(data.manifest.scenes[0], "exposure", 0).shape[0] == 3
+    (data.folder / "manifest.json").unlink()
+    assert "move it" in cli.error(f"{command} --overwrite") and path.exists()
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize("kind", ["drawn and shrunk", "exported"])
+@pytest.mark.parametrize(("split", "left"), [("test", 9), ("val", 8)])
+def test_named_data_loses_the_scored_photos_under_any_name(cli, tiny, folders, monkeypatch, kind, is_old, split, left):
+    for path in [path for folder in folders for path in folder.iterdir()]:
+        path.rename(path.with_stem(f"other {path.stem}"))
+    if kind != "exported":
+        monkeypatch.setattr("benchkit.data.prepare.operators.LONG_SIDE", 20)
+    data = prepare_scenes(prepare_pairs("all", *folders, test_fraction=0), "test", 24, 2)
+    if kind == "exported":
+        write_images(data, Path("export"))
+        data = import_export(Path("export"), "theirs", None, False)
+    for folder in (data.folder, tiny.folder) if is_old else ():
+        as_format_1(folder)
+    kept = open_operator_data(data.folder.name).without_scored(open_dataset("tiny"), split).manifest
+    assert len(kept.scenes) == 2 * left and kept.fingerprint != data.manifest.fingerprint
+    assert {scene.name[6:9] for scene in kept.scenes} == {pair.name for pair in tiny.divide(split)[0]}

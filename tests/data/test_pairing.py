@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from benchkit.data.pairing import pair_folders, read_names
+from benchkit.data.name_lists import read_names
+from benchkit.data.pairing import pair_folders
 from benchkit.errors import BenchkitError
 
 KNOWN = ["a0532-dscf (1)", "IMG.2", "café", "x, y", "other"]
@@ -69,3 +70,31 @@ def test_an_unclear_list_is_refused(content, message):
     Path("list.txt").write_bytes(content)
     with pytest.raises(BenchkitError, match=message):
         read_names(Path("list.txt"), KNOWN)
+
+
+@pytest.mark.parametrize("separator", [" ", ",", ", ", ";", "\t", "|", "/", '","'])
+@pytest.mark.parametrize("form", ["{}", "{}.png", "input/{}", "input/{}.png", r"C:\photos\{}.tif"])
+def test_several_names_on_a_line_are_refused(form, separator):
+    Path("list.txt").write_text("p0\n" + separator.join(form.format(name) for name in ("p1", "x y", "p2")))
+    with pytest.raises(BenchkitError, match=r"line 2: .* names several pairs"):
+        read_names(Path("list.txt"), ["p0", "p1", "p2", "x y"])
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("#1\n#2.png\n# a\n#\n# input/a.png", {"#1", "#2"}),
+        ('input/#1.png\n"#2"', {"#1", "#2"}),
+        ("input/a.png target/a.png", {"a"}),
+    ],
+)
+def test_only_a_hash_and_a_space_start_a_comment(text, names):
+    Path("list.txt").write_text(text)
+    assert read_names(Path("list.txt"), ["#1", "#2", "a"]) == names
+
+
+@pytest.mark.parametrize(("line", "known"), [("#3", "#1"), ("#a", "#1"), ("#input/a.png", "#1"), ("# 3", "# 1")])
+def test_what_may_be_a_misspelt_name_is_no_comment(line, known):
+    Path("list.txt").write_text(f"{known}\n{line}")
+    with pytest.raises(BenchkitError, match="line 2: no pair is named"):
+        read_names(Path("list.txt"), [known, "a"])

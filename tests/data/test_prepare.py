@@ -69,7 +69,7 @@ def test_copies_never_straddle_the_split(folders):
         trained, scored = ({pair.name[:3] for pair in pairs} for pairs in dataset.divide(split))
         assert scored and not trained & scored
     Path("test.txt").write_text("p00")
-    with pytest.raises(BenchkitError, match="'p00' is a copy of training input 'p00 copy'"):
+    with pytest.raises(BenchkitError, match="'p00' shares a picture with training pair 'p00 copy'"):
         prepare_pairs("leaky", *folders, test_list=Path("test.txt"))
 
 
@@ -125,11 +125,22 @@ def test_what_a_killed_prepare_left_is_no_dataset(tiny, folders):
     assert prepare_pairs("tiny", *folders, test_fraction=0.25) == tiny
 
 
-def test_a_changed_file_is_noticed(tiny):
+def test_a_changed_file_is_named_and_its_remedy_mends_it(cli, tiny):
     first, second, *_ = tiny.manifest.splits["test"]
     shutil.copy(tiny.folder / second.target.path, tiny.folder / first.target.path)
-    with pytest.raises(BenchkitError, match="has changed"):
+    with pytest.raises(BenchkitError, match=f"{first.name}.png is missing or has changed; repeat the command"):
         tiny.read_pair(first)
+    cli(f"{PREPARE} --test-fraction 0.25")
+    assert torch.equal(tiny.read(first.target), read_image(Path("target", f"{first.name}.png")))
+
+
+def test_a_damaged_manifest_is_named_and_its_remedy_works(cli, tiny):
+    path = tiny.folder / "manifest.json"
+    path.write_text(path.read_text().replace('"p00"', '"p01"'))
+    for command in ("audit tiny", f"{PREPARE} --test-fraction 0.25"):
+        assert f"{path} is damaged; move {tiny.folder} elsewhere" in cli.error(command)
+    tiny.folder.rename("elsewhere")
+    assert cli.json(f"{PREPARE} --test-fraction 0.25")["fingerprint"] == tiny.manifest.fingerprint
 
 
 @pytest.mark.parametrize("name", ["../up", ".hidden", "a/b", ""])
@@ -142,5 +153,5 @@ def test_the_demo_data_is_seeded_and_keeps_photos_apart(monkeypatch):
     dataset = prepare_demo()
     train, test = ({pair.name.split("-")[0] for pair in pairs} for pairs in dataset.divide("test"))
     assert (train, test) == ({"astronaut", "rocket"}, {"coffee"})
-    assert dataset.manifest.synthetic
+    assert dataset.manifest.synthetic and dataset.groups("test") == [0, 0]
     assert prepare_demo().manifest.fingerprint == dataset.manifest.fingerprint

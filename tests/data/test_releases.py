@@ -50,9 +50,12 @@ def test_every_card_is_valid_and_gives_credit():
         assert card.summary and card.page and card.citation and card.counts and card.downloads
 
 
+@pytest.mark.slow
 def test_the_whole_of_fivek_has_the_papers_split(cli, shared, lists, monkeypatch):
-    picture = Picture(torch.zeros(3, 1, 1), "srgb", verbatim=True)  # Decoding 10,000 files would only add time.
-    monkeypatch.setattr("benchkit.data.stored_pictures.decode", lambda *arguments: picture)
+    def decode(data, *_):  # Decoding 10,000 files would only add time.
+        return Picture(torch.tensor([*data[-5:], data[0]]).byte().view(3, 1, 2), "srgb", verbatim=True)
+
+    monkeypatch.setattr("benchkit.data.stored_pictures.decode", decode)
     ids = [line[:5] for line in (shared / "data/fivek-names.txt").read_text().splitlines()]
     files = {f"{side}/JPG/480p/{name}.jpg": f"{side}{name}".encode() for name in ids for side in ("input", "expertC")}
     Path("fiveK.zip").write_bytes(zipped(files))  # Without its lists, so the pinned ones are fetched.

@@ -64,9 +64,3 @@ def test_every_fingerprint_covers_the_pictures(cli, folders):
     assert "--overwrite" in cli.error(PREPARE)
     cli(f"{PREPARE} --overwrite")
     assert not before & fingerprints()
-
-
-def test_a_manifest_without_the_later_fields_is_read(tiny):
-    path = tiny.folder / "manifest.json"
-    path.write_text(tiny.manifest.model_dump_json(exclude_defaults=True))
-    assert "partial" not in path.read_text() and open_dataset("tiny") == tiny

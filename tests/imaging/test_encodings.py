@@ -1,13 +1,71 @@
-import colour
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.testing import assert_close
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import convert, to_linear
+from benchkit.imaging.encodings import convert, from_linear, import_colour, luma, matrix, to_linear
 from benchkit.imaging.input_kind import InputKind
 
 SRGB, PROPHOTO, FIVEK_XYZ, XYZ = (InputKind(encoding=name) for name in ("srgb", "prophoto", "fivek-xyz", "xyz"))
+colour = import_colour()
+SRGB_ONLY = """
+import sys, pyvips, torch
+from pathlib import Path
+from benchkit.imaging.encodings import convert, luma
+from benchkit.imaging.input_kind import InputKind
+from benchkit.imaging.photos import read_photo
+for profile in ("none", "srgb", "p3"):
+    pyvips.Image.black(8, 8, bands=3).copy(interpretation="srgb").jpegsave("a.jpg", profile=profile)
+    luma(convert(read_photo(Path("a.jpg")).pixels / 65535, InputKind(), InputKind(exposure=1)))
+assert "colour" not in sys.modules
+"""
+FIRST_USE = """
+import numpy as np, torch
+from concurrent.futures import ThreadPoolExecutor
+from benchkit.imaging.encodings import to_linear
+class Net(torch.nn.Module):
+    def forward(self, image):
+        return to_linear(image, "fivek-xyz")
+image, options = torch.rand(3, 4, 4), np.get_printoptions()
+torch.testing.assert_close({}, Net()(image))
+assert np.get_printoptions() == options
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "use",
+    [
+        "[*ThreadPoolExecutor(4).map(Net(), [image] * 4), Net()(image)][3]",
+        "torch.compile(Net(), fullgraph=True, backend='eager')(image)",
+        "torch.export.export(Net(), (image,)).module()(image)",
+    ],
+)
+def test_colour_science_is_first_imported_anywhere_without_a_trace(use):
+    result = subprocess.run([sys.executable, "-c", FIRST_USE.format(use)], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.slow
+def test_an_ordinary_photo_does_not_wait_for_colour_science():
+    subprocess.run([sys.executable, "-c", SRGB_ONLY], check=True)
+
+
+def test_the_srgb_curves_and_luma_are_colour_sciences():
+    image = torch.linspace(0, 1, 3000, dtype=torch.float64).view(3, 10, 100)
+    assert_close(to_linear(image, "srgb").numpy(), colour.cctf_decoding(image.numpy(), "sRGB"), atol=1e-12, rtol=0)
+    assert_close(from_linear(image, "srgb").numpy(), colour.cctf_encoding(image.numpy(), "sRGB"), atol=1e-12, rtol=0)
+    weights = colour.WEIGHTS_YCBCR["ITU-R BT.601"]
+    expected = colour.RGB_to_YCbCr(image.permute(1, 2, 0).numpy(), weights, out_legal=False)[..., 0]
+    assert_close(luma(image[None]).numpy(), expected[None, None])
+
+
+def test_white_stays_white():
+    for space in ("prophoto", "relative-xyz"):
+        assert_close(matrix("srgb", space).sum(1), torch.ones(3).double(), atol=1e-14, rtol=0)
 
 
 def test_prophoto_and_fivek_xyz_match_colour_science():

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from benchkit.data.cards import Card, Download, Table, card_names, find_card
-from benchkit.data.dataset import Dataset, Manifest, fingerprint, open_dataset, prepared_names, stored_files
+from benchkit.data.dataset import Dataset, open_dataset, prepared_names, stored_files
 from benchkit.data.prepare.staging import Stage, convert_all, staging
 from benchkit.data.prepare.writing import finish, input_kind, name_taken, split_pairs
 from benchkit.data.sources import fivek, hdrplus, release
@@ -122,16 +122,16 @@ def _write(
             f"{other_depth:,} inputs do not have the release's {card.input.bits} bits, so this is not the papers' data"
         )
     is_partial = bool(differing or settings["limit"] or (rejected and not card.counts))
-    is_published = card_name in card_names() and not (card.rendering or is_partial or other_depth)
-    manifest = Manifest(
-        name=stage.name,
+    is_ours = card_name in card_names()
+    return finish(
+        stage,
+        "put both in one split, in the folders or lists that the card names, or remove one",
         input=kind,
         partial=is_partial,
-        published_as=card_name if is_published else None,
+        published_as=card_name if is_ours and not (card.rendering or is_partial or other_depth) else None,
+        published_split=is_ours,
         sources=found.sources | {"licence": card.licence, "citation": card.citation},
         settings=settings,
         splits=splits,
         rejected=rejected,
-        fingerprint=fingerprint(kind, *splits.values()),
     )
-    return finish(stage, manifest)

@@ -1,6 +1,6 @@
 """Preparing two image columns of a Hugging Face dataset."""
 
-from benchkit.data.dataset import ROLES, Dataset, Manifest, fingerprint
+from benchkit.data.dataset import ROLES, Dataset
 from benchkit.data.prepare.folders import DEFAULT_TEST_FRACTION
 from benchkit.data.prepare.staging import convert_all, staging
 from benchkit.data.prepare.writing import finish, input_kind, split_pairs
@@ -37,15 +37,13 @@ def prepare_hf(
         ]
         done, rejected = convert_all(stage, pending, skip_bad=True)
         fraction = 0 if "test" in used else DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
-        kind, splits = input_kind(done, exposure), split_pairs(stage, done, fraction)
-        manifest = Manifest(
-            name=name,
-            input=kind,
+        return finish(
+            stage,
+            "draw a sound split from its training pairs, with --test-split train --test-fraction 0.1",
+            input=input_kind(done, exposure),
             partial=bool(rejected),
             sources={"repo": repo},
             settings={"config": config, "revision": revision, "splits": used, "test_fraction": fraction} | columns,
-            splits=splits,
+            splits=split_pairs(stage, done, fraction),
             rejected=rejected,
-            fingerprint=fingerprint(kind, *splits.values()),
         )
-        return finish(stage, manifest)

@@ -1,23 +1,34 @@
 """Making operator data, from a dataset's training inputs or from an export in the authors' layout."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.data.dataset import MANIFEST, Dataset, dataset_folder
+from benchkit.data.dataset import MANIFEST, Dataset, dataset_folder, pictures_of, prepared_names
 from benchkit.data.limits import MAX_LEVELS
-from benchkit.data.operators import KIND, OperatorData, OperatorManifest, Scene, open_operator_data
+from benchkit.data.operators import KIND, OperatorData, OperatorManifest, Scene, open_operator_data, scenes_fingerprint
 from benchkit.data.pairing import find_images
-from benchkit.data.stored_pictures import File, common_encoding, store_bytes, store_picture
+from benchkit.data.prepare.staging import free_folder
+from benchkit.data.stored_pictures import (
+    Converted,
+    File,
+    as_png,
+    common_encoding,
+    convert_file,
+    identify,
+    is_intact,
+    read_stored,
+)
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import check_same_size, encode_png
+from benchkit.imaging.files import Picture, check_same_size
 from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.sliders import ABBREVIATIONS, SLIDERS
 from benchkit.ops import from_float, to_float
-from benchkit.progress import track
+from benchkit.progress import note, track
 from benchkit.records.runs import Split
 from benchkit.storage import digest, exclusive, replacing_folder
 from benchkit.threads import map_ahead
@@ -25,8 +36,13 @@ from benchkit.threads import map_ahead
 LONG_SIDE = 512
 
 
-def prepare_scenes(dataset: Dataset, split: Split, count: int, levels: int, seed: int = 0) -> OperatorData:
-    """`count` scenes from the inputs that `split` trains on. Once each photo is used, more are crops of them."""
+def prepare_scenes(
+    dataset: Dataset, split: Split, count: int, levels: int, seed: int = 0, overwrite: bool = False
+) -> OperatorData:
+    """`count` scenes from the inputs that `split` trains on. Once each photo is used, more are crops of them.
+
+    Scenes that were drawn before are used again, unless they are damaged or would now be drawn otherwise.
+    """
     pairs, encoding = dataset.divide(split)[0], dataset.manifest.input.encoding
     if not pairs:
         raise BenchkitError(f"{dataset.manifest.name!r} has no training pairs to draw scenes from; use another")
@@ -34,33 +50,58 @@ def prepare_scenes(dataset: Dataset, split: Split, count: int, levels: int, seed
         raise BenchkitError("sliders cannot be rendered on xyz inputs; train with --set operators=none")
     identity = digest([dataset.training_fingerprint(split), count, levels, seed])
     folder = dataset_folder(f"{dataset.manifest.name[:60]}-{identity[:10]}", KIND)
-    order = np.random.default_rng(seed).permutation(len(pairs))
+    photos = [pairs[index] for index in np.random.default_rng(seed).permutation(len(pairs))[:count]]
+    origins = pictures_of(dataset.folder, photos)
 
-    def store(index: int, stage: Path) -> Scene:
-        turn, pair = index // len(pairs), pairs[order[index % len(pairs)]]
+    def draw(index: int) -> tuple[Scene, bytes]:
+        turn, place = divmod(index, len(photos))
+        pair = photos[place]
         pixels = dataset.read(pair.input)
         if turn or max(pixels.shape) > LONG_SIDE:
-            pixels = _shrunk(_cropped(pixels, np.random.default_rng([seed, index])) if turn else pixels)
-            data, suffix = encode_png(pixels), ".png"
+            small = _shrunk(_cropped(pixels, np.random.default_rng([seed, index])) if turn else pixels)
+            converted = as_png(small, encoding)
         else:
-            data, suffix = (dataset.folder / pair.input.path).read_bytes(), Path(pair.input.path).suffix
-        name = f"{pair.name}~{turn}" if turn else pair.name
-        return Scene(name=name, original=store_bytes(data, stage, f"scenes/{name}{suffix}"))
+            data, suffix = read_stored(dataset.folder, pair.input), Path(pair.input.path).suffix
+            converted = Converted(data, suffix, Picture(pixels, encoding, verbatim=True))
+        name, origin = f"{pair.name}~{turn}" if turn else pair.name, sorted(origins[place])
+        return Scene(name=name, original=converted.as_file(f"scenes/{name}"), drawn_from=origin), converted.data
 
+    def store(index: int) -> Scene:
+        scene, data = draw(index)
+        [file] = scene.files()
+        if not is_intact(folder / file.path, file):  # A run may be reading those that are.
+            (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file.path).write_bytes(data)
+        return scene
+
+    def current() -> OperatorData | None:
+        with suppress(BenchkitError):
+            data = open_operator_data(folder.name)
+            files = [file for scene in data.manifest.scenes for file in scene.files()]
+            if all(is_intact(folder / file.path, file) for file in files) and all(
+                identify(folder, [files[index]]) == identify(folder, draw(index)[0].files()) for index in {0, count - 1}
+            ):
+                return data
+        return None
+
+    if not overwrite and (data := current()):
+        return data
     # Runs with other seeds want the same scenes at the same moment, so they wait for the first.
     with exclusive(folder.with_name(f"{folder.name}.turn"), wait=True):
-        if not folder.exists():
-            with replacing_folder(folder) as stage:
-                scenes = list(track(map_ahead(lambda i: store(i, stage), range(count)), "Drawing scenes", count))
-                OperatorManifest(
-                    encoding=encoding,
-                    levels=levels,
-                    synthetic=dataset.manifest.synthetic,
-                    sources={"dataset": dataset.manifest.name, "fingerprint": dataset.training_fingerprint(split)},
-                    settings={"seed": seed, "photos": min(count, len(pairs))},
-                    scenes=scenes,
-                    fingerprint=_fingerprint(encoding, levels, scenes),
-                ).save(stage / MANIFEST)
+        if not overwrite and (data := current()):
+            return data
+        if not overwrite and (folder / MANIFEST).exists():
+            note(f"The scenes in {folder} are damaged or out of date, so they are drawn again.")
+        scenes = list(track(map_ahead(store, range(count)), "Drawing scenes", count))
+        OperatorManifest(
+            encoding=encoding,
+            levels=levels,
+            synthetic=dataset.manifest.synthetic,
+            sources={"dataset": dataset.manifest.name, "fingerprint": dataset.training_fingerprint(split)},
+            settings={"seed": seed, "photos": len(photos)},
+            scenes=scenes,
+            fingerprint=scenes_fingerprint(encoding, levels, scenes),
+        ).save(folder / MANIFEST)
     return open_operator_data(folder.name)
 
 
@@ -79,14 +120,10 @@ def _shrunk(pixels: Tensor) -> Tensor:
     return from_float(F.interpolate(to_float(pixels)[None], size, mode="bilinear", antialias=True)[0], pixels.dtype)
 
 
-def _fingerprint(encoding: Encoding, levels: int, scenes: list[Scene]) -> str:
-    return digest([encoding, levels, [scene.model_dump(exclude_defaults=True) for scene in scenes]])
-
-
 def import_export(source: Path, name: str, declared: Encoding | None, overwrite: bool) -> OperatorData:
     """Copy `{BC,EX,WB,VB}/<scene>-<level>.png`, as exported from Lightroom."""
     found, levels = _find_levels(source)
-    folder = dataset_folder(name, KIND)
+    folder = free_folder(name, KIND)
 
     def store(scene: str, stage: Path) -> tuple[Scene, Encoding]:
         exported: dict[str, list[File]] = {operator: [] for operator in SLIDERS}
@@ -94,7 +131,8 @@ def import_export(source: Path, name: str, declared: Encoding | None, overwrite:
         for operator, files in exported.items():
             for index, level in enumerate(levels):
                 paths.append(found[scene, operator, level])
-                file, picture = store_picture(paths[-1], stage, f"{operator}/{scene}-{index}", declared)
+                converted = convert_file(paths[-1].read_bytes(), paths[-1], declared)
+                file, picture = converted.store(stage, f"{operator}/{scene}-{index}"), converted.picture
                 if len(paths) == 1:
                     first = picture.pixels
                 check_same_size(first, picture.pixels, paths[0], paths[-1])
@@ -112,10 +150,11 @@ def import_export(source: Path, name: str, declared: Encoding | None, overwrite:
             levels=len(levels),
             sources={"export": str(source.resolve())},
             scenes=scenes,
-            fingerprint=_fingerprint(encoding, len(levels), scenes),
+            fingerprint=scenes_fingerprint(encoding, len(levels), scenes),
         )
         manifest.save(stage / MANIFEST)
-        if folder.exists() and not overwrite and open_operator_data(name).manifest.fingerprint != manifest.fingerprint:
+        is_kept = name in prepared_names(KIND) and not overwrite
+        if is_kept and open_operator_data(name).manifest.fingerprint != manifest.fingerprint:
             raise BenchkitError(f"different operator data is named {name!r}; choose another --name, or --overwrite it")
     return OperatorData(folder, manifest)
 

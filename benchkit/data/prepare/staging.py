@@ -1,37 +1,44 @@
-"""Converting pictures into a hidden folder, with a journal so that no finished one is ever converted twice."""
+"""Converting pictures into a hidden folder, with a journal so that an interruption costs no finished one."""
 
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
 from itertools import islice, product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import ValidationError
 
 from benchkit.data.dataset import MANIFEST, Role, dataset_folder
 from benchkit.data.sources.pairs import PendingPair, UnfitPair
-from benchkit.data.stored_pictures import File, is_intact, store_bytes
+from benchkit.data.stored_pictures import File, is_intact
 from benchkit.download.web import DownloadError, NotFound
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import Encoding
 from benchkit.progress import note, track
-from benchkit.storage import Fields, NoSpace, check_space, replacing_folder
+from benchkit.storage import Fields, NoSpace, check_space, digest, file_digest, replacing_folder
 from benchkit.threads import CORES, map_ahead
 
 JOURNAL = ".journal.jsonl"
 HOPELESS_AFTER = 10  # Failures before any success, which mean a wrong source and not a few bad files.
 NAMED_REJECTIONS = 10
+_CONVERTING_CODE = ("imaging/*.py", "data/sources/*.py", "data/alignment.py", "data/stored_pictures.py")
+_CONVERTING_PACKAGES = ("photo-benchkit", "pyvips", "pyvips-binary", "rawpy", "colour-science", "torch")
 
 
 class StagedPair(Fields):
+    """A line of the journal."""
+
     key: str
+    versions: list[str]  # Of its originals.
     files: dict[Role, File] = {}
     encoding: Encoding = "srgb"  # Of the input.
     bits: int = 8  # Of the input.
-    originals: dict[str, str] = {}
+    facts: dict[str, Any] = {}
     rejected: str | None = None
 
 
@@ -48,30 +55,55 @@ class Stage(NamedTuple):
         return self.folder.parent / "scratch"
 
 
+def free_folder(name: str, kind: str = "datasets") -> Path:
+    """Where prepared data of this name goes, unless something else lies there."""
+    folder = dataset_folder(name, kind)
+    if folder.exists() and not (folder / MANIFEST).exists() and any(folder.iterdir()):
+        raise BenchkitError(f"{folder} holds files that are no prepared dataset; move it, or choose another --name")
+    return folder
+
+
 @contextmanager
 def staging(name: str, overwrite: bool) -> Iterator[Stage]:
-    destination = dataset_folder(name)
-    if destination.exists() and not (destination / MANIFEST).exists() and any(destination.iterdir()):
-        raise BenchkitError(
-            f"{destination} holds files that are no prepared dataset; move it, or choose another --name"
-        )
+    """With `overwrite`, the only earlier work that counts is that of an unfinished overwrite."""
+    destination = free_folder(name)
     with replacing_folder(destination, resumable=True) as folder:
-        yield Stage(name, folder, destination, overwrite)
+        stage, overwriting = Stage(name, folder, destination, overwrite), folder.with_name("overwriting")
+        if not overwrite:
+            overwriting.unlink(missing_ok=True)
+        elif not overwriting.exists():
+            (folder / JOURNAL).unlink(missing_ok=True)
+            shutil.rmtree(stage.scratch, ignore_errors=True)
+            overwriting.touch()
+        yield stage
+
+
+@cache
+def _converter() -> str:
+    """Changes with the code and the libraries that decide what is stored."""
+    code = (path for pattern in _CONVERTING_CODE for path in sorted(Path(__file__).parents[2].glob(pattern)))
+    return digest([*map(file_digest, code), *map(version, _CONVERTING_PACKAGES)])
+
+
+def _key(pair: PendingPair) -> str:
+    return digest([_converter(), pair.name, pair.identity])
 
 
 def convert_all(
     stage: Stage, pending: Sequence[PendingPair], skip_bad: bool = False, workers: int = CORES
 ) -> tuple[list[tuple[PendingPair, StagedPair]], dict[str, str]]:
     """The pairs that are done, each with its line in the journal, and why the others were rejected."""
-    roots = [stage.destination, stage.folder]
+    roots = [stage.folder] if stage.overwrite else [stage.destination, stage.folder]
     journal = {staged.key: staged for root in roots for staged in _read_journal(root / JOURNAL)}
     in_stage = {staged.key for staged in _read_journal(stage.folder / JOURNAL)}
-    check_space(stage.folder, sum(pair.size for pair in pending if pair.key not in in_stage), stage.name)
+    check_space(stage.folder, sum(pair.size for pair in pending if _key(pair) not in in_stage), stage.name)
     writing = threading.Lock()
 
     def run(pair: PendingPair) -> StagedPair | BenchkitError:
         try:
-            staged = _recover(journal.get(pair.key), pair, stage, roots) or _make(pair, stage)
+            earlier, versions = journal.get(_key(pair)), [file.version() for file in pair.originals]
+            staged = _recover(earlier, pair, stage, roots) if earlier and earlier.versions == versions else None
+            staged = staged or _convert(pair, stage, versions)
         except BenchkitError as error:
             says_nothing_of_the_pair = isinstance(error, DownloadError | NoSpace) and not isinstance(error, NotFound)
             if not skip_bad or says_nothing_of_the_pair:
@@ -108,24 +140,19 @@ def convert_all(
     return done, rejected
 
 
-def _make(pair: PendingPair, stage: Stage) -> StagedPair:
+def _convert(pair: PendingPair, stage: Stage, versions: list[str]) -> StagedPair:
     try:
-        pictures, originals = pair.make()
+        pictures, facts = pair.convert()
     except UnfitPair as error:
-        return StagedPair(key=pair.key, rejected=str(error))
-    files = {
-        role: store_bytes(data, stage.folder, f"{pair.split}/{role}/{pair.name}{suffix}")
-        for role, (data, suffix, _) in pictures.items()
-    }
+        return StagedPair(key=_key(pair), versions=versions, rejected=str(error))
+    files = {role: each.store(stage.folder, f"{pair.split}/{role}/{pair.name}") for role, each in pictures.items()}
     pixels, encoding, _ = next(iter(pictures.values())).picture
     bits = 16 if pixels.dtype == torch.uint16 else 8
-    return StagedPair(key=pair.key, files=files, encoding=encoding, bits=bits, originals=originals)
+    return StagedPair(key=_key(pair), versions=versions, files=files, encoding=encoding, bits=bits, facts=facts)
 
 
-def _recover(staged: StagedPair | None, pair: PendingPair, stage: Stage, roots: Sequence[Path]) -> StagedPair | None:
+def _recover(staged: StagedPair, pair: PendingPair, stage: Stage, roots: Sequence[Path]) -> StagedPair | None:
     """Earlier work, with its files put in place, if all of them are still as they were written."""
-    if staged is None:
-        return None
     files = {}
     for role, earlier in staged.files.items():
         files[role] = file = in_split(earlier, pair.split)
@@ -139,7 +166,7 @@ def _recover(staged: StagedPair | None, pair: PendingPair, stage: Stage, roots: 
 
 
 def in_split(file: File, split: str) -> File:
-    return File(path=f"{split}/{file.path.partition('/')[2]}", sha256=file.sha256)
+    return file.model_copy(update={"path": f"{split}/{file.path.partition('/')[2]}"})
 
 
 def _read_journal(path: Path) -> Iterator[StagedPair]:

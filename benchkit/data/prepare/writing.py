@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from benchkit.data.dataset import (
     MANIFEST,
     Dataset,
     Manifest,
     Pair,
-    choose_names,
+    hold_out,
     metadata_rows,
     open_dataset,
     stored_files,
@@ -36,10 +37,7 @@ def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str,
     """The pairs by split, once `test_fraction` of the training pairs has been moved to the test split."""
     splits: dict[str, list[Pair]] = {"train": [], "test": []}
     for pair, staged in done:
-        sides = {"input": staged.files["input"], "target": staged.files["target"]}
-        splits[pair.split].append(
-            Pair.model_validate({"name": pair.name, "originals": staged.originals} | sides | pair.facts)
-        )
+        splits[pair.split].append(Pair.model_validate({"name": pair.name} | staged.files | staged.facts | pair.facts))
 
     def move(file: File) -> File:
         moved = in_split(file, "test")
@@ -47,18 +45,23 @@ def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str,
         (stage.folder / file.path).replace(stage.folder / moved.path)
         return moved
 
-    chosen = choose_names(splits["train"], test_fraction, "test")
-    splits["test"] += [
-        pair.model_copy(update={"input": move(pair.input), "target": move(pair.target)})
-        for pair in splits["train"]
-        if pair.name in chosen
-    ]
-    splits["train"] = [pair for pair in splits["train"] if pair.name not in chosen]
+    splits["train"], drawn = hold_out(stage.folder, splits["train"], test_fraction, "test")
+    if test_fraction and not drawn:
+        raise BenchkitError("shared pictures link all pairs, so none can be held out; add others, or --test-fraction 0")
+    splits["test"] += [p.model_copy(update={"input": move(p.input), "target": move(p.target)}) for p in drawn]
     return splits
 
 
-def finish(stage: Stage, manifest: Manifest) -> Dataset:
-    """Leave in the stage exactly the dataset, if it may take the place of what has its name."""
+def finish(stage: Stage, leak_remedy: str = "", **fields: Any) -> Dataset:
+    """Leave in the stage exactly the dataset with these `Manifest` fields, if it is sound and may take its name."""
+    manifest = Manifest(name=stage.name, fingerprint="", **fields)
+    manifest = manifest.model_copy(update={"fingerprint": manifest.fingerprint_of_contents()})
+    if not manifest.published_split and (leaks := Dataset(stage.folder, manifest).leaks("test")):
+        tested, trained = leaks[0]
+        more = f" (in all, {len(leaks):,} test pairs share one)" * (len(leaks) > 1)
+        raise BenchkitError(
+            f"test pair {tested.name!r} shares a picture with training pair {trained.name!r}{more}; {leak_remedy}"
+        )
     if (stage.destination / MANIFEST).exists() and not stage.overwrite:
         old = open_dataset(stage.name).manifest
         if old.fingerprint != manifest.fingerprint and not (old.partial and _contents(old) <= _contents(manifest)):
@@ -82,4 +85,4 @@ def name_taken(name: str) -> BenchkitError:
 
 
 def _contents(manifest: Manifest) -> set[object]:
-    return {manifest.input, *stored_files(manifest)}
+    return {manifest.input, *((file.path, file.sha256) for file in stored_files(manifest))}

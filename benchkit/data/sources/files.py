@@ -18,6 +18,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+import xxhash
+
 from benchkit.data.sources.listings import Remote
 from benchkit.download.files import cache_path, download
 from benchkit.errors import BenchkitError
@@ -36,6 +38,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+Member = tuple[str, int, Opener, str | None]  # Its name, size, content and checksum.
 
 
 class SourceFile(NamedTuple):
@@ -44,6 +47,11 @@ class SourceFile(NamedTuple):
     stamp: str  # Changes when its content may have.
     size: int
     content: Path | Remote | Opener
+    checksum: str | None = None  # What stands for the content, where reading it would mean unpacking or fetching it.
+
+    def version(self) -> str:
+        """Surer than the stamp, for a file can change and keep its size and times."""
+        return self.checksum or xxhash.xxh3_128_hexdigest(self.read())
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         if isinstance(self.content, Remote):
@@ -64,7 +72,8 @@ def local_file(path: Path) -> SourceFile:
 
 
 def remote_file(remote: Remote) -> SourceFile:
-    return SourceFile(remote.path, Path(remote.path), f"{remote.url} {remote.checksum}", remote.size, remote)
+    stamp = f"{remote.url} {remote.checksum}"
+    return SourceFile(remote.path, Path(remote.path), stamp, remote.size, remote, stamp)
 
 
 def gather(paths: Sequence[Path], scratch: Path) -> list[SourceFile]:
@@ -111,14 +120,13 @@ def members(archive: SourceFile, scratch: Path) -> list[SourceFile]:
         elif not magic.startswith(b"PK") and not tarfile.is_tarfile(path):
             raise BenchkitError(f"{archive.label} is not a zip or tar archive; download it again, or unpack it first")
         listed = list(_zip_members(path) if magic.startswith(b"PK\x03\x04") else _tar_members(path))
-    _check_growth(archive, sum(size for _, size, _ in listed))
+    _check_growth(archive, sum(size for _, size, _, _ in listed))
     # An archive may hold bare what its name would have wrapped.
     root = archive.path.with_name(_ARCHIVE.sub("", archive.path.name) or "archive")
-    named = ((PurePosixPath(name.replace("\\", "/").lstrip("/")), size, opener) for name, size, opener in listed)
     return [
-        SourceFile(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener)
-        for name, size, opener in named
-        if _is_visible(name.parts)
+        SourceFile(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener, checksum)
+        for written, size, opener, checksum in listed
+        if _is_visible((name := PurePosixPath(written.replace("\\", "/").lstrip("/"))).parts)
     ]
 
 
@@ -126,14 +134,14 @@ def _is_visible(parts: Iterable[str]) -> bool:
     return not any(part.startswith(".") or part == "__MACOSX" for part in parts)
 
 
-def _zip_members(path: Path) -> Iterator[tuple[str, int, Opener]]:
+def _zip_members(path: Path) -> Iterator[Member]:
     archive = zipfile.ZipFile(path)  # It closes when the last of its members is forgotten.
     for member in archive.infolist():
         if not member.is_dir():
-            yield member.filename, member.file_size, partial(archive.open, member)
+            yield member.filename, member.file_size, partial(archive.open, member), f"{member.CRC:x}"
 
 
-def _tar_members(path: Path) -> Iterator[tuple[str, int, Opener]]:
+def _tar_members(path: Path) -> Iterator[Member]:
     @contextmanager
     def open_member(member: tarfile.TarInfo) -> Iterator[IO[bytes]]:
         with tarfile.TarFile(path) as own:  # Threads cannot share one.
@@ -142,7 +150,7 @@ def _tar_members(path: Path) -> Iterator[tuple[str, int, Opener]]:
             yield file
 
     with tarfile.TarFile(path) as archive:
-        yield from ((each.name, each.size, partial(open_member, each)) for each in archive if each.isfile())
+        yield from ((each.name, each.size, partial(open_member, each), None) for each in archive if each.isfile())
         if archive.offset + tarfile.BLOCKSIZE > path.stat().st_size:  # Cut between members, it ends quietly.
             raise EOFError
 

@@ -57,9 +57,12 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
         side or {key: _on_server(card, f"img/{folder}/{name}.{_suffix(folder)}") for key, name in names.items()}
         for side, folder in zip((inputs, targets), folders, strict=True)
     )
-    places = [place for place in listed_splits(card, files, [*names]) if place.key in inputs and place.key in targets]
+    listed = listed_splits(card, files, [*names])
+    places = [place for place in listed if place.key in inputs and place.key in targets]
     if not places:
         raise wrong_source(request, f"FiveK originals, such as a0001-jmac_DSC1459.dng or a folder {folders[1]}")
+    if absent := sorted({*listed} - {*places}, key=lambda place: place.key):
+        note(f"Skipped {len(absent):,} listed without both originals, such as {absent[0].key!r}")
     labels = _labels(card, files)
 
     def render(originals: Mapping[str, SourceFile]) -> dict[Role, Converted]:

@@ -34,11 +34,11 @@ def choose_splits(repo: str, theirs: list[str], test: str | None, fraction: floa
     test = test or "test"
     used = {ours: split for ours, split in (("train", "train"), ("test", test)) if split in theirs}
     if test == "train":
-        del used["train"]
+        del used["train" if fraction is None else "test"]
     if not used:
         raise UsageError(f"{repo} has no train or test split; choose one of {', '.join(theirs)} with --test-split")
     if "test" in used and fraction is not None:
-        raise UsageError(f"{repo} has its own test split; leave out --test-fraction")
+        raise UsageError(f"{repo} has its own test split; leave out --test-fraction, or add --test-split train")
     if others := [split for split in theirs if split not in used.values()]:
         note(f"Leaving out {', '.join(others)}. --test-split chooses the split to score on.")
     return used
@@ -61,13 +61,13 @@ def pending_pairs(
             for role, data in found.items()
         }
 
-    def make(index: int) -> ConvertedPair:
+    def convert(index: int) -> ConvertedPair:
         return convert_files(files(index), declared)
 
     for index in range(len(rows)):
         contents = [data for data, _ in files(index).values()]
         identity = [declared, [*map(digest, contents)]]
-        yield PendingPair(f"{prefix}-{index:06}", split, identity, partial(make, index), sum(map(len, contents)))
+        yield PendingPair(f"{prefix}-{index:06}", split, identity, partial(convert, index), sum(map(len, contents)))
 
 
 def _content(cell: dict[str, Any] | None) -> bytes:

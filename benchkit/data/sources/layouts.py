@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from benchkit.data.cards import Card, Folders, NameList
 from benchkit.data.dataset import Role
-from benchkit.data.pairing import known_names, listed_keys
+from benchkit.data.name_lists import known_names, listed_keys
 from benchkit.data.sources.files import SourceFile, remote_file
 from benchkit.data.sources.listings import Remote
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import SUFFIXES
+from benchkit.progress import note
 from benchkit.storage import digest, name_key
 
 ByName = dict[str, SourceFile]
@@ -68,21 +69,25 @@ def find_layout(card: Card, files: Sequence[SourceFile]) -> Layout:
 
 def listed_splits(card: Card, files: Sequence[SourceFile], keys: Sequence[str]) -> list[Assignment]:
     """What the card's lists name, be it among `keys` or not. With no training list, the other keys train."""
-    places: list[Assignment] = []
+    halves: dict[tuple[str, str], Role | None] = {}
     lists_training = any(each.split == "train" for each in card.lists)
     for each in card.lists:
         file = _find_list(each, files)
-        data, known = file.read(), set(keys)
-        if lists_training or card.pair_by:
-            names = {name_key(shared_name(card, key)) for key in listed_keys(data, file.label, known)}
+        if lists_training:  # The files at hand may be a part of the dataset.
+            names = {*listed_keys(file.read(), file.label, set(keys), card.pair_by)}
         else:
-            names = known_names(data, file.label, keys)
-        if not lists_training and (missing := names - known):
-            raise BenchkitError(f"{file.label} lists {min(missing)!r}, which no pair is named; mend or remove it")
-        places += [Assignment(name, each.split, each.half) for name in names]
+            names = known_names(file.read(), file.label, keys, card.pair_by)
+        for name in sorted(names):
+            earlier = halves.get((name, each.split))
+            if earlier and each.half not in (None, earlier):
+                raise BenchkitError(f"{file.label} lists {name!r}, which is in the other half too; remove it from one")
+            halves[name, each.split] = each.half or earlier
+    unlisted = set(keys) - {name for name, _ in halves}
     if not lists_training:
-        places += [Assignment(key, "train") for key in set(keys) - {place.key for place in places}]
-    return sorted({place[:2]: place for place in places}.values(), key=lambda place: place[:2])
+        halves |= {(name, "train"): None for name in unlisted}
+    elif unlisted:
+        note(f"Leaving out {len(unlisted):,} that no list names, such as {min(unlisted)!r}")
+    return [Assignment(name, split, half) for (name, split), half in sorted(halves.items())]
 
 
 def _find_list(wanted: NameList, files: Sequence[SourceFile]) -> SourceFile:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +9,9 @@ from benchkit.data.dataset import ROLES, Role
 from benchkit.data.sources.files import SourceFile
 from benchkit.data.stored_pictures import Converted, convert_file
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import check_same_size
+from benchkit.imaging.files import check_same_size, profile_of
 from benchkit.imaging.input_kind import Encoding
 from benchkit.storage import digest
-
-_VERSION = version("photo-benchkit")
 
 
 class UnfitPair(BenchkitError):
@@ -23,7 +20,7 @@ class UnfitPair(BenchkitError):
 
 class ConvertedPair(NamedTuple):
     pictures: dict[Role, Converted]
-    originals: dict[str, str] = {}
+    facts: dict[str, Any] = {}  # Fields of its `Pair` that only its files tell.
 
 
 class PendingPair(NamedTuple):
@@ -31,15 +28,12 @@ class PendingPair(NamedTuple):
 
     name: str
     split: str
-    identity: object  # JSON that changes whenever the result may.
-    make: Callable[[], ConvertedPair]
+    identity: object  # JSON that changes with its settings and its files' stamps.
+    convert: Callable[[], ConvertedPair]
     size: int  # About how many bytes it will store.
+    originals: Sequence[SourceFile] = ()
     facts: dict[str, Any] = {}  # More fields of its `Pair`.
     leftovers: Sequence[Path] = ()  # Downloads to delete once it is done.
-
-    @property
-    def key(self) -> str:
-        return digest([_VERSION, self.name, self.identity])
 
 
 def pending_copy(
@@ -48,11 +42,11 @@ def pending_copy(
     """Store files as they are, or as PNG where they need converting."""
     identity = [declared, ignore_target_profile, {role: file.stamp for role, file in files.items()}]
 
-    def make() -> ConvertedPair:
+    def convert() -> ConvertedPair:
         contents = {role: (file.read(), file.label) for role, file in files.items()}
         return convert_files(contents, declared, ignore_target_profile)
 
-    return PendingPair(name, split, identity, make, sum(file.size for file in files.values()))
+    return PendingPair(name, split, identity, convert, sum(file.size for file in files.values()), [*files.values()])
 
 
 def convert_files(
@@ -66,4 +60,8 @@ def convert_files(
     if len(pictures) == len(ROLES):
         before, after = (pictures[role].picture.pixels for role in ROLES)
         check_same_size(before, after, files["input"][1], files["target"][1])
+    if ignore_target_profile and pictures["target"].data is not files["target"][0]:
+        # The stored PNG has lost the profile, and scoring must still know it and the file that had it.
+        facts = {"ignored_profile": profile_of(*files["target"]), "originals": {"target": digest(files["target"][0])}}
+        return ConvertedPair(pictures, facts)
     return ConvertedPair(pictures)

@@ -48,15 +48,15 @@ def pending_rendering(
     remotes = {part: file.content for part, file in originals.items() if isinstance(file.content, Remote)}
     passing = {part: request.scratch / digest(remote.url) for part, remote in remotes.items()}
 
-    def make() -> ConvertedPair:
+    def convert() -> ConvertedPair:
         local = dict(originals)
         for part, remote in remotes.items():
             kept = cache_path(remote.url)
             path = kept if request.keep_originals or kept.exists() else passing[part]
             local[part] = originals[part]._replace(content=download(remote.url, path, remote.checksum))
-        return ConvertedPair(
-            render(local), {"/".join(file.path.parts[-2:]): digest(file.read()) for file in local.values()}
-        )
+        pictures = render(local)
+        digests = {"/".join(file.path.parts[-2:]): digest(file.read()) for file in local.values()}
+        return ConvertedPair(pictures, {"originals": digests})
 
-    identity = [settings, DECODERS, [file.stamp for file in originals.values()]]
-    return PendingPair(name, split, identity, make, PAIR_BYTES[settings["size"]], leftovers=[*passing.values()])
+    identity, size = [settings, [file.stamp for file in originals.values()]], PAIR_BYTES[settings["size"]]
+    return PendingPair(name, split, identity, convert, size, [*originals.values()], leftovers=[*passing.values()])
