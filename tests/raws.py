@@ -6,7 +6,7 @@ import numpy as np
 import tifffile
 import torch
 
-from benchkit.imaging.encodings import matrix
+from benchkit.imaging.matrices import matrix
 
 BLACK, WHITE = 256, 16383
 

@@ -1,60 +1,14 @@
-"""Conversions between the meanings that code values can have, in torch, with the matrices of colour-science."""
+"""Conversions between the meanings that code values can have."""
 
-import threading
-from functools import cache
-from types import ModuleType
-from typing import Literal
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import Encoding, InputKind
-
-# All linear. `xyz` is under sRGB's white, D65, and `xyz-d50` under ProPhoto's; in `relative-xyz`, D65 is (1, 1, 1).
-Space = Literal["srgb", "prophoto", "xyz", "xyz-d50", "relative-xyz"]
+from benchkit.imaging.matrices import matrix
 
 PROPHOTO_GAMMA = 1.8  # As in its ICC profiles, without the straight foot that the ROMM standard has.
 _LUMA = torch.tensor([[0.299, 0.587, 0.114]])
-_importing = threading.Lock()
-
-
-def import_colour() -> ModuleType:
-    """colour-science. It takes over a second to import, and would change how NumPy prints for everyone."""
-    with _importing, np.printoptions():
-        import colour
-    return colour
-
-
-@cache
-def _matrix(source: Space, target: Space) -> list[list[float]]:
-    colour = import_colour()
-    srgb, prophoto = (colour.RGB_COLOURSPACES[name] for name in ("sRGB", "ProPhoto RGB"))
-    d65, d50 = (colour.xy_to_XYZ(space.whitepoint) for space in (srgb, prophoto))
-    adapted = colour.adaptation.matrix_chromatic_adaptation_VonKries(d50, d65, "Bradford")
-    # From the primaries, since the matrices that the standards print are rounded to four places.
-    to_xyz = {
-        "srgb": colour.normalised_primary_matrix(srgb.primaries, srgb.whitepoint),
-        "prophoto": adapted @ colour.normalised_primary_matrix(prophoto.primaries, prophoto.whitepoint),
-        "xyz": np.eye(3),
-        "xyz-d50": adapted,
-        "relative-xyz": np.diag(d65 / d65[1]),
-    }
-    return np.linalg.solve(to_xyz[target], to_xyz[source]).tolist()
-
-
-def _constant_matrix(source: Space, target: Space) -> list[list[float]]:
-    return _matrix(source, target)
-
-
-# What `torch.compiler.assume_constant_result` does, without its seconds of importing the compiler.
-vars(_constant_matrix)["_dynamo_marked_constant"] = True
-
-
-def matrix(source: Space, target: Space) -> Tensor:
-    """(3, 3) float64. Only its numbers are kept, for a tensor made while a model is traced is no real one."""
-    return torch.tensor(_constant_matrix(source, target), dtype=torch.float64)
 
 
 def mix_channels(weights: Tensor, image: Tensor) -> Tensor:

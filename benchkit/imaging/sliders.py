@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import UsageError, unknown
-from benchkit.imaging.encodings import from_linear, matrix, mix_channels, to_linear
+from benchkit.imaging.encodings import from_linear, mix_channels, to_linear
 from benchkit.imaging.input_kind import Encoding
+from benchkit.imaging.matrices import matrix
 
 _SKIN_HUE, _SKIN_WIDTH = math.radians(18), math.radians(20)
 

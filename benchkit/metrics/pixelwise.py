@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import matrix, mix_channels, to_linear
+from benchkit.imaging.encodings import mix_channels, to_linear
+from benchkit.imaging.matrices import matrix
 from benchkit.metrics.strips import mean_over_strips
 
 

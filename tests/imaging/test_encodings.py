@@ -1,13 +1,16 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import convert, from_linear, import_colour, luma, matrix, to_linear
+from benchkit.imaging import matrices
+from benchkit.imaging.encodings import convert, from_linear, luma, to_linear
 from benchkit.imaging.input_kind import InputKind
+from benchkit.imaging.matrices import import_colour, matrix
 
 SRGB, PROPHOTO, FIVEK_XYZ, XYZ = (InputKind(encoding=name) for name in ("srgb", "prophoto", "fivek-xyz", "xyz"))
 colour = import_colour()
@@ -63,9 +66,23 @@ def test_the_srgb_curves_and_luma_are_colour_sciences():
     assert_close(luma(image[None]).numpy(), expected[None, None])
 
 
-def test_white_stays_white():
-    for space in ("prophoto", "relative-xyz"):
-        assert_close(matrix("srgb", space).sum(1), torch.ones(3).double(), atol=1e-14, rtol=0)
+def test_the_adaptation_is_colour_sciences():
+    whites = (colour.xy_to_XYZ(colour.RGB_COLOURSPACES[name].whitepoint) for name in ("sRGB", "ProPhoto RGB"))
+    expected = colour.adaptation.matrix_chromatic_adaptation_VonKries(*whites, "Bradford")
+    assert_close(matrix("xyz", "xyz-d50").numpy(), expected, atol=1e-7, rtol=0)
+    assert_close(matrix("srgb", "relative-xyz").sum(1), torch.ones(3).double(), atol=1e-14, rtol=0)
+
+
+def test_kept_matrices_need_no_import_and_damaged_ones_are_not_used(monkeypatch):
+    read = matrices._to_xyz.__wrapped__
+    expected = read()
+    [path] = Path("home/colour").iterdir()
+    for damaged in (b"", path.read_bytes()[:-50], path.read_bytes().replace(expected["srgb"].tobytes("A"), bytes(72))):
+        assert damaged != path.read_bytes()
+        path.write_bytes(damaged)
+        assert_close(read(), expected, atol=0, rtol=0)
+    monkeypatch.delattr(matrices, "import_colour")
+    assert_close(read(), expected, atol=0, rtol=0)
 
 
 def test_prophoto_and_fivek_xyz_match_colour_science():
