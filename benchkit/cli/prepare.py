@@ -41,7 +41,9 @@ InputEncoding = Annotated[
         show_default="the files' profile, else srgb",
     ),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace different data of the same name.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Convert everything anew, and replace different data of the same name.")
+]
 
 
 @app.command("dataset")
@@ -63,7 +65,7 @@ def from_card(
     as_json: Json = False,
 ) -> None:
     """Download a published dataset, or take it from files at hand. The word `dataset` may be left out."""
-    from benchkit.data.prepare_card import prepare_card
+    from benchkit.data.prepare.card import prepare_card
     from benchkit.user_toml import parse_settings
 
     dataset = prepare_card(
@@ -91,7 +93,7 @@ def pairs(
     as_json: Json = False,
 ) -> None:
     """Pair two folders of photos by name, and split them for training and testing."""
-    from benchkit.data.prepare import prepare_pairs
+    from benchkit.data.prepare.folders import prepare_pairs
 
     dataset = prepare_pairs(
         name,
@@ -117,7 +119,7 @@ def unpaired(
     as_json: Json = False,
 ) -> None:
     """Take two unrelated folders, to learn to make photos like the first look like the second."""
-    from benchkit.data.prepare import prepare_unpaired
+    from benchkit.data.prepare.folders import prepare_unpaired
 
     dataset = prepare_unpaired(
         name, input_folder, target_folder, encoding=input_encoding, exposure=input_exposure, overwrite=overwrite
@@ -133,7 +135,10 @@ def hf(
     target_column: Annotated[str, typer.Option(help="Their edits.")],
     config: Annotated[str | None, typer.Option(help="One of the repository's configurations.")] = None,
     revision: Annotated[str | None, typer.Option(help="A commit, tag or branch.")] = None,
-    test_split: Annotated[str | None, typer.Option(help="The split to score on.", show_default="test")] = None,
+    test_split: Annotated[
+        str | None,
+        typer.Option(help="The split to score on, or `train` to draw --test-fraction from it.", show_default="test"),
+    ] = None,
     test_fraction: TestFraction = None,
     input_encoding: InputEncoding = None,
     input_exposure: InputExposure = 0.0,
@@ -141,7 +146,7 @@ def hf(
     as_json: Json = False,
 ) -> None:
     """Take two image columns of a Hugging Face dataset."""
-    from benchkit.data.hugging_face import prepare_hf
+    from benchkit.data.prepare.hub import prepare_hf
 
     dataset = prepare_hf(
         name,
@@ -164,7 +169,7 @@ def _report(dataset: "Dataset", as_json: bool) -> None:
     from benchkit.progress import note
 
     folder, manifest = dataset
-    counts, warnings = manifest.counts(), quick_checks(manifest)
+    counts, warnings = manifest.counts(), quick_checks(dataset)
     credit = {key: manifest.sources[key] for key in ("licence", "citation") if manifest.sources.get(key)}
     for warning in warnings:
         note(f"{warning}. See `benchkit audit {manifest.name}`.")
@@ -205,7 +210,7 @@ def operators(
     """Make the data on which bilateralops and neurop first learn their operators."""
     from benchkit.data.dataset import open_dataset
     from benchkit.data.operators import write_images
-    from benchkit.data.prepare_operators import import_export, prepare_scenes
+    from benchkit.data.prepare.operators import import_export, prepare_scenes
     from benchkit.imaging.sliders import SLIDERS
     from benchkit.reporting.pictures import write_contact_sheet
 
@@ -217,7 +222,7 @@ def operators(
     elif name or input_encoding:
         raise UsageError("--name and --input-encoding describe an export; leave them out, or add --from")
     else:
-        data = prepare_scenes(open_dataset(dataset or "fivek-dark"), "test", scenes, levels, seed)
+        data = prepare_scenes(open_dataset(dataset or "fivek-dark"), "test", scenes, levels, seed, overwrite)
     folder, manifest = data
     sheet, count = folder / "contact-sheet.png", len(manifest.scenes)
     write_contact_sheet(sheet, data)

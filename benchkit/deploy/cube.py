@@ -3,7 +3,7 @@
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,13 +13,11 @@ from benchkit.deploy.enhancer import SRGB, Enhancer
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.input_kind import InputKind
+from benchkit.imaging.matrices import import_colour
 from benchkit.imaging.photos import Photo
 from benchkit.models.infer import infer, model_input
 from benchkit.ops import apply_lut, from_float, identity_lut, to_float
 from benchkit.ops.pieces import bands, in_pieces
-
-if TYPE_CHECKING:
-    import colour
 
 SIZES = (33, 65, 97, 129)  # Resolve reads no more.
 COMMON_SIZE = 65
@@ -32,16 +30,12 @@ class Cube(NamedTuple):
     coarser: dict[int, float]  # That error at each smaller size.
 
 
-def _as_table(lut: Tensor) -> "colour.LUT3D":
-    import colour
-
-    return colour.LUT3D(lut.permute(3, 2, 1, 0).numpy())
+def _as_table(lut: Tensor) -> Any:
+    return import_colour().LUT3D(lut.permute(3, 2, 1, 0).numpy())
 
 
 def _tetrahedral(colours: Tensor, lut: Tensor) -> Tensor:
-    from colour.algebra import table_interpolation_tetrahedral
-
-    lookup = partial(_as_table(lut).apply, interpolator=table_interpolation_tetrahedral)
+    lookup = partial(_as_table(lut).apply, interpolator=import_colour().algebra.table_interpolation_tetrahedral)
     return in_pieces(lambda piece, _: torch.from_numpy(lookup(piece.movedim(1, -1))).movedim(-1, 1), colours, PIECE)
 
 
@@ -88,8 +82,6 @@ def bake(enhancer: Enhancer, photo: Photo, exposure: float, tolerance: float) ->
 
 def to_text(lut: Tensor) -> str:
     """Only the size and the rows, which every reader takes: OpenColorIO's for Resolve refuses a title."""
-    from colour.io import write_LUT_IridasCube
-
     with tempfile.TemporaryDirectory() as folder:
-        write_LUT_IridasCube(_as_table(lut), path := Path(folder, "look.cube"), decimals=6)
+        import_colour().write_LUT(_as_table(lut), path := Path(folder, "look.cube"), decimals=6)
         return path.read_text().partition("\n")[2]

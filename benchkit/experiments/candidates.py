@@ -111,7 +111,7 @@ def fresh(
     if recipe.objective == "unpaired":
         facts.append(dataset.unpaired_fingerprint(split))
     if recipe.operators and recipe.operators.data:
-        facts.append(open_operator_data(recipe.operators.data).manifest.fingerprint)
+        facts.append(open_operator_data(recipe.operators.data).without_scored(dataset, split).manifest.fingerprint)
     if method.is_users and any(map(recipe.loss.get, getattr(module, "penalty_names", ()))):
         facts.append("penalised")  # Runs of format 1 were trained without a user's regularisers.
 

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, FiniteFloat, NonNegativeFloat, Validatio
 
 from benchkit.data import synthetic
 from benchkit.data.dataset import open_dataset
+from benchkit.data.stored_pictures import identify
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.experiments.run import Job, run
 from benchkit.metrics.protocols import METRICS, find_protocol
@@ -123,7 +124,8 @@ def measure(baseline: Baseline, device: torch.device) -> list[Measured]:
 def _scored_pictures(evaluation: Evaluation) -> str:
     """By their pixels. The demo's are made anew on purpose, and their rounding may differ between processors."""
     dataset = open_dataset(evaluation.dataset.name)
-    pixels = [] if dataset.manifest.synthetic else dataset.pixel_digests(evaluation.split)
+    pairs = [] if dataset.manifest.synthetic else dataset.divide(evaluation.split)[1]
+    pixels = identify(dataset.folder, [file for pair in pairs for file in (pair.input, pair.target)])
     return digest([evaluation.scores.images, pixels])[:12]
 
 

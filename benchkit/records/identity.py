@@ -16,7 +16,7 @@ from benchkit.storage import Fields, digest
 
 # Our modules that decide what a model computes or learns. The rest only find, read, store and show.
 _DECISIVE = re.compile(
-    r"benchkit\.(models\.(architectures|parts|contract|infer|adapter)|ops|imaging\.(encodings|sliders)"
+    r"benchkit\.(models\.(architectures|parts|contract|infer|adapter)|ops|imaging\.(encodings|matrices|sliders)"
     r"|training|metrics|data\.operators)\b"
 )
 _IMPORTERS = ("import_module", "__import__", "spec_from_file_location", "run_path")

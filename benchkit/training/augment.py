@@ -6,12 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import mix_channels
+from benchkit.imaging.encodings import luma
 from benchkit.ops import resize, to_float
 from benchkit.ops.samples import pick
 from benchkit.training.recipe import Augment
-
-_LUMA = torch.tensor([[0.299, 0.587, 0.114]])
 
 
 def _random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
@@ -50,7 +48,7 @@ def recolour(images: list[Tensor], settings: Augment, rng: np.random.Generator) 
         images = [(image * factor).clamp_(max=1) for image in images]
     if settings.saturation:
         factor = 1 + rng.uniform(-settings.saturation, settings.saturation)
-        images = [mix_channels(_LUMA, image).lerp(image, factor).clamp_(0, 1) for image in images]
+        images = [luma(image).lerp(image, factor).clamp_(0, 1) for image in images]
     return images
 
 

@@ -68,3 +68,15 @@ def test_a_sweep_passes_the_word_on_and_notices_a_new_one(cli, resplit):
     Path("grid.toml").write_text('methods = "lut3d"\ndatasets = "tiny"\nweights = "bare.pt"\ntrained_on = "tiny"')
     [job] = cli.json("sweep grid.toml --dry-run")["jobs"]
     assert (job["status"], job["job"]["trained_on"]) == ("to do", "tiny")
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_a_dataset_that_leaks_ranks_nothing_learned_unless_its_split_is_published(cli, tiny, published):
+    splits = {"train": tiny.manifest.splits["train"], "test": tiny.manifest.splits["train"][:2]}
+    tiny.manifest.model_copy(update={"splits": splits, "published_split": published}).save(
+        tiny.folder / "manifest.json"
+    )
+    result = cli.json("run --method lut3d --dataset tiny --recipe fast --set epochs=1")
+    assert (result["ranked"], result["overlap"]) == (published, 2)
+    assert cli.json("run --method auto --dataset tiny")["ranked"]
+    assert cli.json("score input --dataset tiny --name Theirs --trained-on tiny")["ranked"] == published

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from benchkit.imaging.encodings import luma
 from benchkit.ops.pieces import Places
 
 RADIUS = 16  # In pixels of the thumbnail, so that the look does not depend on the photo's size.
@@ -12,8 +13,7 @@ BLACK = 0.02  # Keeps the noise in black from counting as huge steps.
 
 
 def _log_luma(image: Tensor) -> Tensor:
-    red, green, blue = image.split(1, dim=1)
-    return ((0.299 * red + 0.587 * green + 0.114 * blue).clamp(0, 1) + BLACK).log()
+    return (luma(image).clamp(0, 1) + BLACK).log()
 
 
 def _local_mean(planes: Tensor) -> Tensor:

@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.data.operators import open_operator_data
-from benchkit.data.prepare_operators import prepare_scenes
+from benchkit.data.prepare.operators import prepare_scenes
 from benchkit.data.stored_pictures import read_picture
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import adjust
 from benchkit.models.parts.sequential import Sequential
+from benchkit.progress import note
 from benchkit.training.augment import as_floats, random_crops, recolour, reorient
 from benchkit.training.feed import Batch, Group, remembering
 from benchkit.training.objective import Objective, Setup
@@ -35,7 +36,9 @@ class Sliders(Objective):
         super().__init__(setup, schedule=settings)
         dataset = setup.dataset
         if settings.data:
-            self.data = open_operator_data(settings.data).without_scenes_in(dataset.divide(setup.split)[1])
+            self.data = (named := open_operator_data(settings.data)).without_scored(dataset, setup.split)
+            if dropped := len(named.manifest.scenes) - len(self.data.manifest.scenes):
+                note(f"Leaving out {dropped} operator scenes that have the name or a picture of a pair to be scored.")
         else:
             self.data = prepare_scenes(dataset, setup.split, settings.scenes, settings.levels)
         self.held = InputKind(encoding=self.data.manifest.encoding)

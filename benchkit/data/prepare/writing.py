@@ -1,11 +1,22 @@
 """From converted pictures to a finished dataset: its split, its indexes and its manifest."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, choose_names, halves, open_dataset
-from benchkit.data.staging import JOURNAL, Job, Record, Stage, in_split
+from benchkit.data.dataset import (
+    MANIFEST,
+    Dataset,
+    Manifest,
+    Pair,
+    hold_out,
+    metadata_rows,
+    open_dataset,
+    stored_files,
+)
+from benchkit.data.prepare.staging import JOURNAL, Stage, StagedPair, in_split
+from benchkit.data.sources.pairs import PendingPair
 from benchkit.data.stored_pictures import File, common_encoding
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
@@ -13,11 +24,11 @@ from benchkit.storage import name_key
 
 METADATA = "metadata.jsonl"
 
-Done = Sequence[tuple[Job, Record]]
+Done = Sequence[tuple[PendingPair, StagedPair]]
 
 
 def input_kind(done: Done, exposure: float) -> InputKind:
-    inputs = [(record.files["input"], record.encoding) for _, record in done if "input" in record.files]
+    inputs = [(staged.files["input"], staged.encoding) for _, staged in done if "input" in staged.files]
     names = [Path(Path(file.path).name) for file, _ in inputs]
     return InputKind(encoding=common_encoding(names, [encoding for _, encoding in inputs]), exposure=exposure)
 
@@ -25,11 +36,8 @@ def input_kind(done: Done, exposure: float) -> InputKind:
 def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str, list[Pair]]:
     """The pairs by split, once `test_fraction` of the training pairs has been moved to the test split."""
     splits: dict[str, list[Pair]] = {"train": [], "test": []}
-    for job, record in done:
-        sides = {"input": record.files["input"], "target": record.files["target"]}
-        splits[job.split].append(
-            Pair.model_validate({"name": job.name, "originals": record.originals} | sides | job.facts)
-        )
+    for pair, staged in done:
+        splits[pair.split].append(Pair.model_validate({"name": pair.name} | staged.files | staged.facts | pair.facts))
 
     def move(file: File) -> File:
         moved = in_split(file, "test")
@@ -37,18 +45,23 @@ def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str,
         (stage.folder / file.path).replace(stage.folder / moved.path)
         return moved
 
-    chosen = choose_names(splits["train"], test_fraction, "test")
-    splits["test"] += [
-        pair.model_copy(update={"input": move(pair.input), "target": move(pair.target)})
-        for pair in splits["train"]
-        if pair.name in chosen
-    ]
-    splits["train"] = [pair for pair in splits["train"] if pair.name not in chosen]
+    splits["train"], drawn = hold_out(stage.folder, splits["train"], test_fraction, "test")
+    if test_fraction and not drawn:
+        raise BenchkitError("shared pictures link all pairs, so none can be held out; add others, or --test-fraction 0")
+    splits["test"] += [p.model_copy(update={"input": move(p.input), "target": move(p.target)}) for p in drawn]
     return splits
 
 
-def finish(stage: Stage, manifest: Manifest) -> Dataset:
-    """Leave in the stage exactly the dataset, if it may take the place of what has its name."""
+def finish(stage: Stage, leak_remedy: str = "", **fields: Any) -> Dataset:
+    """Leave in the stage exactly the dataset with these `Manifest` fields, if it is sound and may take its name."""
+    manifest = Manifest(name=stage.name, fingerprint="", **fields)
+    manifest = manifest.model_copy(update={"fingerprint": manifest.fingerprint_of_contents()})
+    if not manifest.published_split and (leaks := Dataset(stage.folder, manifest).leaks("test")):
+        tested, trained = leaks[0]
+        more = f" (in all, {len(leaks):,} test pairs share one)" * (len(leaks) > 1)
+        raise BenchkitError(
+            f"test pair {tested.name!r} shares a picture with training pair {trained.name!r}{more}; {leak_remedy}"
+        )
     if (stage.destination / MANIFEST).exists() and not stage.overwrite:
         old = open_dataset(stage.name).manifest
         if old.fingerprint != manifest.fingerprint and not (old.partial and _contents(old) <= _contents(manifest)):
@@ -72,37 +85,4 @@ def name_taken(name: str) -> BenchkitError:
 
 
 def _contents(manifest: Manifest) -> set[object]:
-    return {manifest.input, *stored_files(manifest)}
-
-
-def stored_files(manifest: Manifest) -> Iterator[File]:
-    for pairs in manifest.splits.values():
-        for pair in pairs:
-            yield from (pair.input, pair.target)
-    for side in manifest.unpaired.values():
-        yield from side
-
-
-def metadata_rows(manifest: Manifest, split: str) -> list[dict[str, str]]:
-    """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
-
-    def inside(file: File) -> str:
-        return file.path.partition("/")[2]
-
-    if split == "train" and manifest.unpaired:
-        return [
-            {"name": Path(file.path).stem, "file_name": inside(file), "half": role}
-            for role, side in manifest.unpaired.items()
-            for file in side
-        ]
-    pairs = manifest.splits[split]
-    return [
-        {
-            "name": pair.name,
-            "input_file_name": inside(pair.input),
-            "target_file_name": inside(pair.target),
-            "half": half,
-        }
-        | pair.labels
-        for pair, half in zip(pairs, halves(pairs), strict=True)
-    ]
+    return {manifest.input, *((file.path, file.sha256) for file in stored_files(manifest))}
