@@ -15,7 +15,7 @@ from benchkit.devices import choose_device
 from benchkit.imaging.sliders import adjust
 from benchkit.models.catalog import find_method
 from benchkit.ops import to_float
-from benchkit.reporting.tables import Table, print_table
+from benchkit.reporting.tables.formats import Table, print_table
 from benchkit.training.loop import seed_everything, train
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases

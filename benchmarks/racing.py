@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from benchkit import ops
 from benchkit.experiments.meters import time_once
-from benchkit.reporting.cells import format_amount
-from benchkit.reporting.tables import Table, print_table
+from benchkit.reporting.tables.formats import Table, print_table
+from benchkit.reporting.tables.numbers import format_amount
 
 Job = Callable[[], object]
 COPY = "plain copy"

@@ -11,8 +11,8 @@ from benchkit.experiments.check import read_baseline
 from benchkit.records.runs import read_evaluation
 from benchkit.records.speeds import Speed
 from benchkit.reporting.boards import build_boards
-from benchkit.reporting.leaderboard import board_tables
-from benchkit.reporting.tables import to_markdown
+from benchkit.reporting.tables.formats import to_markdown
+from benchkit.reporting.tables.leaderboard import board_tables
 from benchkit.storage import digest
 from benchkit.training.recipe import Recipe
 

@@ -16,8 +16,8 @@ def audit(
     """Find changed files, misaligned or unedited pairs, and pictures repeated across splits or datasets."""
     from benchkit.data.audit import audit
     from benchkit.data.dataset import open_dataset
-    from benchkit.reporting.suspects import findings_table, write_suspects
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.audit import findings_table, write_suspects
+    from benchkit.reporting.tables.formats import print_table
     from benchkit.storage import folder_name
 
     datasets = [open_dataset(name) for name in dict.fromkeys(names)]

@@ -19,7 +19,7 @@ def check(
     """Run what a baseline file describes, and fail if a score is worse or missing."""
     from benchkit.devices import choose_device
     from benchkit.experiments import check as gate
-    from benchkit.reporting.tables import Table, print_table
+    from benchkit.reporting.tables.formats import Table, print_table
 
     baseline = gate.read_baseline(path)
     chosen = choose_device(device or baseline.device)

@@ -8,9 +8,9 @@ def demo(runs: Runs = RUNS, device: Device = None, as_json: Json = False) -> Non
     from benchkit.devices import choose_device
     from benchkit.experiments.demo import run_demo
     from benchkit.reporting.boards import build_boards
-    from benchkit.reporting.gallery import write_before_after
-    from benchkit.reporting.leaderboard import board_tables
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.figures.gallery import write_before_after
+    from benchkit.reporting.tables.formats import print_table
+    from benchkit.reporting.tables.leaderboard import board_tables
 
     evaluations, speeds = run_demo(runs, choose_device(device))
     [board] = build_boards(evaluations, "standard", speeds)

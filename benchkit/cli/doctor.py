@@ -6,8 +6,8 @@ from benchkit.cli.common import Json, print_json
 def doctor(as_json: Json = False) -> None:
     """Show versions, devices and where data lives, and check each kernel against its plain twin."""
     from benchkit.experiments.doctor import diagnose
-    from benchkit.reporting.inventory import to_table
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.tables.formats import print_table
+    from benchkit.reporting.tables.listings import to_table
 
     findings = diagnose()
     if as_json:

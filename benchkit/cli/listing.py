@@ -11,14 +11,14 @@ def list_things(
     as_json: Json = False,
 ) -> None:
     """Show the datasets, methods, weights, protocols, sweeps or runs that there are."""
-    from benchkit.reporting import inventory
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.tables import listings
+    from benchkit.reporting.tables.formats import print_table
 
-    rows = inventory.runs(runs) if what == "runs" else getattr(inventory, what)()
+    rows = listings.runs(runs) if what == "runs" else getattr(listings, what)()
     if as_json:
         print_json(rows)
     elif rows:
-        notes = [inventory.cited_only()] if what == "methods" else []
-        print_table(inventory.to_table(what.capitalize(), rows)._replace(notes=notes))
+        notes = [listings.cited_only()] if what == "methods" else []
+        print_table(listings.to_table(what.capitalize(), rows)._replace(notes=notes))
     else:
         typer.echo("No runs yet. `benchkit run` makes one, and so does `benchkit demo`.")

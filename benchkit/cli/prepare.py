@@ -207,7 +207,7 @@ def operators(
     from benchkit.data.operators import write_images
     from benchkit.data.prepare_operators import import_export, prepare_scenes
     from benchkit.imaging.sliders import SLIDERS
-    from benchkit.reporting.pictures import write_contact_sheet
+    from benchkit.reporting.figures.grids import write_contact_sheet
 
     by_default = (scenes, levels, seed) == (DEFAULT_SCENES, DEFAULT_LEVELS, 0)
     if export:

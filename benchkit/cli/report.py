@@ -10,7 +10,7 @@ from benchkit.errors import BenchkitError
 if TYPE_CHECKING:
     from benchkit.records.speeds import Speed
     from benchkit.reporting.boards import Board
-    from benchkit.reporting.tables import Table
+    from benchkit.reporting.tables.formats import Table
 
 app = typer.Typer(help="Turn stored runs into tables, figures and a page.")
 
@@ -30,7 +30,7 @@ def _boards(runs: Path, protocol: str | None, speeds: Sequence["Speed"] = ()) ->
 
 
 def _show(tables: Iterable["Table"], files: Sequence[Path], as_json: bool, /, **content: object) -> None:
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.tables.formats import print_table
 
     if as_json:
         return print_json(content | {"files": [path.resolve() for path in files]})
@@ -50,8 +50,8 @@ def leaderboard(
 ) -> None:
     """Rank the runs on each dataset: here, as Markdown, CSV and LaTeX, as figures, and as one HTML page."""
     from benchkit.records.speeds import read_speeds
-    from benchkit.reporting.leaderboard import board_tables, write_leaderboard
-    from benchkit.reporting.page import write_page
+    from benchkit.reporting.page.html import write_page
+    from benchkit.reporting.tables.leaderboard import board_tables, write_leaderboard
 
     speeds, out = read_speeds(runs), out or runs / "report"
     boards = _boards(runs, protocol, speeds)
@@ -63,7 +63,7 @@ def leaderboard(
 def speed(runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
     """Time and memory against resolution, for each machine."""
     from benchkit.records.speeds import read_speeds
-    from benchkit.reporting.speed import speed_tables, write_speeds
+    from benchkit.reporting.tables.speed import speed_tables, write_speeds
 
     if not (speeds := read_speeds(runs)):
         raise BenchkitError(f"{runs} has no timings; measure some with `benchkit speed --method lut3d`")
@@ -79,7 +79,7 @@ def gallery(
     as_json: Json = False,
 ) -> None:
     """Each method's best, median and worst result, and the stages of the sequential methods."""
-    from benchkit.reporting.gallery import write_galleries
+    from benchkit.reporting.figures.gallery import write_galleries
 
     with users_prints_aside():
         files = write_galleries(_boards(runs, protocol), methods or [], out or runs / "report")
@@ -89,7 +89,7 @@ def gallery(
 @app.command()
 def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
     """Slices of the best lut3d's basis LUTs, and of their blends for three photos."""
-    from benchkit.reporting.gallery import write_luts
+    from benchkit.reporting.figures.gallery import write_luts
 
     _show([], write_luts(_boards(runs, protocol), out or runs / "report"), as_json)
 

@@ -40,8 +40,8 @@ def run(
     from benchkit.experiments import run as experiment
     from benchkit.metrics.protocols import find_protocol
     from benchkit.reporting.boards import build_boards
-    from benchkit.reporting.leaderboard import board_tables
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.tables.formats import print_table
+    from benchkit.reporting.tables.leaderboard import board_tables
 
     find_protocol(protocol)
     job = experiment.Job(

@@ -24,8 +24,8 @@ def score(
     from benchkit.experiments.run import open_scored
     from benchkit.experiments.scoring import score_folders
     from benchkit.metrics.protocols import find_protocol
-    from benchkit.reporting.cells import HEADINGS, format_scores, score_notes
-    from benchkit.reporting.tables import Table, print_table
+    from benchkit.reporting.tables.formats import Table, print_table
+    from benchkit.reporting.tables.numbers import HEADINGS, format_scores, score_notes
 
     find_protocol(protocol)
     if target_dir and dataset is None and name is None:

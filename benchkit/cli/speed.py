@@ -29,8 +29,8 @@ def speed(
     """Measure the time and memory of methods, each resolution in a process of its own."""
     from benchkit.devices import choose_device
     from benchkit.experiments.speed import measure_speeds, scored_subjects, subject
-    from benchkit.reporting.speed import speed_tables
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.tables.formats import print_table
+    from benchkit.reporting.tables.speed import speed_tables
     from benchkit.training.resolve import model_settings
 
     names = [name for words in (*(methods or ()), *(more_methods or ())) for name in words.split(",")]

@@ -23,7 +23,7 @@ def sweep(
     from benchkit.experiments.grids import list_jobs, read_sweep
     from benchkit.experiments.sweep import inspect_job, run_jobs
     from benchkit.progress import note, track
-    from benchkit.reporting.tables import Table, print_table
+    from benchkit.reporting.tables.formats import Table, print_table
 
     jobs = list_jobs(read_sweep(name), dataset, recipe, assignments or [])
     with users_prints_aside():

@@ -12,11 +12,11 @@ from benchkit.errors import BenchkitError, unknown
 from benchkit.metrics.protocols import METRICS
 from benchkit.models.catalog import methods
 from benchkit.reporting.boards import Board, Row
-from benchkit.reporting.canvas import WIDTH, looks, new_chart, save_figure, shorten, styled
-from benchkit.reporting.cells import HEADINGS, format_scores
-from benchkit.reporting.leaderboard import file_stem
+from benchkit.reporting.figures.style import WIDTH, looks, new_chart, save_figure, shorten, styled
 from benchkit.reporting.published import cited_scores
-from benchkit.reporting.tables import Table, to_markdown
+from benchkit.reporting.tables.formats import Table, to_markdown
+from benchkit.reporting.tables.leaderboard import file_stem
+from benchkit.reporting.tables.numbers import HEADINGS, format_scores
 from benchkit.storage import digest, folder_name, write_file
 from benchkit.user_toml import flatten
 

@@ -13,9 +13,9 @@ from pydantic import Field
 from benchkit.metrics.protocols import METRICS, find_protocol, mean_score
 from benchkit.records.runs import DatasetLabel, Evaluation, Origin, Split
 from benchkit.records.speeds import Speed, architecture
-from benchkit.reporting.bootstrap import intervals
-from benchkit.reporting.cells import score_notes
 from benchkit.reporting.published import Cited, cited_scores
+from benchkit.reporting.ranking import intervals
+from benchkit.reporting.tables.numbers import score_notes
 from benchkit.storage import Fields
 
 USUAL_SIZE = (1920, 1080)

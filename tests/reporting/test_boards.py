@@ -11,9 +11,9 @@ from benchkit.models.catalog import methods
 from benchkit.records.runs import read_evaluations, run_folders
 from benchkit.records.speeds import read_speeds
 from benchkit.reporting.boards import build_boards
-from benchkit.reporting.bootstrap import intervals
-from benchkit.reporting.charts import pareto_front
+from benchkit.reporting.figures.charts import pareto_front
 from benchkit.reporting.published import cited_figures
+from benchkit.reporting.ranking import intervals
 from tests.reporting.records import HOSTILE, store, store_speed
 
 IMAGES = np.random.default_rng(0).normal(22, 4, 60)

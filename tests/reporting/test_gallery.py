@@ -7,7 +7,7 @@ import torch
 
 from benchkit.metrics.scoring import score_pair
 from benchkit.records.runs import read_evaluations
-from benchkit.reporting.examples import find_examples
+from benchkit.reporting.figures.examples import find_examples
 
 OWN = "import torch\nclass Double(torch.nn.Module):\n    def forward(self, image):\n        return image * 1.9\n"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchkit.reporting.tables import Table, print_table, to_markdown
+from benchkit.reporting.tables.formats import Table, print_table, to_markdown
 
 QUICK = "run --method lut3d --dataset tiny --recipe fast --set epochs=1"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchkit.records.speeds import Speed
-from benchkit.reporting.canvas import save_figure
-from benchkit.reporting.cells import format_amount
-from benchkit.reporting.charts import draw_cost
+from benchkit.reporting.figures.charts import draw_cost
+from benchkit.reporting.figures.style import save_figure
 from benchkit.reporting.published import cited_timings
-from benchkit.reporting.tables import Table, to_csv, to_markdown
+from benchkit.reporting.tables.formats import Table, to_csv, to_markdown
+from benchkit.reporting.tables.numbers import format_amount
 from benchkit.storage import digest, folder_name, write_file
 
 NUMERIC = ("Size", "ms", "Quartiles", "MP/s", "× copy", "Peak MB", "Working MB", "Params")

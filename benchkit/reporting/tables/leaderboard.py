@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchkit.reporting.boards import Board, Row
-from benchkit.reporting.bootstrap import MIN_IMAGES
-from benchkit.reporting.canvas import save_figure
-from benchkit.reporting.cells import HEADINGS, format_amount, format_duration, format_scores
-from benchkit.reporting.charts import draw_gaps, draw_quality_against_time
-from benchkit.reporting.tables import Table, to_csv, to_latex, to_markdown
+from benchkit.reporting.figures.charts import draw_gaps, draw_quality_against_time
+from benchkit.reporting.figures.style import save_figure
+from benchkit.reporting.ranking import MIN_IMAGES
+from benchkit.reporting.tables.formats import Table, to_csv, to_latex, to_markdown
+from benchkit.reporting.tables.numbers import HEADINGS, format_amount, format_duration, format_scores
 from benchkit.storage import folder_name, write_file
 
 GAP = "To the leader"

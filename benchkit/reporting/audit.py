@@ -11,8 +11,8 @@ from benchkit.data.alignment import grey, resize, scaled
 from benchkit.data.audit import Finding, Suspect
 from benchkit.data.dataset import Dataset
 from benchkit.ops import to_float
-from benchkit.reporting.pictures import write_grid
-from benchkit.reporting.tables import Table
+from benchkit.reporting.figures.grids import write_grid
+from benchkit.reporting.tables.formats import Table
 
 LISTED, DRAWN = 10, 4  # Of each kind.
 THUMBNAIL_SIDE = 400

@@ -14,10 +14,10 @@ from benchkit.ops import identity_lut
 from benchkit.progress import skipping
 from benchkit.records.runs import Evaluation
 from benchkit.reporting.boards import Board, Row
-from benchkit.reporting.canvas import save_figure
-from benchkit.reporting.examples import MAX_ERROR, Example, find_examples, find_stages, rebuild_model
-from benchkit.reporting.leaderboard import file_stem
-from benchkit.reporting.pictures import Scale, draw_grid, write_grid
+from benchkit.reporting.figures.examples import MAX_ERROR, Example, find_examples, find_stages, rebuild_model
+from benchkit.reporting.figures.grids import Scale, draw_grid, write_grid
+from benchkit.reporting.figures.style import save_figure
+from benchkit.reporting.tables.leaderboard import file_stem
 from benchkit.storage import folder_name
 
 SLICES = 5

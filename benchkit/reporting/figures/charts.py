@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from benchkit.records.speeds import Speed
 from benchkit.reporting.boards import Board, Row
-from benchkit.reporting.canvas import INK, add_legend, looks, new_chart, plain_log_ticks, shorten, styled
+from benchkit.reporting.figures.style import INK, add_legend, looks, new_chart, plain_log_ticks, shorten, styled
 
 MAX_SERIES = 20
 

@@ -12,7 +12,7 @@ from benchkit.models import catalog
 from benchkit.progress import skipping
 from benchkit.records.runs import TRAINING_FILE, WEIGHTS_FILE, read_evaluations, read_training, run_folders
 from benchkit.reporting.published import cited_figures
-from benchkit.reporting.tables import Table
+from benchkit.reporting.tables.formats import Table
 
 Rows = list[dict[str, Any]]
 

@@ -13,7 +13,7 @@ from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.ops import to_float
-from benchkit.reporting.canvas import save_figure, styled
+from benchkit.reporting.figures.style import save_figure, styled
 
 Rows = Sequence[tuple[str, Sequence[Tensor | None]]]
 

@@ -16,12 +16,12 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.files import encode_jpeg
 from benchkit.ops import from_float
 from benchkit.records.speeds import Speed
-from benchkit.reporting import charts
 from benchkit.reporting.boards import Board
-from benchkit.reporting.canvas import to_svg
-from benchkit.reporting.examples import MAX_ERROR, find_examples
-from benchkit.reporting.leaderboard import board_tables
-from benchkit.reporting.speed import by_machine, speed_tables
+from benchkit.reporting.figures import charts
+from benchkit.reporting.figures.examples import MAX_ERROR, find_examples
+from benchkit.reporting.figures.style import to_svg
+from benchkit.reporting.tables.leaderboard import board_tables
+from benchkit.reporting.tables.speed import by_machine, speed_tables
 from benchkit.storage import write_file
 
 ROWS_TO_TRY = 5
@@ -66,7 +66,7 @@ def write_page(boards: Sequence[Board], speeds: Sequence[Speed], out: Path, note
     if path.exists() and MARK not in path.read_bytes():
         raise BenchkitError(f"{path} is not a page of benchkit's; move it, or choose another --out")
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

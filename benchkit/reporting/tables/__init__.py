@@ -1,0 +1,1 @@
+"""Tables of text, for a terminal, Markdown, LaTeX, CSV and the page."""
