@@ -19,6 +19,7 @@ def list_things(
         print_json(rows)
     elif rows:
         notes = [listings.cited_only()] if what == "methods" else []
-        print_table(listings.to_table(what.capitalize(), rows)._replace(notes=notes))
+        table = listings.to_table(what.capitalize(), rows)
+        print_table(table._replace(rows=table.cells.loc[:, table.cells.ne("").any()], notes=notes))
     else:
         typer.echo("No runs yet. `benchkit run` makes one, and so does `benchkit demo`.")

@@ -6,6 +6,7 @@ import typer
 
 from benchkit.cli.common import RUNS, Json, Runs, print_json, users_prints_aside
 from benchkit.errors import BenchkitError
+from benchkit.metrics.protocols import METRICS, PROTOCOLS
 
 if TYPE_CHECKING:
     from benchkit.records.speeds import Speed
@@ -16,7 +17,8 @@ app = typer.Typer(help="Turn stored runs into tables, figures and a page.")
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="For the files.", show_default="RUNS/report")]
 Protocol = Annotated[
-    str | None, typer.Option(help="standard, lut3d or neurop.", show_default="the dataset's published one, or standard")
+    str | None,
+    typer.Option(help=f"One of {', '.join(PROTOCOLS)}.", show_default="the dataset's published one, or standard"),
 ]
 
 
@@ -50,20 +52,21 @@ def leaderboard(
 ) -> None:
     """Rank the runs on each dataset: here, as Markdown, CSV and LaTeX, as figures, and as one HTML page."""
     from benchkit.records.speeds import read_speeds
-    from benchkit.reporting.page.html import write_page
-    from benchkit.reporting.tables.leaderboard import board_tables, write_leaderboard
+    from benchkit.reporting.files import write_leaderboard
+    from benchkit.reporting.tables.leaderboard import board_tables
 
     speeds, out = read_speeds(runs), out or runs / "report"
     boards = _boards(runs, protocol, speeds)
-    files = [*write_leaderboard(boards, out, note), write_page(boards, speeds, out, note, photos)]
+    files = write_leaderboard(boards, speeds, out, note, photos)
     _show((table for board in boards for table in board_tables(board, note)), files, as_json, tables=boards)
 
 
 @app.command()
 def speed(runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
-    """Time and memory against resolution, for each machine."""
+    """Time and memory against resolution, for each machine, photo and engine."""
     from benchkit.records.speeds import read_speeds
-    from benchkit.reporting.tables.speed import speed_tables, write_speeds
+    from benchkit.reporting.files import write_speeds
+    from benchkit.reporting.tables.speed import speed_tables
 
     if not (speeds := read_speeds(runs)):
         raise BenchkitError(f"{runs} has no timings; measure some with `benchkit speed --method lut3d`")
@@ -97,14 +100,16 @@ def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json:
 @app.command()
 def ablation(
     setting: Annotated[str | None, typer.Option(metavar="KEY", help="Only this one, as in model.luts.")] = None,
-    metric: Annotated[str, typer.Option(help="psnr, ssim, delta_e, delta_e2000 or lpips.")] = "psnr",
+    metric: Annotated[str, typer.Option(help=f"One of {', '.join(METRICS)}.")] = "psnr",
     protocol: Protocol = None,
     runs: Runs = RUNS,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """A metric against each setting in which otherwise equal trainings differ."""
-    from benchkit.reporting.ablation import ablation_table, find_ablations, write_ablations
+    from benchkit.reporting.ablations import find_ablations
+    from benchkit.reporting.files import write_ablations
+    from benchkit.reporting.tables.ablation import ablation_table
 
     found = find_ablations(_boards(runs, protocol), setting)
     listed = [

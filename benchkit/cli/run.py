@@ -39,9 +39,8 @@ def run(
     from benchkit.devices import choose_device
     from benchkit.experiments import run as experiment
     from benchkit.metrics.protocols import find_protocol
-    from benchkit.reporting.boards import build_boards
     from benchkit.reporting.tables.formats import print_table
-    from benchkit.reporting.tables.leaderboard import board_tables
+    from benchkit.reporting.tables.leaderboard import run_table
 
     find_protocol(protocol)
     job = experiment.Job(
@@ -66,8 +65,7 @@ def run(
         facts = evaluation.model_dump(exclude={"format_version", "configuration", "scores", "curve"})
         paths = {"path": folder.resolve(), "outputs": outputs and outputs.resolve()}
         return print_json(summarise(evaluation.scores, protocol) | paths | facts)
-    for table in board_tables(build_boards([evaluation], protocol)[0]):
-        print_table(table._replace(rows=[{k: v for k, v in table.rows[0].items() if k != "#"}]))
+    print_table(run_table(evaluation, protocol))
     if evaluation.conversion:
         typer.echo("Inputs were converted from {} to {}.".format(*evaluation.conversion))
     typer.echo(f"Run: {folder}" + (f"\nOutputs: {outputs}" if outputs else ""))

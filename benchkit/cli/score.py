@@ -25,7 +25,7 @@ def score(
     from benchkit.experiments.scoring import score_folders
     from benchkit.metrics.protocols import find_protocol
     from benchkit.reporting.tables.formats import Table, print_table
-    from benchkit.reporting.tables.numbers import HEADINGS, format_scores, score_notes
+    from benchkit.reporting.tables.numbers import format_scores, headings, score_notes
 
     find_protocol(protocol)
     if target_dir and dataset is None and name is None:
@@ -42,4 +42,4 @@ def score(
     else:
         title = f"{name or output_dir}, {len(scored.images)} pairs, {protocol} protocol"
         notes = score_notes(scored, protocol) + [f"Recorded in {folder}."] * bool(folder)
-        print_table(Table(title, [format_scores(scores.mean)], [*HEADINGS.values()], notes))
+        print_table(Table(title, [format_scores(scores.mean)], headings(), notes))

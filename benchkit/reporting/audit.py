@@ -44,9 +44,8 @@ def write_suspects(path: Path, datasets: Sequence[Dataset], findings: Sequence[F
         rows.append((f"{finding.kind}\n{finding.name[:24]}", [first, second, torch.cat([red, cyan, cyan])]))
     if not rows:
         return None
-    write_grid(
-        path, f"Suspects in {', '.join(by_name)}", ["First file", "Second file", "Both: grey where they agree"], rows
-    )
+    title = f"Suspects in {', '.join(by_name)}: up to {DRAWN} of each kind"
+    write_grid(path, title, ["First file", "Second file", "Both: grey where they agree"], rows)
     return path
 
 

@@ -1,218 +1,154 @@
-"""Evaluations, pooled over seeds and ranked."""
+"""Evaluations, sorted into boards of what may be compared, pooled over seeds and ranked."""
 
 import math
-import statistics
-from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Literal
+from typing import Any
 
-import numpy as np
-from pydantic import Field
+import pandas as pd
 
-from benchkit.metrics.protocols import METRICS, find_protocol, mean_score
-from benchkit.records.runs import DatasetLabel, Evaluation, Origin, Split
-from benchkit.records.speeds import Speed, architecture
+from benchkit.metrics.protocols import PROTOCOLS, find_protocol
+from benchkit.progress import note
+from benchkit.records.runs import DatasetLabel, Evaluation, Split
+from benchkit.records.speeds import Speed
 from benchkit.reporting.published import Cited, cited_scores
-from benchkit.reporting.ranking import intervals
-from benchkit.reporting.tables.numbers import score_notes
-from benchkit.storage import Fields
+from benchkit.reporting.rows import Row, pool_seeds, told_apart
+from benchkit.reporting.standings import known_groups, rank_rows
+from benchkit.reporting.timings import comparable_costs, model_key
+from benchkit.storage import Fields, digest, folder_name
 
-USUAL_SIZE = (1920, 1080)
-
-Pool = list[Evaluation]  # Trainings that differ only in their seed.
-
-
-class Gap(Fields):
-    """PSNR less the leader's, with its 95% interval over the images."""
-
-    mean: float
-    low: float
-    high: float
-
-
-class Row(Fields):
-    method: str
-    label: str
-    origin: Origin | Literal["cited"]
-    mean: dict[str, float | None]
-    parameters: int | None
-    rank: int | None = None
-    tied: bool = False  # With the leader.
-    gap: Gap | None = None
-    deviation: dict[str, float] = {}  # Between seeds.
-    seeds: list[int] = []
-    training_seconds: float | None = None
-    training_steps: int | None = None
-    trained_on: str | None = None
-    citation: str | None = None
-    milliseconds: float | None = None
-    megabytes: float | None = None
-    pool: Pool = Field(default=[], exclude=True)
-
-    @property
-    def name(self) -> str:
-        return f"{self.method} {self.label}".strip()
+# Seeds are pooled only if they agree in all of these.
+POOLED = {"method", "origin", "configuration", "code", "training_code", "training_fingerprint", "declared", "ranked"}
 
 
 class Board(Fields):
-    """Rows that may be compared: the same images, scored the same way, and timed on the same machine."""
+    """Rows that may be compared: the same images, scored the same way, and timed alike."""
 
     dataset: DatasetLabel
     split: Split
     protocol: str
     protocol_version: int
+    images: str  # The digest of their names.
+    edition: str  # What sets it apart from other boards of this dataset, split and protocol, if there are any.
     count: int
+    overlap: int | None
     timed_on: str | None
+    training_machines: list[str]  # The most used first.
     rows: list[Row]
-    notes: list[str]
+    notes: list[str]  # On what the ranks rest on.
+
+    @property
+    def scope(self) -> str:
+        overlap = f" ({self.overlap} overlap training)" if self.overlap else ""
+        return f"{self.count} {self.split} pairs{overlap}, {self.protocol} protocol, {self.edition}".rstrip(", ")
 
     @property
     def title(self) -> str:
-        return (
-            f"{self.dataset} {self.dataset.fingerprint[:8]}: {self.count} {self.split} pairs, {self.protocol} protocol"
-        )
+        return f"{self.dataset} {self.dataset.fingerprint[:8]}: {self.scope}"
+
+    def file_stem(self, kind: str) -> str:
+        parts = kind, self.dataset.name, self.dataset.fingerprint[:8], self.split, self.protocol, self.edition
+        return folder_name(*filter(None, parts))
 
     @property
     def ranked(self) -> list[Row]:
         return [row for row in self.rows if row.rank]
+
+    @property
+    def scored(self) -> list[Row]:
+        return [row for row in self.rows if row.pool and row.mean]
 
 
 def build_boards(evaluations: Sequence[Evaluation], protocol: str | None, speeds: Sequence[Speed] = ()) -> list[Board]:
     """Without a `protocol`, each dataset gets that of its published table, or else the standard one."""
     if protocol:
         find_protocol(protocol)
-
-    def comparable(evaluation: Evaluation) -> tuple[str, str, str, int]:
-        cited = cited_scores(evaluation.dataset.published_as) if evaluation.split == "test" else []
-        name = protocol or (cited and cited[0].protocol) or "standard"
-        return evaluation.dataset.fingerprint, evaluation.split, name, evaluation.scores.protocols[name].version
-
-    groups = groupby(sorted(evaluations, key=comparable), comparable)
-    boards = [_board(list(group), name, speeds) for (_, _, name, _), group in groups]
+    if not evaluations:
+        return []
+    runs = _one_of_each_seed(pd.DataFrame(_describe(each, protocol) for each in evaluations))
+    kind = ["fingerprint", "split", "protocol"]
+    # A run that lacks the protocol is listed with the newest scores of its images.
+    newest = runs.groupby([*kind, "images"]).version.transform("max")
+    runs["version"] = runs.version.fillna(newest).fillna(runs.protocol.map(lambda name: PROTOCOLS[name].version))
+    boards = []
+    for _, kin in runs.groupby(kind):
+        for _, same in kin.groupby(["images", "version"]):
+            edition = [f"images {same.images.iloc[0][:6]}"] * (kin.images.nunique() > 1)
+            edition += [f"version {same.version.iloc[0]:.0f}"] * (kin.version.nunique() > 1)
+            boards.append(_board(same, ", ".join(edition), speeds))
     return sorted(boards, key=lambda board: (board.dataset.name, board.split))
 
 
-def _board(evaluations: Sequence[Evaluation], protocol: str, speeds: Sequence[Speed]) -> Board:
-    # By seed, so that a copied run folder does not count twice.
-    pools: dict[tuple[bool, str], dict[int | None, Evaluation]] = {}
-    for evaluation in evaluations:
-        pools.setdefault((evaluation.ranked, evaluation.configuration), {})[evaluation.seed] = evaluation
-    timed_on, timed = _comparable_speeds(speeds, evaluations)
-    rows = sorted((_row(list(pool.values()), protocol, timed) for pool in pools.values()), key=_worse)
-    rows = _told_apart(rows)
-    ranked = _rank([row for row in rows if row.pool[0].ranked], protocol)
-    first = evaluations[0]
-    cited = cited_scores(first.dataset.published_as) if first.split == "test" else []
-    beside = [_cited_row(each) for each in cited if each.protocol == protocol]
+def _cited(run: Evaluation) -> list[Cited]:
+    return cited_scores(run.dataset.published_as) if run.split == "test" else []
+
+
+def _cited_row(cited: Cited) -> Row:
+    facts = cited.model_dump(include={"method", "parameters"})
+    return Row(**facts, label=cited.variant, origin="cited", mean=cited.scores, citation=cited.source)
+
+
+def _describe(run: Evaluation, protocol: str | None) -> dict[str, Any]:
+    cited = _cited(run)
+    protocol = protocol or (cited and cited[0].protocol) or "standard"
+    scores = run.scores.protocols.get(protocol)
+    return {
+        "record": run,
+        "fingerprint": run.dataset.fingerprint,
+        "split": run.split,
+        "protocol": protocol,
+        "version": scores.version if scores else math.nan,
+        "images": digest(sorted(run.scores.images)),
+        "pool": digest([run.model_dump(include=POOLED), run.declared and run.trained_on]),
+        "seed": run.seed,
+        "means": scores.mean if scores else {},
+        "preference": (run.format_version, sum(v is not None for v in scores.mean.values()) if scores else 0),
+        "folder": str(run.folder),
+        "machine": run.budget and (" and ".join(sorted({*run.budget.machines})) or "an unrecorded machine"),
+        "seconds": run.budget.seconds if run.budget else math.nan,
+    }
+
+
+def _one_of_each_seed(runs: pd.DataFrame) -> pd.DataFrame:
+    """A copied run must not count twice. Sorting makes all that follows independent of the order given."""
+    same = ["fingerprint", "split", "protocol", "images", "pool", "seed"]
+    runs = runs.sort_values([*same, "preference", "folder"], ignore_index=True)
+    scored = runs.groupby(same, dropna=False).version.transform("count") > 0
+    runs = runs[runs.version.notna() | ~scored]
+    for _, copies in runs[runs.duplicated([*same, "version"], keep=False)].groupby([*same, "version"], dropna=False):
+        if len({round(means.get("psnr") or 0, 3) for means in copies.means}) > 1:
+            note(f"{' and '.join(copies.folder)} give one run different scores; only the last is shown.")
+    return runs.drop_duplicates([*same, "version"], keep="last")
+
+
+def _board(runs: pd.DataFrame, edition: str, speeds: Sequence[Speed]) -> Board:
+    records: list[Evaluation] = [*runs.record]
+    first = max(records, key=lambda each: (each.overlap or 0, each.format_version))  # The one that knows most.
+    protocol, machines = runs.protocol.iloc[0], [*runs.machine.value_counts().index]
+    timed_on, costs = comparable_costs(speeds, records)
+    beside = [_cited_row(each) for each in _cited(first) if each.protocol == protocol]
+    leaks = first.overlap and not first.dataset.published_split
+    rankable: list[Row] = []
+    others: list[Row] = []
+    for row in sorted(pool_seeds(runs, machines), key=_worse):
+        if row.origin != "outside outputs" and (cost := costs.get(model_key(row.pool[0]))):
+            row = row.model_copy(update={"milliseconds": cost.milliseconds.median, "megabytes": cost.peak_bytes / 1e6})
+        (rankable if row.pool[0].ranked and row.mean and not (leaks and row.learned) else others).append(row)
+    ranked, notes = rank_rows(rankable, protocol, known_groups(records)) if rankable else ([], [])
     return Board(
         dataset=first.dataset,
         split=first.split,
         protocol=protocol,
-        protocol_version=first.scores.protocols[protocol].version,
+        protocol_version=runs.version.iloc[0],
+        images=runs.images.iloc[0],
+        edition=edition,
         count=len(first.scores.images),
+        overlap=first.overlap,
         timed_on=timed_on,
-        rows=[
-            *(sorted([*ranked, *beside], key=_worse) if beside else ranked),
-            *(row for row in rows if not row.pool[0].ranked),
-        ],
-        notes=list(
-            dict.fromkeys(
-                note for each in evaluations for note in score_notes(each.scores, protocol, len(evaluations) > 1)
-            )
-        ),
+        training_machines=machines,
+        rows=told_apart([*(sorted([*ranked, *beside], key=_worse) if beside else ranked), *others]),
+        notes=notes,
     )
-
-
-def _told_apart(rows: Sequence[Row]) -> list[Row]:
-    """Other code or other training data can give two rows one name. Each then gains the start of its digest."""
-    names = Counter(row.name for row in rows)
-    labels = (
-        f"{row.label} {row.pool[0].configuration[:6]}".strip() if names[row.name] > 1 else row.label for row in rows
-    )
-    return [row.model_copy(update={"label": label}) for row, label in zip(rows, labels, strict=True)]
 
 
 def _worse(row: Row) -> float:
-    return -(row.mean["psnr"] or 0)
-
-
-def _model(record: Evaluation | Speed) -> str:
-    return repr([record.method, record.code, architecture(record.model)])
-
-
-def _comparable_speeds(speeds: Sequence[Speed], evaluations: Sequence[Evaluation]) -> tuple[str | None, list[Speed]]:
-    """Those of the one machine and size that cover the most of these models."""
-    models = {_model(each) for each in evaluations}
-    useful = [each for each in speeds if each.by_default and each.cost and _model(each) in models]
-    counts = Counter((each.environment.machine, each.width, each.height) for each in useful)
-    if not counts:
-        return None, []
-    best = machine, width, height = max(counts, key=lambda key: (counts[key], key[1:] == USUAL_SIZE, key[1] * key[2]))
-    return f"{width}×{height} on {machine}", [s for s in useful if (s.environment.machine, s.width, s.height) == best]
-
-
-def _row(pool: Pool, protocol: str, speeds: Sequence[Speed]) -> Row:
-    first = pool[0]
-    scores = {metric: [member.scores.protocols[protocol].mean[metric] for member in pool] for metric in METRICS}
-    finite = {metric: [v for v in values if v is not None and math.isfinite(v)] for metric, values in scores.items()}
-    is_ours = first.origin != "outside outputs"
-    cost = next((s.cost for s in speeds if is_ours and _model(s) == _model(first)), None)
-    return Row(
-        **first.model_dump(include={"method", "label", "origin", "trained_on", "parameters"}),
-        mean={metric: mean_score(values) for metric, values in scores.items()},
-        deviation={
-            metric: statistics.stdev(values) for metric, values in finite.items() if len(values) == len(pool) > 1
-        },
-        seeds=sorted(member.seed for member in pool if member.seed is not None),
-        training_seconds=mean_score([member.budget.seconds if member.budget else None for member in pool]),
-        training_steps=first.budget.steps if first.budget else None,
-        milliseconds=cost.milliseconds.median if cost else None,
-        megabytes=cost.peak_bytes / 1e6 if cost else None,
-        pool=pool,
-    )
-
-
-def _cited_row(cited: Cited) -> Row:
-    return Row(
-        method=cited.method,
-        label=cited.variant,
-        origin="cited",
-        mean=cited.scores,
-        parameters=cited.parameters,
-        citation=cited.source,
-    )
-
-
-def _rank(rows: Sequence[Row], protocol: str) -> list[Row]:
-    """Best first. Those that the images cannot tell from the leader share its rank."""
-    if not rows:
-        return []
-    psnrs = np.array(
-        [np.array([each.scores.protocols[protocol].per_image["psnr"] for each in row.pool]).mean(0) for row in rows]
-    )
-    # One unedited pair would otherwise make a leader of returning the input.
-    if (finite := np.isfinite(psnrs).all(0)).any():
-        psnrs = psnrs[:, finite]
-    order = np.argsort(-psnrs.mean(1), kind="stable")
-    rows, psnrs = [rows[index] for index in order], psnrs[order]
-    with np.errstate(invalid="ignore"):
-        differences = psnrs - psnrs[0]
-    gaps = [
-        None if np.isnan(low) else Gap(mean=row.mean(), low=low, high=high)
-        for row, (low, high) in zip(differences, intervals(differences), strict=True)
-    ]
-    scores = psnrs.mean(1).tolist()
-    tied = [gap.high >= 0 if gap else score == scores[0] for gap, score in zip(gaps, scores, strict=True)]
-    # A row's rank is one more than the rows that stand above it, and the tied ones all do.
-    behind = [score for score, level in zip(scores, tied, strict=True) if not level]
-    return [
-        row.model_copy(
-            update={
-                "rank": 1 if level else sum(tied) + behind.index(score) + 1,
-                "tied": level and sum(tied) > 1,
-                "gap": None if row is rows[0] else gap,
-            }
-        )
-        for row, score, gap, level in zip(rows, scores, gaps, tied, strict=True)
-    ]
+    return -(row.mean.get("psnr") or 0)

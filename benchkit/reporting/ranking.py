@@ -1,16 +1,103 @@
-"""Whether a difference between two methods is more than the luck of the test images."""
+"""Which differences in a table are more than the luck of the test images and of training.
+
+Every pair of rows gets a margin, such that all the differences lie within theirs at once, 19 times in 20.
+`benchmarks/ranks.py` measures how nearly that holds.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-RESAMPLES = 2000
-MIN_IMAGES = 6  # With fewer, one method may win on every image by chance more than one time in twenty.
+Floats = NDArray[np.float64]
+
+LEVEL = 0.95
+MIN_GROUPS = 6  # With fewer, one of two equal methods wins in every group more than one time in twenty.
+ROUNDING = 1e-6  # The least margin, in dB.
 
 
-def intervals(differences: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(methods, images) of paired differences -> (methods, 2): the 95% interval of each mean, NaN if it has none."""
-    count = differences.shape[1]
-    usable = np.isfinite(differences).all(1, keepdims=True) & (count >= MIN_IMAGES)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
-    means = np.where(usable, differences, 0) @ draws.T
-    return np.where(usable, np.percentile(means, [2.5, 97.5], axis=1).T, np.nan)
+class Comparison(NamedTuple):
+    means: Floats  # (rows,)
+    margins: Floats  # (rows, rows); infinite if there are too few groups to show anything.
+    images: int  # That it rests on.
+    groups: int
+
+    @property
+    def ranks(self) -> list[tuple[int, int]]:
+        """Each row's best and worst."""
+        beats = self.means[:, None] > self.means + self.margins if self.is_decisive else np.zeros_like(self.margins)
+        return [
+            (1 + int(above), len(beats) - int(below)) for above, below in zip(beats.sum(0), beats.sum(1), strict=True)
+        ]
+
+    @property
+    def is_decisive(self) -> bool:
+        return bool(np.isfinite(self.margins).all())
+
+
+def compare(rows: Sequence[Floats], learned: Sequence[bool], groups: Sequence[float]) -> Comparison:
+    """Each row is (seeds, images) of PSNR, and has the luck of training if it `learned`. Each image has a group."""
+    scores = np.array([row.mean(0) for row in rows])
+    # One unedited pair would make a leader of returning the input, so only a row that is perfect throughout is one.
+    perfect = np.isinf(scores).sum(1) == scores.shape[1]
+    usable = np.isfinite(scores[~perfect]).all(0)
+    _, members, sizes = np.unique(np.asarray(groups)[usable], return_inverse=True, return_counts=True)
+    means = scores[:, usable if usable.any() else ~usable].mean(1)
+    margins = np.full((len(rows), len(rows)), math.inf)
+    if len(rows) > 1 and len(sizes) >= MIN_GROUPS and _effective_count(sizes) >= 2:
+        finite = [np.zeros((1, usable.sum())) if perfect[n] else row[:, usable] for n, row in enumerate(rows)]
+        seeds = _seed_luck(finite) * learned
+        margins = np.sqrt(_image_luck(finite, members, sizes) + seeds[:, None] + seeds + ROUNDING**2)
+    return Comparison(means, margins, int(usable.sum()), len(sizes))
+
+
+def _effective_count(sizes: NDArray[np.intp]) -> float:
+    """Of groups. A group's sum has a variance between its size and the square of that, as its images agree."""
+    variances = sizes**1.5
+    return variances.sum() ** 2 / (variances**2).sum()
+
+
+def _image_luck(rows: Sequence[Floats], members: NDArray[np.intp], sizes: NDArray[np.intp]) -> Floats:
+    """(rows, rows) squared margins, from how far each difference moves when one group is left out: a jackknife."""
+    sums = np.array([np.bincount(members, row.mean(0) - row.mean()) for row in rows])
+    moves = sums / (len(members) - sizes)
+    products = moves @ moves.T
+    variances = (products.diagonal()[:, None] + products.diagonal() - 2 * products).clip(min=0)
+    return _pair_quantile(len(rows), _effective_count(sizes) - 1) ** 2 * variances
+
+
+def _seed_luck(rows: Sequence[Floats]) -> Floats:
+    """(rows,) shares of the squared margins.
+
+    A few seeds say too little about a row's variance for a far tail. So the variance pooled over the table answers
+    for the number of pairs, and a row's own adds a plain t interval, in case that row is less steady than the rest.
+    A row with one seed is taken to be as unsteady as the worst.
+    """
+    counts = np.array([len(row) for row in rows])
+    if not (freedom := int((counts - 1).sum())):
+        return np.zeros(len(rows))
+    own = np.array([row.mean(1).var(ddof=1) if len(row) > 1 else 0 for row in rows])
+    pooled = _range_quantile(len(rows), freedom) ** 2 * (own @ (counts - 1)) / freedom
+    # Seeds also differ image by image. Two standard errors of that are no sign of an unsteady row.
+    chance = np.array([(row - row.mean(0)).var(1, ddof=1).sum() / row.shape[1] for row in rows]) / (counts - 1).clip(1)
+    own = (own - 4 * chance).clip(0) * [_pair_quantile(2, max(1, count - 1)) ** 2 for count in counts]
+    return (pooled + np.where(counts > 1, own, own.max())) / counts
+
+
+@cache
+def _range_quantile(rows: int, freedom: float) -> float:
+    """Tukey's bound on the largest t statistic among all pairs, when they share one estimate of the variance."""
+    from scipy import stats  # type: ignore[import-untyped]  # A second to import, and one row needs none of it.
+
+    return stats.studentized_range.ppf(LEVEL, rows, freedom) / math.sqrt(2)
+
+
+@cache
+def _pair_quantile(rows: int, freedom: float) -> float:
+    """The same when each pair has its own: Student's t, as far into the tail as Tukey's for a known variance."""
+    from scipy import stats
+
+    return stats.t.isf(stats.norm.sf(_range_quantile(rows, math.inf)), freedom)

@@ -2,39 +2,76 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
+from benchkit.metrics.protocols import METRICS
 from benchkit.records.speeds import Speed
-from benchkit.reporting.boards import Board, Row
-from benchkit.reporting.figures.style import INK, add_legend, looks, new_chart, plain_log_ticks, shorten, styled
+from benchkit.reporting.ablations import Ablation, format_value
+from benchkit.reporting.boards import Board
+from benchkit.reporting.figures.style import INK, Chart, Look, looks, plain_log_ticks, styled
+from benchkit.reporting.rows import Row
 
-MAX_SERIES = 20
+SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
+
+Points = list[tuple[float, float]]
 
 
-def _looks(board: Board, rows: Sequence[Row]) -> list[dict[str, Any]]:
+class Series(NamedTuple):
+    name: str
+    look: Look
+    points: Points
+
+
+def _looks(board: Board) -> dict[str, Look]:
     """A row looks the same in each chart of its board."""
-    of_all = dict(zip(map(id, board.rows), looks([row.method for row in board.rows]), strict=True))
-    return [of_all[id(row)] for row in rows]
+    return dict(zip((row.name for row in board.ranked), looks([row.method for row in board.ranked]), strict=True))
+
+
+def _finish(chart: Chart, missing: Sequence[str], reason: str) -> Figure:
+    if missing:
+        chart.paragraph(f"Not shown, {reason}: {'; '.join(missing)}.")
+    return chart.finish()
+
+
+def _panels(
+    chart: Chart, series: Sequence[Series], front: Points | None = None, marked: Any = None, **frame: Any
+) -> None:
+    """A few series at a time, each lot with its key, over all the others in grey. `marked` chooses among the points."""
+    lots = np.array_split(range(len(series)), min(MAX_PANELS, math.ceil(len(series) / SERIES_A_PANEL)))
+    for lot in ([series[index] for index in indices] for indices in lots):
+        axes = chart.axes(2.3)
+        axes.set(**frame)
+        if len(lots) > 1:
+            axes.add_collection(LineCollection([each.points for each in series], color=INK, alpha=0.1, linewidth=0.6))
+            axes.plot(*zip(*(each.points[-1] for each in series), strict=True), ".", color=INK, alpha=0.2, mew=0)
+        for each in lot:
+            axes.plot(*zip(*each.points, strict=True), linewidth=1.2, markevery=marked, zorder=3, **each.look)
+        if front:
+            axes.step(*zip(*front, strict=True), where="post", color=INK, alpha=0.45, linewidth=1, linestyle="--")
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                plain_log_ticks(axis)
+        chart.key([each.name for each in lot], [each.look for each in lot])
 
 
 @styled()
 def draw_gaps(board: Board) -> Figure | None:
-    rows = [row for row in board.ranked if row.gap or row is board.ranked[0]][:MAX_SERIES]
-    if len(rows) < 2:
+    if not (gaps := [row.gap for row in board.ranked if row.gap]):
         return None
-    figure, axes = new_chart("PSNR against the leader, with 95% intervals", board.title, 1.2 + 0.24 * len(rows))
+    leader, *rest = board.ranked
+    names = [row.name for row in board.ranked if row.gap or row is leader]
+    chart, look = Chart("PSNR against the leader", board.title), _looks(board)
+    (axes, places), colours = chart.named_rows(names), [look[name]["color"] for name in names]
     axes.axvline(0, color=INK, linewidth=0.8)
-    for place, (row, look) in enumerate(zip(rows, _looks(board, rows), strict=True)):
-        if row.gap:
-            axes.plot([row.gap.low, row.gap.high], [place, place], color=look["color"], linewidth=2)
-        axes.plot(row.gap.mean if row.gap else 0, place, **look)
-    axes.set_yticks(range(len(rows)), [shorten(row.name, 30) for row in rows])
-    axes.set(xlabel="dB (an interval that reaches 0 is a tie)", ylim=(len(rows) - 0.4, -0.6))
-    return figure
+    axes.hlines(places[1:], [gap.low for gap in gaps], [gap.high for gap in gaps], colours[1:], linewidth=2)
+    axes.scatter([0, *(gap.mean for gap in gaps)], places, 25, colours, zorder=3)
+    axes.set_xlabel("dB")
+    chart.paragraph("The intervals hold all at once, at 95%. One that reaches 0 does not show a difference.")
+    return _finish(chart, [row.name for row in rest if not row.gap], "for an infinite gap")
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:
@@ -54,57 +91,72 @@ def draw_quality_against_time(board: Board) -> Figure | None:
     ]
     if not timed:
         return None
-    front = pareto_front(timed)
-    rows = [row for place, row in enumerate(timed) if place < MAX_SERIES or any(row is each for each in front)]
-    figure, axes = new_chart("Quality against time", board.title)
-    steps = [row.milliseconds or 0 for row in front], [row.mean["psnr"] or 0 for row in front]
-    handles = [
-        axes.plot(row.milliseconds or 0, row.mean["psnr"] or 0, linestyle="", markersize=7, zorder=3, **look)[0]
-        for row, look in zip(rows, _looks(board, rows), strict=True)
-    ]
-    handles += axes.step(*steps, where="post", color=INK, alpha=0.45, linewidth=1, linestyle="--")
-    axes.set(xscale="log", xlabel=f"ms for {board.timed_on}", ylabel="PSNR (dB)")
-    plain_log_ticks(axes.xaxis)
-    add_legend(figure, handles, [*(row.name for row in rows), "Pareto front"])
-    return figure
+    points, look = {row.name: (row.milliseconds or 0, row.mean["psnr"] or 0) for row in timed}, _looks(board)
+    chart = Chart("Quality against time", f"{board.title}. Timed at {board.timed_on}. The Pareto front is dashed.")
+    series = [Series(name, look[name], [point]) for name, point in points.items()]
+    _panels(
+        chart, series, [points[row.name] for row in pareto_front(timed)], xscale="log", xlabel="ms", ylabel="PSNR (dB)"
+    )
+    missing = [row.name for row in board.ranked if row.name not in points]
+    return _finish(chart, missing, "having no time to speak of or no finite PSNR")
 
 
 @styled()
-def draw_cost(speeds: Sequence[Speed], kind: str) -> Figure | None:
-    """Time or memory against resolution, for one machine's records in order of name and size."""
-    shown = (each for each in speeds if each.cost and each.method != "identity")
-    series = [list(group) for _, group in groupby(shown, lambda each: each.name)][:MAX_SERIES]
-    if not series:
+def draw_cost(conditions: str, speeds: Sequence[Speed], kind: str) -> Figure | None:
+    """Time or memory against resolution, for comparable records in order of name and size."""
+    lines: dict[tuple[str, str], Points] = {}
+    for each in speeds:
+        if each.cost and each.method != "identity":
+            cost = each.cost.milliseconds.median if kind == "time" else each.cost.peak_bytes / 1e6
+            lines.setdefault((each.name, each.method), []).append((each.megapixels, cost))
+    if not lines:
         return None
-    figure, axes = new_chart(f"{kind.capitalize()} against resolution", speeds[0].environment.machine)
-    handles = []
-    for line, look in zip(series, looks([line[0].method for line in series]), strict=True):
-        costs = [s.cost.milliseconds.median if kind == "time" else s.cost.peak_bytes / 1e6 for s in line if s.cost]
-        handles += axes.plot([each.megapixels for each in line], costs, linewidth=1.3, markersize=4, **look)
-    axes.set(xscale="log", yscale="log", xlabel="Megapixels", ylabel="ms" if kind == "time" else "Peak MB")
-    plain_log_ticks(axes.xaxis)
-    plain_log_ticks(axes.yaxis)
-    add_legend(figure, handles, [line[0].name for line in series])
-    return figure
+    names, methods = zip(*lines, strict=True)
+    chart = Chart(f"{kind.capitalize()} against resolution", conditions)
+    label = "ms" if kind == "time" else "Peak MB, with the weights"
+    series = [*map(Series, names, looks(methods), lines.values())]
+    _panels(chart, series, xscale="log", yscale="log", xlabel="Megapixels", ylabel=label)
+    return _finish(
+        chart, sorted({each.name for each in speeds} - {*names}), "having no cost to speak of or none measured"
+    )
 
 
 @styled()
 def draw_curves(board: Board) -> Figure | None:
     """Methods minimise different losses, so each is drawn as a share of its own start."""
-    last_phases = [(row, [*row.pool[0].curve.items()][-1]) for row in board.ranked if row.pool[0].curve]
-    # A critic's verdict has no scale, and need not fall.
-    curves = [(row, losses) for row, (phase, losses) in last_phases if phase != "unpaired" and losses[0] > 0]
-    curves = curves[:MAX_SERIES]
-    if not curves:
+    series, missing, look = [], [], _looks(board)
+    for row in (row for row in board.ranked if row.pool[0].curve):
+        *_, (phase, losses) = row.pool[0].curve.items()
+        if phase != "unpaired" and losses and losses[0] > 0:  # A critic's verdict has no scale, and need not fall.
+            points = [(100 * n / len(losses), loss / losses[0]) for n, loss in enumerate(losses, 1)]
+            series.append(Series(row.name, look[row.name], points))
+        else:
+            missing.append(row.name)
+    if not series:
         return None
-    figure, axes = new_chart("Training loss, as a share of the first epoch's", board.title)
-    handles = []
-    for (_, losses), look in zip(curves, _looks(board, [row for row, _ in curves]), strict=True):
-        shares = [loss / losses[0] for loss in losses]
-        handles += axes.plot(
-            [n / len(shares) for n in range(1, len(shares) + 1)], shares, linewidth=1.2, markevery=[-1], **look
-        )
-    axes.set(xlabel="Share of the training", ylim=(0, None))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    add_legend(figure, handles, [row.name for row, _ in curves])
-    return figure
+    chart = Chart("Training loss, as a share of the first epoch's", f"{board.title}. Each row's first seed.")
+    _panels(chart, series, marked=[-1], xlabel="Per cent of the training")
+    return _finish(chart, missing, "as their loss has no scale")
+
+
+@styled()
+def draw_ablation(ablation: Ablation, metric: str) -> Figure:
+    values, rows = zip(*ablation.points, strict=True)
+    scores = np.array([row.mean.get(metric) for row in rows], float)
+    spread, [look] = [row.deviation.get(metric, 0) for row in rows], looks([rows[0].method])
+    name = f"{METRICS[metric].heading} {'↑' if METRICS[metric].higher_is_better else '↓'}"
+    name += " ± s.d. between seeds" * any(spread)
+    labels, chart = [*map(format_value, values)], Chart(ablation.title, ablation.board.title)
+    if len({*labels}) < len(labels):
+        labels = [row.name for row in rows]
+    # Even steps suit both counts and powers of ten, and have room for 0. Words, or many, read better down the side.
+    if all(type(value) in (int, float) for value in values) and len(labels) * max(map(len, labels)) <= 40:
+        axes = chart.axes(2.2)
+        axes.errorbar(range(len(rows)), scores, yerr=spread if any(spread) else None, capsize=3, **look)
+        axes.set(xticks=range(len(rows)), xticklabels=labels, xlabel=ablation.setting, ylabel=name)
+    else:
+        axes, places = chart.named_rows(labels)
+        axes.errorbar(scores, places, xerr=spread if any(spread) else None, linestyle="", capsize=3, **look)
+        axes.set_xlabel(name)
+    missing = [label for label, score in zip(labels, scores, strict=True) if not math.isfinite(score)]
+    return _finish(chart, missing, "having no finite score")

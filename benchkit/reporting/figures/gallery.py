@@ -13,11 +13,11 @@ from benchkit.models.parts.sequential import Stage
 from benchkit.ops import identity_lut
 from benchkit.progress import skipping
 from benchkit.records.runs import Evaluation
-from benchkit.reporting.boards import Board, Row
+from benchkit.reporting.boards import Board
 from benchkit.reporting.figures.examples import MAX_ERROR, Example, find_examples, find_stages, rebuild_model
 from benchkit.reporting.figures.grids import Scale, draw_grid, write_grid
 from benchkit.reporting.figures.style import save_figure
-from benchkit.reporting.tables.leaderboard import file_stem
+from benchkit.reporting.rows import Row
 from benchkit.storage import folder_name
 
 SLICES = 5
@@ -26,16 +26,16 @@ BLUES = [f"blue {level / (SLICES - 1):g}" for level in range(SLICES)]
 
 def best_rows(boards: Sequence[Board], names: Sequence[str]) -> Iterator[tuple[Board, Row]]:
     """Each board's best row for each of these methods, or for every method."""
-    scored = {row.method for board in boards for row in board.rows if row.pool}
+    scored = {row.method for board in boards for row in board.scored}
     for name in set(names) - scored:
         raise unknown("scored method", name, scored)
     for board in boards:
-        best = {row.method: row for row in reversed(board.rows) if row.pool and row.method in (names or scored)}
+        best = {row.method: row for row in reversed(board.scored) if row.method in (names or scored)}
         yield from ((board, row) for row in best.values())
 
 
 def _stem(kind: str, board: Board, row: Row, out: Path) -> Path:
-    return out / f"{file_stem(kind, board)}-{folder_name(row.method, row.pool[0].configuration[:6])}"
+    return out / f"{board.file_stem(kind)}-{folder_name(row.method, row.pool[0].configuration[:6])}"
 
 
 def _label(example: Example) -> str:
@@ -104,7 +104,7 @@ def _draw_blends(name: str, model: Lut3D, examples: Sequence[Example]) -> Figure
 def write_luts(boards: Sequence[Board], out: Path) -> list[Path]:
     files = []
     for board in boards:
-        if row := next((row for row in board.rows if row.method == "lut3d" and row.pool and row.parameters), None):
+        if row := next((row for row in board.scored if row.method == "lut3d" and row.parameters), None):
             with skipping():
                 model, name = rebuild_model(row.pool[0]), f"{row.name} on {board.dataset}"
                 assert isinstance(model, Lut3D)

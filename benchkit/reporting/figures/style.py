@@ -2,25 +2,31 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, count, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.textpath import TextPath
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import Affine2D, ScaledTranslation
 
 from benchkit.models.catalog import methods
 from benchkit.storage import replacing
 
+Look = dict[str, Any]
+
 INK = "#22262b"  # A page replaces it with its own text colour.
 WIDTH = 5.2
+LINE = 0.135  # Of a name, in inches.
 # Distinct to colour-blind readers when paired with the markers, and visible on white and on near-black.
 _COLOURS = (
     "#d55e00",
@@ -34,7 +40,7 @@ _COLOURS = (
     "#7fa82e",
     "#b5764a",
 )
-_MARKERS = "osD^vPX<>ph"
+_MARKERS = "osD^vPX<>p*"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.parse_math": False,  # Names are users' text.
@@ -43,8 +49,6 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.grid": True,
     "grid.alpha": 0.12,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
     "lines.markersize": 5,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
@@ -60,40 +64,85 @@ def styled() -> Iterator[None]:
         yield
 
 
-def new_chart(title: str, subtitle: str, height: float = 3.3) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    figure.suptitle(f"{title}\n", x=0.012, ha="left", fontsize="large", fontweight="bold", linespacing=1.4)
-    figure.text(
-        0.012,
-        1,
-        shorten(subtitle, 84),
-        va="top",
-        fontsize="small",
-        transform=figure.transFigure + ScaledTranslation(0, -0.27, figure.dpi_scale_trans),
-    )
-    return figure, figure.subplots()
+def wrap(text: str, width: int) -> str:
+    """Names that differ may do so anywhere, so none is ever cut."""
+    return textwrap.fill(text, width, break_on_hyphens=False)
 
 
-def looks(method_names: Sequence[str]) -> list[dict[str, Any]]:
-    """A colour and a marker for each series. A method keeps its colour in every chart."""
-    known = list(dict.fromkeys([*methods(), *sorted(method_names)]))
-    order = [(known.index(name), method_names[:place].count(name)) for place, name in enumerate(method_names)]
-    return [
-        {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[(index + earlier) % len(_MARKERS)]}
-        for index, earlier in order
-    ]
+def count_lines(text: str) -> int:
+    return text.count("\n") + 1
 
 
-def shorten(name: str, length: int = 38) -> str:
-    """From the middle, as names that differ mostly do so at their ends."""
-    return name if len(name) <= length else f"{name[: length // 3]}…{name[length // 3 - length + 1 :]}"
+class Chart:
+    """Laid out from the top, in inches. A layout engine would take seconds over a few hundred names."""
+
+    def __init__(self, title: str, subtitle: str) -> None:
+        self.figure, self.depth = Figure(), 0.08
+        self.figure.set_label(title)
+        self.boxes: dict[Axes, tuple[float, float, float]] = {}
+        # To the right of and below the top left corner, whatever the height will be.
+        corner = ScaledTranslation(0, 1, cast(Affine2D, self.figure.transFigure))
+        self.inches = Affine2D().scale(1, -1) + self.figure.dpi_scale_trans + corner
+        self.paragraph(title, points=11, weight="bold")
+        self.paragraph(subtitle)
+
+    def paragraph(self, text: str, points: float = 7.5, weight: str = "normal") -> None:
+        text = wrap(text, round((620 if weight == "normal" else 530) / points))
+        self.figure.text(0.06, self.depth, text, transform=self.inches, va="top", size=points, weight=weight)
+        self.depth += points / 60 * count_lines(text) + 0.04
+
+    def axes(self, height: float, left: float = 0.75) -> Axes:
+        axes = self.figure.add_axes((0, 0, 1, 1))
+        self.boxes[axes] = left, self.depth + 0.1 + height, height
+        self.depth += height + 0.6
+        return axes
+
+    def named_rows(self, names: Sequence[str]) -> tuple[Axes, list[float]]:
+        """Axes with these names down their side, and the place of each."""
+        labels = [wrap(name, 32) for name in names]
+        edges = [0, *accumulate(0.06 + LINE * count_lines(label) for label in labels)]
+        places = [(top + bottom) / 2 for top, bottom in pairwise(edges)]
+        left, top = 0.3 + 0.068 * max(len(line) for label in labels for line in label.split("\n")), self.depth + 0.1
+        for place, label in zip(places, labels, strict=True):
+            self.figure.text(left - 0.08, top + place, label, transform=self.inches, ha="right", va="center", size=8)
+        axes = self.axes(edges[-1], left)
+        axes.set(yticks=[], ylim=(edges[-1], 0))
+        axes.hlines(places, 0, 1, transform=axes.get_yaxis_transform(), color=INK, alpha=0.12, linewidth=0.8)
+        return axes, places
+
+    def key(self, names: Sequence[str], looks: Sequence[Look]) -> None:
+        labels = [wrap(name, 33) for name in names]
+        columns = 3 if max(map(len, labels)) <= 20 else 2
+        for number, (label, look) in enumerate(zip(labels, looks, strict=True)):
+            left = 0.2 + number % columns * (WIDTH - 0.1) / columns
+            self.figure.add_artist(Line2D([left], [self.depth + 0.06], transform=self.inches, **look))
+            self.figure.text(left + 0.14, self.depth, label, transform=self.inches, va="top", size=8)
+            if number % columns == columns - 1 or number == len(labels) - 1:
+                self.depth += 0.04 + LINE * max(map(count_lines, labels[number - number % columns : number + 1]))
+        self.depth += 0.08
+
+    def finish(self) -> Figure:
+        self.figure.set_size_inches(WIDTH, self.depth)
+        for axes, (left, bottom, height) in self.boxes.items():
+            axes.set_position(
+                (left / WIDTH, 1 - bottom / self.depth, (WIDTH - left - 0.2) / WIDTH, height / self.depth)
+            )
+        return self.figure
 
 
-def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
-    labels = [shorten(name) for name in names]
-    columns = 3 if max(map(len, labels)) <= 22 else 2
-    figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(labels) // columns))
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1.2, handletextpad=0.4)
+def looks(method_names: Sequence[str]) -> list[Look]:
+    """No two are alike. A built-in method's first series keeps its look from chart to chart."""
+    kept = {method_names.index(name): number for number, name in enumerate(methods()) if name in method_names}
+    free = (number for number in count() if number not in kept.values())
+    return [_look(kept[place] if place in kept else next(free)) for place in range(len(method_names))]
+
+
+def _look(number: int) -> Look:
+    """Colours and markers go round together, and their counts have no common factor. Then hollow ones, then numbers."""
+    lap, colour = number // (len(_COLOURS) * len(_MARKERS)), _COLOURS[number % len(_COLOURS)]
+    if lap > 1:
+        return {"color": colour, "marker": TextPath((-8, -4), str(number), 10), "markersize": 10, "markeredgewidth": 0}
+    return {"color": colour, "marker": _MARKERS[number % len(_MARKERS)], "fillstyle": ("full", "none")[lap]}
 
 
 def plain_log_ticks(axis: Axis) -> None:

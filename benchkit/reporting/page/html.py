@@ -1,67 +1,43 @@
-"""The leaderboard as one HTML file that needs nothing else."""
+"""Tables and charts, put into the page's template."""
 
-import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import matplotlib
-import torch
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import encode_jpeg
-from benchkit.ops import from_float
 from benchkit.records.speeds import Speed
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures import charts
-from benchkit.reporting.figures.examples import MAX_ERROR, find_examples
+from benchkit.reporting.figures.charts import draw_cost
 from benchkit.reporting.figures.style import to_svg
 from benchkit.reporting.tables.leaderboard import board_tables
-from benchkit.reporting.tables.speed import by_machine, speed_tables
+from benchkit.reporting.tables.speed import speed_tables
+from benchkit.reporting.timings import by_conditions
 from benchkit.storage import write_file
 
-ROWS_TO_TRY = 5
 MARK = b'<meta name="generator" content="benchkit">'
-_HEAT = matplotlib.colormaps["magma"]
 
 
-def _address(picture: Tensor) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(encode_jpeg(from_float(picture, torch.uint8))).decode()
+class Section(NamedTuple):
+    board: Board
+    charts: Sequence[Figure | None]
 
 
-def _heat(error: Tensor) -> Tensor:
-    return torch.from_numpy(_HEAT((error / MAX_ERROR).numpy())[..., :3]).permute(2, 0, 1)
-
-
-def _charts(*figures: Figure | None) -> list[dict[str, str]]:
+def _charts(figures: Iterable[Figure | None]) -> list[dict[str, object]]:
     """Matplotlib escapes the text in its SVG."""
-    return [{"label": figure.get_suptitle(), "svg": Markup(to_svg(figure))} for figure in figures if figure]
+    return [{"label": figure.get_label(), "svg": Markup(to_svg(figure))} for figure in figures if figure]
 
 
 def _gallery(board: Board) -> dict[str, Any]:
-    """Of the best row whose pictures can be had."""
-    problems = []
-    for row in [row for row in board.rows if row.pool][:ROWS_TO_TRY]:
-        try:
-            examples = find_examples(row.pool[0], board.protocol)
-        except BenchkitError as error:
-            problems.append(str(error))
-            continue
-        shown = [
-            each._asdict()
-            | {part: _address(getattr(each, part)) for part in ("before", "after", "target")}
-            | {"error": _address(_heat(each.error))}
-            for each in examples
-        ]
-        return {"method": row.name, "examples": shown}
-    return {"problem": problems[0]}
+    from benchkit.reporting.page.photos import gallery  # Only photos need PyTorch.
+
+    return gallery(board)
 
 
-def write_page(boards: Sequence[Board], speeds: Sequence[Speed], out: Path, note: str, photos: bool) -> Path:
+def write_page(sections: Sequence[Section], speeds: Sequence[Speed], out: Path, note: str, photos: bool) -> Path:
     path = out / "index.html"
     if path.exists() and MARK not in path.read_bytes():
         raise BenchkitError(f"{path} is not a page of benchkit's; move it, or choose another --out")
@@ -76,20 +52,16 @@ def write_page(boards: Sequence[Board], speeds: Sequence[Speed], out: Path, note
         boards=[
             {
                 "board": board,
-                "tables": list(board_tables(board)),
-                "charts": _charts(
-                    charts.draw_gaps(board), charts.draw_quality_against_time(board), charts.draw_curves(board)
-                ),
-                "gallery": _gallery(board) if photos else None,
+                "tables": [*board_tables(board)],
+                "charts": _charts(charts),
+                "gallery": photos and _gallery(board),
             }
-            for board in boards
+            for board, charts in sections
         ],
         machines=[
-            {"table": table, "charts": _charts(charts.draw_cost(group, "time"), charts.draw_cost(group, "memory"))}
-            for table, group in zip(speed_tables(speeds), by_machine(speeds).values(), strict=True)
+            {"table": table, "charts": _charts(draw_cost(*group, kind) for kind in ("time", "memory"))}
+            for table, group in zip(speed_tables(speeds), by_conditions(speeds).items(), strict=True)
         ],
-        max_error=MAX_ERROR,
-        heat=", ".join(matplotlib.colors.to_hex(_HEAT(step / 8)) for step in range(9)),
     )
     write_file(path, page)
     return path

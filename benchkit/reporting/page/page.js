@@ -1,6 +1,7 @@
-// A cell sorts by its first number, or a size by its pixels. Cells without a number stay last either way.
+// A cell sorts by its first number, a size by its pixels, a time by its seconds. Cells without a number stay last either way.
 function numberIn(cell) {
-  const factors = cell.textContent.replace(/[=,]/g, "").replace("∞", "Infinity").split("×");
+  const text = cell.textContent.replaceAll(",", "").replace("∞", "Infinity");
+  const factors = text.replace(/ min$/, "×60").replace(/ h$/, "×3600").split("×");
   return factors.map(parseFloat).reduce((product, factor) => product * factor);
 }
 

@@ -13,14 +13,19 @@ from rich.text import Text
 
 class Table(NamedTuple):
     title: str
-    rows: list[dict[str, str]]
+    rows: list[dict[str, str]] | pd.DataFrame  # A cell that a row lacks is empty.
     numeric: Sequence[str] = ()
     notes: Sequence[str] = ()
     expendable: Sequence[str] = ()  # Columns that a narrow terminal leaves out, in this order.
+    hints: Sequence[str] = ()  # What to type next, which is no business of a paper's caption.
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        return pd.DataFrame(self.rows).fillna("")
 
 
 WRAPPED_WIDTH = 14
-_LATEX = {
+_LATEX: dict[str, str] = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -31,74 +36,67 @@ _LATEX = {
     "±": r"$\pm$",
     "×": r"$\times$",
     "∞": r"$\infty$",
+    "–": "--",
     "[": "{[}",  # After a row's end, these two would be read as its options.
     "*": "{*}",
 } | {character: "\\" + character for character in "&%$#_{}"}
 
 
-def _fitting(table: Table, width: int) -> list[str]:
+def _fitting(table: Table, width: int) -> pd.DataFrame:
     def needs(name: str) -> int:
-        longest = max(len(name), *(len(row[name]) for row in table.rows))
+        longest = max(len(name), cells[name].str.len().max())
         return 2 + (longest if name in table.numeric else min(longest, WRAPPED_WIDTH))
 
-    names = list(table.rows[0])
+    cells = table.cells
     for name in table.expendable:
-        if name in names and sum(map(needs, names)) - 2 > width:
-            names.remove(name)
-    return names
+        if name in cells and sum(map(needs, cells.columns)) - 2 > width:
+            cells = cells.drop(columns=name)
+    return cells
 
 
 def print_table(table: Table) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # One line a row, for logs and grep.
-    names = _fitting(table, console.width)
+    cells = _fitting(table, console.width)
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in names:
+    for name in cells.columns:
         numeric = name in table.numeric
-        grid.add_column(name, justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(row[name]) for name in names))
+        grid.add_column(Text(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+    for row in cells.to_numpy():
+        grid.add_row(*map(Text, row))
     console.print(Text(table.title, style="bold"), grid, sep="\n")
-    left_out = [name for name in table.rows[0] if name not in names]
-    for note in [*table.notes, *[f"A wider terminal also shows: {', '.join(left_out)}."] * bool(left_out)]:
+    left_out = ", ".join(table.cells.columns.difference(cells.columns, sort=False))
+    for note in [*table.notes, *table.hints, *[f"A wider terminal also shows: {left_out}."] * bool(left_out)]:
         console.print(Text(note, style="dim"))
     console.print()
 
 
-def _escape(text: str) -> str:
+def _markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~#!])", r"\\\1", " ".join(text.split()))
 
 
 def to_markdown(table: Table) -> str:
-    names = list(table.rows[0])
-    lines = [
-        names,
-        ["--:" if name in table.numeric else ":--" for name in names],
-        *([_escape(cell) for cell in row.values()] for row in table.rows),
-    ]
-    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join([f"## {_escape(table.title)}", grid, *map(_escape, table.notes)]) + "\n"
+    cells = table.cells.map(_markdown)
+    rule = ["--:" if name in table.numeric else ":--" for name in cells]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in [[*cells.columns], rule, *cells.to_numpy().tolist()])
+    return "\n\n".join([f"## {_markdown(table.title)}", grid, *map(_markdown, [*table.notes, *table.hints])]) + "\n"
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
 
 
 def to_latex(table: Table) -> str:
     """A booktabs table, shrunk if it is wider than the text."""
-
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
-
-    heading, *rows = (
-        " & ".join(map(escape, cells)) + r" \\" for cells in (table.rows[0], *(row.values() for row in table.rows))
-    )
-    alignment = "".join("r" if name in table.numeric else "l" for name in table.rows[0])
+    alignment = "".join("r" if name in table.numeric else "l" for name in table.cells)
+    tabular = table.cells.map(_latex).rename(columns=_latex).to_latex(index=False, column_format=alignment)
     lines = [
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{escape(' '.join([f'{table.title}.', *table.notes]))}}}",
+        rf"\caption{{{_latex(' '.join([f'{table.title}.', *table.notes]))}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}}",
+        tabular.rstrip() + "}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
@@ -106,5 +104,6 @@ def to_latex(table: Table) -> str:
 
 def to_csv(frame: pd.DataFrame) -> str:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    guarded = frame.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+    formula = r"^(?=[=+\-@\t\r])"
+    guarded = frame.replace(formula, "'", regex=True).rename(columns=lambda name: re.sub(formula, "'", name))
     return guarded.to_csv(index=False, lineterminator="\n")

@@ -1,116 +1,122 @@
-"""Boards as tables, and as the files of `report leaderboard`."""
+"""Boards as tables."""
 
-import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import pandas as pd
 
-from benchkit.reporting.boards import Board, Row
-from benchkit.reporting.figures.charts import draw_gaps, draw_quality_against_time
-from benchkit.reporting.figures.style import save_figure
-from benchkit.reporting.ranking import MIN_IMAGES
-from benchkit.reporting.tables.formats import Table, to_csv, to_latex, to_markdown
-from benchkit.reporting.tables.numbers import HEADINGS, format_amount, format_duration, format_scores
-from benchkit.storage import folder_name, write_file
+from benchkit.metrics.protocols import METRICS
+from benchkit.records.runs import Evaluation
+from benchkit.reporting.boards import Board, build_boards
+from benchkit.reporting.rows import Row
+from benchkit.reporting.tables.formats import Table
+from benchkit.reporting.tables.numbers import format_amount, format_duration, format_scores, headings, score_notes
 
 GAP = "To the leader"
-NUMERIC = ("#", "±", GAP, *HEADINGS.values(), "Params", "ms", "MB")
-EXPENDABLE = ("ΔE00", "MB", "Params", GAP, "ms")
 
 
 def board_tables(board: Board, note: str = "") -> Iterator[Table]:
     """The ranked and the cited rows, then any others."""
+    machines = board.training_machines
+    trainings = {each: f"Training {number}" if machines[1:] else "Training" for number, each in enumerate(machines, 1)}
+    numeric = ["#", "±", GAP, *headings(), "Params", "ms", "MB", *trainings.values()]
+    expendable = [METRICS["delta_e2000"].heading, "MB", "Params", *trainings.values(), GAP, "ms"]
 
-    def table(title: str, rows: list[dict[str, str]], notes: list[str]) -> Table:
-        filled = [name for name in rows[0] if any(row[name] for row in rows)]
-        return Table(title, [{name: row[name] for name in filled} for row in rows], NUMERIC, notes, EXPENDABLE)
+    def table(title: str, rows: Sequence[Row], notes: Sequence[str], hints: Sequence[str]) -> Table:
+        cells = pd.DataFrame(_cells(row, trainings) for row in rows)
+        cells = cells.loc[:, cells.ne("").any()]
+        timed = [f"{heading} is one seed's time on {each}." for each, heading in trainings.items() if heading in cells]
+        every = [*[note] * bool(note), *notes, *_notes(board, rows), *timed]
+        return Table(title, cells, numeric, [*dict.fromkeys(every)], expendable, hints)
 
-    main = [{"#": f"{'=' * row.tied}{row.rank or ''}"} | _cells(row) for row in board.rows if row.rank or row.citation]
-    others = [
-        _cells(row) | {"Trained on": row.trained_on or "unknown"}
-        for row in board.rows
-        if not (row.rank or row.citation)
-    ]
-    notes = [note] * bool(note) + list(_notes(board))
-    if main:
-        yield table(board.title, main, notes)
-    if others:
-        yield table(
-            f"{board.title}, unranked", others, ["These weights may have seen these images.", *notes * (not main)]
-        )
+    if main := [row for row in board.rows if row.rank or row.citation]:
+        untimed = board.timed_on and any(row.milliseconds is None and row.parameters for row in board.ranked)
+        hints = ["`benchkit speed` without --method times the other built-in models."] * bool(untimed)
+        yield table(board.title, main, board.notes, hints)
+    if others := [row for row in board.rows if not (row.rank or row.citation)]:
+        yield table(f"{board.title}, unranked", others, *_why_unranked(board, others))
 
 
-def _notes(board: Board) -> Iterator[str]:
-    if any(row.gap for row in board.rows):
-        yield "Brackets hold the 95% interval of a paired bootstrap over the images; = marks a tie with the leader."
-        if any(row.seeds for row in board.ranked):
-            yield "It leaves out the luck of training, which only more seeds can show."
-    elif len(board.ranked) > 1 and board.count < MIN_IMAGES:
-        yield f"Under {MIN_IMAGES} images cannot show whether a difference is real."
-    if any(row.deviation for row in board.rows):
+def run_table(evaluation: Evaluation, protocol: str) -> Table:
+    [board] = build_boards([evaluation], protocol)
+    [table] = board_tables(board.model_copy(update={"rows": board.scored}))
+    return table._replace(rows=table.cells.drop(columns="#", errors="ignore"))
+
+
+def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[str]]:
+    """The reasons, and the remedies."""
+    notes, hints = [], []
+    if unscored := [row.name for row in rows if not row.mean]:
+        notes.append(f"These have no scores under the {board.protocol} protocol: {'; '.join(unscored)}.")
+        hints.append("To score them again, repeat the `benchkit run` or `score` that made them.")
+    doubted = [row for row in rows if not row.pool[0].ranked]
+    silent = [row.origin == "outside outputs" and not row.declared for row in doubted]
+    if any(silent):
+        notes.append("Nobody has declared what the outside outputs were trained on, so it may have been these images.")
+        hints.append("To declare it, repeat `benchkit score` with --trained-on DATASET, or --trained-on none.")
+    if not all(silent):
+        notes.append("Weights trained on other data, or on unknown data, may have seen these images.")
+    return notes, hints
+
+
+def _notes(board: Board, rows: Sequence[Row]) -> Iterator[str]:
+    if board.overlap:
+        kept = "The split is the published one, so rows stay ranked, but it flatters those that learned from it."
+        verdict = kept if board.dataset.published_split else "So no row that learned anything is ranked."
+        yield f"{board.overlap} of the {board.count} scored pairs share a picture with the training pairs. {verdict}"
+    if any(row.deviation for row in rows):
         yield "± is PSNR's standard deviation between seeds."
-    if any(row.citation for row in board.rows):
+    if any(row.declared for row in rows):
+        yield "What is declared is the user's word, and was not checked."
+    if any(row.citation for row in rows):
         yield "Cited rows have no per-image scores, so they are not ranked."
-    if board.timed_on:
-        yield f"Time and peak memory are for {board.timed_on}."
-        if any(row.milliseconds is None and row.parameters for row in board.ranked):
-            yield "`benchkit speed` without --method times the other built-in models."
-    if any(row.mean["psnr"] == math.inf for row in board.ranked):
-        yield "Ranks rest on the images whose PSNR is finite in every row, if there are any."
-    yield from board.notes
+    if any(row.milliseconds is not None for row in rows):
+        yield f"Time and peak memory, with the weights, are for {board.timed_on}."
+    if unknown := sorted({name for row in rows for name in row.mean} - METRICS.keys()):
+        yield f"Only the CSV and the JSON have the metrics that this version does not know: {', '.join(unknown)}."
+    for run in (run for row in rows if row.mean for run in row.pool):
+        yield from score_notes(run.scores, board.protocol, brief=len(board.rows) + len(rows[0].pool) > 2)
 
 
-def _cells(row: Row) -> dict[str, str]:
-    scores = format_scores(row.mean, absent="" if row.citation else "n/a")
-    source = f"cited, {row.citation}" if row.citation else str(row.origin)
-    if row.training_seconds is not None:
-        source += f", {f'{len(row.seeds)}×' if len(row.seeds) > 1 else ''}{format_duration(row.training_seconds)}"
+def _cells(row: Row, trainings: dict[str, str]) -> dict[str, str]:
+    scores, psnr = format_scores(row.mean, absent="" if row.citation else "n/a"), METRICS["psnr"].heading
+    source = [row.origin, row.citation, len(row.seeds) > 1 and f"{len(row.seeds)} seeds"]
+    if row.declared:
+        source.append(f"declared trained on {row.trained_on}" if row.learned else "declared untrained")
+    times = {heading: row.training_times.get(machine) for machine, heading in trainings.items()}
     return {
+        "#": f"{row.rank or ''}" if row.rank == row.rank_worst else f"{row.rank}–{row.rank_worst}",
         "Method": row.name,
-        "PSNR": scores.pop("PSNR"),
+        psnr: scores.pop(psnr),
         "±": f"{row.deviation['psnr']:.2f}" if "psnr" in row.deviation else "",
         GAP: f"{row.gap.mean:+.2f} [{row.gap.low:+.2f}, {row.gap.high:+.2f}]" if row.gap else "",
         **scores,
         "Params": "" if row.parameters is None else f"{row.parameters:,}",
         "ms": format_amount(row.milliseconds),
         "MB": format_amount(row.megabytes),
-        "Source": source,
+        **{heading: "" if seconds is None else format_duration(seconds) for heading, seconds in times.items()},
+        "Source": ", ".join(part for part in source if part),
+        "Trained on": "" if row.rank or row.citation or not row.learned else row.trained_on or "unknown",
     }
 
 
 def to_frame(boards: Sequence[Board]) -> pd.DataFrame:
-    records = [
+    """Every figure in full. Each machine has its own column of training times, named for it."""
+    several = len({machine for board in boards for machine in board.training_machines}) > 1
+    frame = pd.DataFrame(
         {"dataset": board.dataset.name}
         | board.dataset.model_dump(include={"synthetic", "partial", "fingerprint"})
-        | board.model_dump(include={"split", "protocol", "protocol_version", "count", "timed_on"})
-        | row.model_dump(exclude={"mean", "seeds", "gap", "deviation"})
+        | board.model_dump(exclude={"dataset", "edition", "training_machines", "rows", "notes"})
+        | row.model_dump(exclude={"mean", "seeds", "gap", "deviation", "training_times"})
+        | {"training_machine": board.training_machines[0] if row.training_seconds is not None else None}
         | {"seeds": " ".join(map(str, row.seeds))}
+        | dict.fromkeys(METRICS)
         | row.mean
-        | {f"{metric}_deviation": row.deviation.get(metric) for metric in row.mean}
+        | {f"{metric}_deviation": row.deviation.get(metric) for metric in [*METRICS, *row.mean]}
         | {f"gap_{part}": getattr(row.gap, part, None) for part in ("mean", "low", "high")}
+        | {f"training_seconds on {machine}": seconds for machine, seconds in row.training_times.items() if several}
         for board in boards
         for row in board.rows
-    ]
-    return pd.DataFrame(records).astype(dict.fromkeys(("rank", "parameters", "training_steps"), "Int64"))
-
-
-def file_stem(kind: str, board: Board) -> str:
-    return folder_name(kind, board.dataset.name, board.dataset.fingerprint[:8], board.split, board.protocol)
-
-
-def write_leaderboard(boards: Sequence[Board], out: Path, note: str = "") -> list[Path]:
-    tables = [table for board in boards for table in board_tables(board, note)]
-    texts = {
-        out / "leaderboard.md": "\n".join(["# Leaderboard\n", *map(to_markdown, tables)]),
-        out / "leaderboard.csv": to_csv(to_frame(boards).assign(**{"note": note} if note else {})),
-        out / "leaderboard.tex": "\n".join(["% Needs \\usepackage{booktabs,graphicx}.\n", *map(to_latex, tables)]),
-    }
-    for path, text in texts.items():
-        write_file(path, text)
-    files = list(texts)
-    for board in boards:
-        for kind, draw in {"gaps": draw_gaps, "quality-time": draw_quality_against_time}.items():
-            if figure := draw(board):
-                files += save_figure(figure, out / file_stem(kind, board))
-    return files
+    )
+    if several:
+        frame[["training_seconds", "training_machine"]] = None
+    return frame.astype(dict.fromkeys(("rank", "rank_worst", "overlap", "parameters", "training_steps"), "Int64"))

@@ -1,16 +1,15 @@
-"""What there is to choose from, as plain rows."""
+"""What there is to choose from, as plain rows. What needs PyTorch is imported where it is used."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.cards import card_names, find_card
-from benchkit.data.dataset import open_dataset, prepared_names
-from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models import catalog
-from benchkit.progress import skipping
-from benchkit.records.runs import TRAINING_FILE, WEIGHTS_FILE, read_evaluations, read_training, run_folders
+from benchkit.progress import note, skipping
+from benchkit.records.runs import EVALUATIONS, TRAINING_FILE, WEIGHTS_FILE, read_evaluation, read_training, run_folders
 from benchkit.reporting.published import cited_figures
 from benchkit.reporting.tables.formats import Table
 
@@ -19,6 +18,9 @@ Rows = list[dict[str, Any]]
 
 def datasets() -> Rows:
     """Those that are prepared, then those that `benchkit prepare NAME` would fetch."""
+    from benchkit.data.cards import card_names, find_card
+    from benchkit.data.dataset import open_dataset, prepared_names
+
     rows: Rows = []
     prepared = prepared_names()
     for name in prepared:
@@ -73,25 +75,44 @@ def protocols() -> Rows:
 
 
 def sweeps() -> Rows:
+    from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+
     found = {name: read_sweep(name) for name in named_sweeps()}
     return [{"name": name, "jobs": len(list_jobs(sweep)), "summary": sweep.summary} for name, sweep in found.items()]
 
 
+# The files of a run that can be checked, each with what reads it or refuses.
+_READERS: dict[str, Callable[[Path], Any]] = {
+    TRAINING_FILE: lambda path: read_training(path.parent),
+    f"{EVALUATIONS}/[!.]*.json": read_evaluation,
+}
+
+
 def runs(folder: Path) -> Rows:
-    rows = []
-    for run in run_folders(folder):
-        with skipping():
-            evaluations = read_evaluations([run])
-            if (run / TRAINING_FILE).exists():
-                status = "trained" if (run / WEIGHTS_FILE).exists() else "unfinished"
-                trained_on: str | None = str(read_training(run).dataset)
-            elif evaluations:
-                status, trained_on = evaluations[0].origin, evaluations[0].trained_on
-            else:
-                continue
-            scored_on = [f"{evaluation.dataset} {evaluation.split}" for evaluation in evaluations]
-            rows.append({"path": str(run), "status": status, "trained_on": trained_on, "scored_on": scored_on})
-    return rows
+    return [row for run in run_folders(folder) if (row := _run(run))]
+
+
+def _run(run: Path) -> dict[str, Any] | None:
+    read, damaged = {}, []
+    for pattern, reader in _READERS.items():
+        for path in sorted(run.glob(pattern)):
+            try:
+                read[path] = reader(path)
+            except BenchkitError as error:
+                note(str(error))
+                damaged.append(path.relative_to(run).as_posix())
+    training = read.get(run / TRAINING_FILE)
+    evaluations = [record for path, record in read.items() if path.parent.name == EVALUATIONS]
+    if training:
+        status, trained_on = "trained" if (run / WEIGHTS_FILE).exists() else "unfinished", str(training.dataset)
+    elif evaluations:
+        status, trained_on = evaluations[0].origin, evaluations[0].trained_on
+    elif damaged:
+        status = trained_on = ""
+    else:
+        return None
+    row = {"path": str(run), "status": "damaged" if damaged else status, "trained_on": trained_on or None}
+    return row | {"scored_on": [f"{each.dataset} {each.split}" for each in evaluations], "damaged": damaged}
 
 
 def to_table(title: str, rows: Rows) -> Table:

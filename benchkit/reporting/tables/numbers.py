@@ -3,18 +3,21 @@
 import math
 from collections.abc import Mapping
 
+from benchkit.metrics.protocols import METRICS
 from benchkit.records.runs import Scored
 
-HEADINGS = {"psnr": "PSNR", "ssim": "SSIM", "delta_e": "ΔE76", "delta_e2000": "ΔE00", "lpips": "LPIPS"}
-_DECIMALS = {"psnr": 2, "ssim": 3, "delta_e": 2, "delta_e2000": 2, "lpips": 3}
+
+def headings() -> list[str]:
+    return [metric.heading for metric in METRICS.values()]
 
 
 def format_scores(scores: Mapping[str, float | None], absent: str = "n/a") -> dict[str, str]:
-    def cell(metric: str) -> str:
-        value = scores[metric]
-        return absent if value is None else "∞" if math.isinf(value) else f"{value:.{_DECIMALS[metric]}f}"
+    """`absent` is for a score that could not be had. One from before its metric existed is left empty."""
 
-    return {heading: cell(metric) for metric, heading in HEADINGS.items()}
+    def cell(value: float | None, decimals: int) -> str:
+        return absent if value is None else f"{value:.{decimals}f}".replace("inf", "∞")
+
+    return {each.heading: cell(scores[name], each.decimals) if name in scores else "" for name, each in METRICS.items()}
 
 
 def format_amount(value: float | None) -> str:

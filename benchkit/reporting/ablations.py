@@ -1,0 +1,84 @@
+"""Trainings that differ in one setting, and agree in every other and in their code."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from benchkit.errors import BenchkitError, unknown
+from benchkit.models.catalog import methods
+from benchkit.progress import note
+from benchkit.reporting.boards import Board
+from benchkit.reporting.rows import Row
+from benchkit.user_toml import flatten
+
+
+class Ablation(NamedTuple):
+    board: Board
+    setting: str
+    points: list[tuple[Any, Row]]  # Each value, in order, with its row.
+
+    @property
+    def title(self) -> str:
+        first = self.points[0][1]
+        return f"{' '.join(first.name.split()[:2])}: {self.setting}"
+
+
+def _settings(row: Row) -> dict[str, Any]:
+    """With a built-in model's defaults, so that a training which left a setting alone is a point too."""
+    recipe = dict(row.pool[0].recipe or {})
+    if row.method in methods():
+        parameters = inspect.signature(methods()[row.method].load_factory()).parameters.values()
+        recipe["model"] = {each.name: each.default for each in parameters} | recipe["model"]
+    settings = {key: list(value) if isinstance(value, tuple) else value for key, value in flatten(recipe).items()}
+    return {
+        key: value for key, value in settings.items() if key != "dataset" and (value or not key.startswith("loss."))
+    }
+
+
+def _groups(board: Board) -> Iterator[Ablation]:
+    """Rows that differ in one setting, and then rows that differ in several of one table, such as `loss`."""
+    rows = [(row, _settings(row)) for row in board.ranked if row.pool[0].recipe]
+    keys = dict.fromkeys(key for _, settings in rows for key in settings)
+    for varied in [*keys, *dict.fromkeys(key.partition(".")[0] for key in keys if "." in key)]:
+        groups: dict[str, list[tuple[Row, dict[str, Any]]]] = {}
+        for row, settings in rows:
+            inside = {key: value for key, value in settings.items() if f"{key}.".startswith(f"{varied}.")}
+            rest = sorted((key, value) for key, value in settings.items() if key not in inside)
+            alike = [row.method, row.code, row.training_code, row.pool[0].training_fingerprint, rest]
+            groups.setdefault(repr(alike), []).append((row, inside))
+        for group in groups.values():
+            names = sorted({key for _, inside in group for key in inside})
+            differing = [key for key in names if len({repr(inside.get(key)) for _, inside in group}) > 1]
+            if differing == [varied]:
+                absent = 0 if varied.startswith("loss.") else None
+                points: list[tuple[Any, Row]] = [(inside.get(varied, absent), row) for row, inside in group]
+                numeric = all(isinstance(value, int | float) for value, _ in points)
+                yield Ablation(board, varied, sorted(points, key=lambda point: point[0]) if numeric else points)
+            elif len(differing) > 1:
+                labels = [
+                    " ".join(f"{k.partition('.')[2]}={format_value(v[k])}" for k in differing if k in v)
+                    for _, v in group
+                ]
+                yield Ablation(board, varied, [(label, row) for label, (row, _) in zip(labels, group, strict=True)])
+
+
+def find_ablations(boards: Sequence[Board], setting: str | None) -> list[Ablation]:
+    for board in boards:
+        if unranked := [row.name for row in board.rows if not row.rank and row.pool and row.pool[0].recipe]:
+            note(f"Left out, as they are unranked on {board.title}: {'; '.join(unranked)}.")
+    found = [ablation for board in boards for ablation in _groups(board)]
+    if not found:
+        raise BenchkitError(
+            "no ranked trainings of one code differ in just one setting; make some with `benchkit sweep`, or with --set"
+        )
+    if setting and setting not in {each.setting for each in found}:
+        raise unknown("swept setting", setting, {each.setting for each in found})
+    return [each for each in found if setting in (None, each.setting)]
+
+
+def format_value(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(format_value, value))
+    return (
+        f"{value:g}" if isinstance(value, float) else str(value).lower() if value in (None, True, False) else str(value)
+    )

@@ -1,0 +1,79 @@
+"""The files of `report leaderboard`, `speed` and `ablation`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchkit.errors import unknown
+from benchkit.metrics.protocols import METRICS
+from benchkit.records.speeds import Speed
+from benchkit.reporting.ablations import Ablation
+from benchkit.reporting.boards import Board
+from benchkit.reporting.figures.charts import (
+    draw_ablation,
+    draw_cost,
+    draw_curves,
+    draw_gaps,
+    draw_quality_against_time,
+)
+from benchkit.reporting.figures.style import save_figure
+from benchkit.reporting.page.html import Section, write_page
+from benchkit.reporting.tables import leaderboard, speed
+from benchkit.reporting.tables.ablation import ablation_table
+from benchkit.reporting.tables.formats import Table, to_csv, to_latex, to_markdown
+from benchkit.reporting.timings import by_conditions
+from benchkit.storage import digest, folder_name, write_file
+
+
+def _write(out: Path, texts: Mapping[str, str], figures: Iterable[tuple[str, Figure | None]]) -> list[Path]:
+    for name, text in texts.items():
+        write_file(out / name, text)
+    drawn = [path for stem, figure in figures if figure for path in save_figure(figure, out / stem)]
+    return [*(out / name for name in texts), *drawn]
+
+
+def _markdown(title: str, tables: Iterable[Table]) -> str:
+    return "\n".join([f"# {title}\n", *map(to_markdown, tables)])
+
+
+def write_leaderboard(
+    boards: Sequence[Board], speeds: Sequence[Speed], out: Path, note: str, photos: bool
+) -> list[Path]:
+    tables = [table for board in boards for table in leaderboard.board_tables(board, note)]
+    texts = {
+        "leaderboard.md": _markdown("Leaderboard", tables),
+        "leaderboard.csv": to_csv(leaderboard.to_frame(boards).assign(**{"note": note} if note else {})),
+        "leaderboard.tex": "\n".join(["% Needs \\usepackage{booktabs,graphicx}.\n", *map(to_latex, tables)]),
+    }
+    sections, figures = [], []
+    for board in boards:
+        charts = {"gaps": draw_gaps(board), "quality-time": draw_quality_against_time(board)}
+        figures += [(board.file_stem(kind), chart) for kind, chart in charts.items()]
+        sections.append(Section(board, [*charts.values(), draw_curves(board)]))
+    page = write_page(sections, speeds, out, note, photos)  # First, as it may find another's page there and refuse.
+    return [*_write(out, texts, figures), page]
+
+
+def write_speeds(speeds: Sequence[Speed], out: Path) -> list[Path]:
+    texts = {"speed.md": _markdown("Speed", speed.speed_tables(speeds)), "speed.csv": to_csv(speed.to_frame(speeds))}
+    figures = (
+        (folder_name(kind, conditions.partition(" (")[0], digest(conditions)[:6]), draw_cost(conditions, group, kind))
+        for conditions, group in by_conditions(speeds).items()
+        for kind in ("time", "memory")
+    )
+    return _write(out, texts, figures)
+
+
+def write_ablations(ablations: Sequence[Ablation], metric: str, out: Path) -> list[Path]:
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+
+    def stem(each: Ablation) -> str:
+        members = digest(sorted(row.name for _, row in each.points))[:6]
+        return (
+            f"{each.board.file_stem('ablation')}-{folder_name(each.points[0][1].method, each.setting, metric, members)}"
+        )
+
+    figures = ((stem(each), draw_ablation(each, metric)) for each in ablations)
+    return _write(out, {"ablations.md": _markdown("Ablations", map(ablation_table, ablations))}, figures)

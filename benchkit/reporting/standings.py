@@ -1,0 +1,65 @@
+"""Rows in their order, with their ranks, their gaps to the leader, and notes on what those rest on."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from benchkit.records.runs import Evaluation
+from benchkit.reporting.ranking import MIN_GROUPS, Comparison, Floats, compare
+from benchkit.reporting.rows import Gap, Row
+
+
+def _by_name(run: Evaluation, values: Sequence[float | None]) -> Floats:
+    return np.array(values, float)[np.argsort(run.scores.images)]
+
+
+def known_groups(runs: Sequence[Evaluation]) -> list[float] | None:
+    """In the order of the images' names. Where records disagree, the fewest groups claim the least."""
+    known = (_by_name(run, run.groups).tolist() for run in runs if run.groups)
+    return min(known, key=lambda groups: len({*groups}), default=None)
+
+
+def rank_rows(rows: Sequence[Row], protocol: str, groups: Sequence[float] | None) -> tuple[list[Row], list[str]]:
+    psnrs = [
+        np.array([_by_name(run, run.scores.protocols[protocol].per_image["psnr"]) for run in row.pool]) for row in rows
+    ]
+    count = psnrs[0].shape[1]
+    found = compare(psnrs, [row.learned for row in rows], groups or range(count))
+    leader, *_ = order = np.argsort(-found.means, kind="stable")
+    means, margins, ranks = found.means.tolist(), found.margins[leader].tolist(), found.ranks
+    tied = [
+        not found.is_decisive or means[leader] <= mean + margin for mean, margin in zip(means, margins, strict=True)
+    ]
+    ranked = []
+    for index in order:
+        gap, margin = means[index] - means[leader], margins[index]
+        standing = {"rank": ranks[index][0], "rank_worst": ranks[index][1], "tied": tied[index] and sum(tied) > 1}
+        interval = Gap(mean=gap, low=gap - margin, high=gap + margin) if math.isfinite(gap + margin) else None
+        ranked.append(rows[index].model_copy(update=standing | {"gap": None if index == leader else interval}))
+    return ranked, [*_rank_notes(rows, found, count, groups is not None)] if len(rows) > 1 else []
+
+
+def _rank_notes(rows: Sequence[Row], found: Comparison, count: int, has_groups: bool) -> Iterator[str]:
+    if found.images < count:
+        yield f"Ranks rest on the {found.images} images whose PSNR is finite in every row that is not perfect."
+    grouped = f"The {found.images} images form {found.groups} group{'s' * (found.groups > 1)} of one scene or target"
+    if not found.is_decisive:
+        cause = f"{grouped}. That is too few" if found.groups < found.images else "There are too few images"
+        if found.groups >= MIN_GROUPS:
+            cause = f"{grouped}. Their sizes are too unequal"
+        yield f"{cause} to show any difference, so every row has the full range of ranks."
+        return
+    yield "A range holds the ranks that a row may have. Ranges and brackets hold for the whole table at once, at 95%."
+    if not has_groups:
+        yield "These records do not say which images share a scene or target, so all are taken as independent."
+    elif found.groups < found.images:
+        yield f"{grouped}, and each group counts as one observation."
+    seeds = Counter(len(row.pool) for row in rows if row.learned)
+    if seeds.keys() == {1}:
+        yield "No row has several seeds, so the ranks leave out the luck of training."
+    elif 1 in seeds:
+        yield "A row with one seed is taken to vary between seeds as much as the least steady row with several."
+    if 2 in seeds:
+        yield "Two seeds say little about the luck of training; a third narrows the ranges much."
