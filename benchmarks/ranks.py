@@ -1,6 +1,6 @@
 """How often simulated leaderboards show a difference that is not there, and find one that is.
 
-python benchmarks/ranks.py [--tables 2000]
+python benchmarks/ranks.py [--tables 1000]
 """
 
 import argparse
@@ -86,15 +86,16 @@ EQUAL_METHODS = {
     "Some with one seed, and up to 4× unequal": _seeded(SOME_WITH_ONE, [4]),
     "Noise skewed, and up to 4× unequal": [World(sizes, noise="skewed", spread=4) for sizes in FEW_TO_MANY],
 }
-# Each training has 1 dB of noise on an image, of which seeds share most or nothing.
-TRUE_LEADS = {"1 seed": World(lead=1)} | {
-    f"{count} seeds, 0.05 dB apart": World(lead=1, seeds=[count], seed_noise=0.05) for count in (2, 3, 5)
+TRUE_LEADS = {
+    "1 seed": World(lead=1),
+    **{f"{count} seeds": World(lead=1, seeds=[count], seed_noise=0.05) for count in (2, 3, 5)},
+    "3 seeds for the leader, 1 for the rest": World(lead=1, seeds=SOME_WITH_ONE[-1], seed_noise=0.05),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=2000, help="for each case")
+    parser.add_argument("--tables", type=int, default=1000, help="for each case")
     tables = parser.parse_args().tables
     rows = [
         {"Case": name, "Variants": str(len(worlds))}

@@ -10,7 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy import special  # type: ignore[import-untyped]
 
 Floats = NDArray[np.float64]
 
@@ -79,25 +80,29 @@ def _seed_luck(rows: Sequence[Floats]) -> Floats:
     counts = np.array([len(row) for row in rows])
     if not (freedom := int((counts - 1).sum())):
         return np.zeros(len(rows))
+    freedoms = (counts - 1).clip(1)
     own = np.array([row.mean(1).var(ddof=1) if len(row) > 1 else 0 for row in rows])
-    pooled = _range_quantile(len(rows), freedom) ** 2 * (own @ (counts - 1)) / freedom
-    # Seeds also differ image by image. Two standard errors of that are no sign of an unsteady row.
-    chance = np.array([(row - row.mean(0)).var(1, ddof=1).sum() / row.shape[1] for row in rows]) / (counts - 1).clip(1)
-    own = (own - 4 * chance).clip(0) * [_pair_quantile(2, max(1, count - 1)) ** 2 for count in counts]
+    pooled = range_quantile(len(rows), freedom) ** 2 * (own @ (counts - 1)) / freedom
+    # Seeds also differ image by image. Up to twice the variance that this explains is no sign of an unsteady row.
+    chance = np.array([(row - row.mean(0)).var(1, ddof=1).sum() / row.shape[1] for row in rows]) / freedoms
+    own = (own - 2 * chance).clip(0) * _pair_quantile(2, freedoms) ** 2
     return (pooled + np.where(counts > 1, own, own.max())) / counts
 
 
 @cache
-def _range_quantile(rows: int, freedom: float) -> float:
-    """Tukey's bound on the largest t statistic among all pairs, when they share one estimate of the variance."""
-    from scipy import stats  # type: ignore[import-untyped]  # A second to import, and one row needs none of it.
+def range_quantile(rows: int, freedom: float) -> float:
+    """Tukey's bound on the largest t statistic among all pairs, when they share one estimate of the variance.
 
-    return stats.studentized_range.ppf(LEVEL, rows, freedom) / math.sqrt(2)
+    `scipy.stats.studentized_range` would add more than a second to every report.
+    """
+    least, width = np.linspace(-8, 8, 321)[:, None], np.linspace(0, 14, 1401)
+    density = rows * np.exp(-(least**2) / 2) * (special.ndtr(least + width) - special.ndtr(least)) ** (rows - 1)
+    within = np.trapezoid(density, least, axis=0) / math.sqrt(2 * math.pi)  # That the range of the rows is narrower.
+    estimates = np.sqrt(special.chdtri(freedom, (np.arange(2000) + 0.5) / 2000) / freedom)
+    bounds = np.geomspace(1.9, 100, 400)
+    return float(np.interp(LEVEL, np.interp(math.sqrt(2) * bounds[:, None] * estimates, width, within).mean(1), bounds))
 
 
-@cache
-def _pair_quantile(rows: int, freedom: float) -> float:
+def _pair_quantile(rows: int, freedom: ArrayLike) -> Floats:
     """The same when each pair has its own: Student's t, as far into the tail as Tukey's for a known variance."""
-    from scipy import stats
-
-    return stats.t.isf(stats.norm.sf(_range_quantile(rows, math.inf)), freedom)
+    return special.stdtrit(freedom, special.ndtr(range_quantile(rows, 1e9)))

@@ -27,6 +27,7 @@ def test_the_examples_are_the_outputs_that_were_scored(shared, cli, tiny):
         )
 
 
+@pytest.mark.slow
 def test_results_stages_and_luts_are_drawn(cli, tiny):
     for options in ("lut3d", "bilateralops --set operators=none"):
         cli(f"run --dataset tiny --recipe fast --set epochs=1 --method {options}")

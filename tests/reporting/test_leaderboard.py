@@ -17,8 +17,10 @@ def test_seeds_are_pooled_and_rows_ranked(cli, tiny):
     [table] = cli.json("report leaderboard")["tables"]
     auto, lut3d = table["rows"]
     psnrs = [result["mean"]["psnr"] for result in seeds]
-    assert (auto["rank"], lut3d["rank"], lut3d["seeds"]) == (1, 2, [0, 1])
-    assert (lut3d["mean"]["psnr"], lut3d["deviation"]["psnr"]) == (statistics.fmean(psnrs), statistics.stdev(psnrs))
+    assert (auto["rank"], lut3d["rank"], lut3d["rank_worst"], lut3d["seeds"]) == (1, 1, 2, [0, 1])  # Three images.
+    assert (lut3d["mean"]["psnr"], lut3d["deviation"]["psnr"]) == pytest.approx(
+        (statistics.fmean(psnrs), statistics.stdev(psnrs))
+    )
 
     shown = f"{statistics.stdev(psnrs):.2f}"
     assert shown in cli("report leaderboard") and shown in Path("runs/report/leaderboard.md").read_text("utf-8")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from benchkit.records.runs import Budget
 from tests.reporting.records import HOSTILE, store, store_speed
 
 
@@ -16,7 +17,8 @@ def page(cli, tiny):
         (pytest.fail if "CI" in os.environ else pytest.skip)("needs Chromium on the PATH")
     cli("run --method auto --dataset tiny")
     for index, name in enumerate(HOSTILE):
-        store(name, np.arange(9.0) + 3 * index, parameters=[900, 12_000, 5][index % 3])
+        budget = Budget(steps=1, seconds=[200, 9000, 600][index % 3])
+        store(name, np.arange(9.0) + 3 * index, parameters=[900, 12_000, 5][index % 3], budget=budget)
         store_speed(name, 1 + index)
     cli("report leaderboard")
     address, events = Path("runs/report/index.html").resolve().as_uri(), []
@@ -41,6 +43,8 @@ def test_it_sorts_slides_and_fits(page):
     assert column("Method") == [f"{name} fast" for name in reversed(HOSTILE)]
     table.get_by_role("button", name="PSNR").click()
     assert column("PSNR") == ["4.00", "7.00", "10.00", "13.00", "16.00", "19.00", "22.00"]
+    table.get_by_role("button", name="Training").click()
+    assert list(dict.fromkeys(column("Training"))) == ["200 s", "10 min", "2.5 h"]
     table.get_by_role("button", name="Params").focus()
     for order in (["5", "900", "12,000"], ["12,000", "900", "5"]):
         page.keyboard.press("Enter")

@@ -12,7 +12,7 @@ from benchkit.metrics.protocols import METRICS
 from benchkit.records.speeds import Speed
 from benchkit.reporting.ablations import Ablation, format_value
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures.style import INK, Chart, Look, looks, plain_log_ticks, styled
+from benchkit.reporting.figures.style import INK, LOOKS, Chart, Look, looks, plain_log_ticks, styled
 from benchkit.reporting.rows import Row
 
 SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
@@ -41,7 +41,8 @@ def _panels(
     chart: Chart, series: Sequence[Series], front: Points | None = None, marked: Any = None, **frame: Any
 ) -> None:
     """A few series at a time, each lot with its key, over all the others in grey. `marked` chooses among the points."""
-    lots = np.array_split(range(len(series)), min(MAX_PANELS, math.ceil(len(series) / SERIES_A_PANEL)))
+    named = range(min(LOOKS, len(series)))
+    lots = np.array_split(named, min(MAX_PANELS, math.ceil(len(named) / SERIES_A_PANEL)))
     for lot in ([series[index] for index in indices] for indices in lots):
         axes = chart.axes(2.3)
         axes.set(**frame)
@@ -56,6 +57,8 @@ def _panels(
             if axis.get_scale() == "log":
                 plain_log_ticks(axis)
         chart.key([each.name for each in lot], [each.look for each in lot])
+    if series[LOOKS:]:
+        chart.paragraph(f"The last {len(series) - LOOKS:,} rows of the table are drawn in grey only.")
 
 
 @styled()
@@ -65,12 +68,17 @@ def draw_gaps(board: Board) -> Figure | None:
     leader, *rest = board.ranked
     names = [row.name for row in board.ranked if row.gap or row is leader]
     chart, look = Chart("PSNR against the leader", board.title), _looks(board)
-    (axes, places), colours = chart.named_rows(names), [look[name]["color"] for name in names]
+    axes, places = chart.named_rows(names[:LOOKS] + [""] * len(names[LOOKS:]))
+    colours = [look[name]["color"] for name in names]
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.hlines(places[1:], [gap.low for gap in gaps], [gap.high for gap in gaps], colours[1:], linewidth=2)
-    axes.scatter([0, *(gap.mean for gap in gaps)], places, 25, colours, zorder=3)
+    axes.scatter(
+        [0, *(gap.mean for gap in gaps)], places, [25 if n < LOOKS else 2 for n in range(len(names))], colours, zorder=3
+    )
     axes.set_xlabel("dB")
-    chart.paragraph("The intervals hold all at once, at 95%. One that reaches 0 does not show a difference.")
+    chart.paragraph("The intervals hold all at once, at 95%. One that reaches 0 shows no difference.")
+    if names[LOOKS:]:
+        chart.paragraph(f"The last {len(names) - LOOKS:,} rows follow in the table's order, without their names.")
     return _finish(chart, [row.name for row in rest if not row.gap], "for an infinite gap")
 
 
@@ -98,7 +106,7 @@ def draw_quality_against_time(board: Board) -> Figure | None:
         chart, series, [points[row.name] for row in pareto_front(timed)], xscale="log", xlabel="ms", ylabel="PSNR (dB)"
     )
     missing = [row.name for row in board.ranked if row.name not in points]
-    return _finish(chart, missing, "having no time to speak of or no finite PSNR")
+    return _finish(chart, missing, "being untimed, idle or of infinite PSNR")
 
 
 @styled()
@@ -116,9 +124,7 @@ def draw_cost(conditions: str, speeds: Sequence[Speed], kind: str) -> Figure | N
     label = "ms" if kind == "time" else "Peak MB, with the weights"
     series = [*map(Series, names, looks(methods), lines.values())]
     _panels(chart, series, xscale="log", yscale="log", xlabel="Megapixels", ylabel=label)
-    return _finish(
-        chart, sorted({each.name for each in speeds} - {*names}), "having no cost to speak of or none measured"
-    )
+    return _finish(chart, sorted({each.name for each in speeds} - {*names}), "being idle or unmeasured")
 
 
 @styled()

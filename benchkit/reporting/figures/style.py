@@ -6,7 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, compress, count, pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +15,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.textpath import TextPath
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Affine2D, ScaledTranslation
 
@@ -40,7 +39,8 @@ _COLOURS = (
     "#7fa82e",
     "#b5764a",
 )
-_MARKERS = "osD^vPX<>p*"
+_MARKERS = (*"osD^vPX<>*", (4, 1, 0))
+LOOKS = 2 * len(_COLOURS) * len(_MARKERS)
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.parse_math": False,  # Names are users' text.
@@ -91,23 +91,34 @@ class Chart:
         self.figure.text(0.06, self.depth, text, transform=self.inches, va="top", size=points, weight=weight)
         self.depth += points / 60 * count_lines(text) + 0.04
 
-    def axes(self, height: float, left: float = 0.75) -> Axes:
+    def axes(self, height: float, left: float = 0.8) -> Axes:
         axes = self.figure.add_axes((0, 0, 1, 1))
         self.boxes[axes] = left, self.depth + 0.1 + height, height
         self.depth += height + 0.6
         return axes
 
     def named_rows(self, names: Sequence[str]) -> tuple[Axes, list[float]]:
-        """Axes with these names down their side, and the place of each."""
+        """Axes with these names down their side, and the place of each. An empty name takes little room."""
         labels = [wrap(name, 32) for name in names]
-        edges = [0, *accumulate(0.06 + LINE * count_lines(label) for label in labels)]
+        edges = [0, *accumulate(0.06 + LINE * count_lines(label) if label else 0.02 for label in labels)]
         places = [(top + bottom) / 2 for top, bottom in pairwise(edges)]
         left, top = 0.3 + 0.068 * max(len(line) for label in labels for line in label.split("\n")), self.depth + 0.1
         for place, label in zip(places, labels, strict=True):
-            self.figure.text(left - 0.08, top + place, label, transform=self.inches, ha="right", va="center", size=8)
+            if label:
+                self.figure.text(
+                    left - 0.08, top + place, label, transform=self.inches, ha="right", va="center", size=8
+                )
         axes = self.axes(edges[-1], left)
         axes.set(yticks=[], ylim=(edges[-1], 0))
-        axes.hlines(places, 0, 1, transform=axes.get_yaxis_transform(), color=INK, alpha=0.12, linewidth=0.8)
+        axes.hlines(
+            [*compress(places, labels)],
+            0,
+            1,
+            transform=axes.get_yaxis_transform(),
+            color=INK,
+            alpha=0.12,
+            linewidth=0.8,
+        )
         return axes, places
 
     def key(self, names: Sequence[str], looks: Sequence[Look]) -> None:
@@ -131,18 +142,16 @@ class Chart:
 
 
 def looks(method_names: Sequence[str]) -> list[Look]:
-    """No two are alike. A built-in method's first series keeps its look from chart to chart."""
-    kept = {method_names.index(name): number for number, name in enumerate(methods()) if name in method_names}
+    """The first LOOKS all differ. A built-in method's first series keeps its look from chart to chart."""
+    kept = {method_names.index(name): number for number, name in enumerate(methods()) if name in method_names[:LOOKS]}
     free = (number for number in count() if number not in kept.values())
     return [_look(kept[place] if place in kept else next(free)) for place in range(len(method_names))]
 
 
 def _look(number: int) -> Look:
-    """Colours and markers go round together, and their counts have no common factor. Then hollow ones, then numbers."""
-    lap, colour = number // (len(_COLOURS) * len(_MARKERS)), _COLOURS[number % len(_COLOURS)]
-    if lap > 1:
-        return {"color": colour, "marker": TextPath((-8, -4), str(number), 10), "markersize": 10, "markeredgewidth": 0}
-    return {"color": colour, "marker": _MARKERS[number % len(_MARKERS)], "fillstyle": ("full", "none")[lap]}
+    """Colours and markers go round together, and their counts have no common factor. The second lap is hollow."""
+    fill = "full" if number % LOOKS < LOOKS / 2 else "none"
+    return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)], "fillstyle": fill}
 
 
 def plain_log_ticks(axis: Axis) -> None:

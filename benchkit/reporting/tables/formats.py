@@ -42,10 +42,13 @@ _LATEX: dict[str, str] = {
 } | {character: "\\" + character for character in "&%$#_{}"}
 
 
+def _longest(column: "pd.Series[str]") -> int:
+    return max(len(str(column.name)), column.str.len().max())
+
+
 def _fitting(table: Table, width: int) -> pd.DataFrame:
     def needs(name: str) -> int:
-        longest = max(len(name), cells[name].str.len().max())
-        return 2 + (longest if name in table.numeric else min(longest, WRAPPED_WIDTH))
+        return 2 + (_longest(cells[name]) if name in table.numeric else min(_longest(cells[name]), WRAPPED_WIDTH))
 
     cells = table.cells
     for name in table.expendable:
@@ -61,8 +64,10 @@ def print_table(table: Table) -> None:
     cells = _fitting(table, console.width)
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in cells.columns:
-        numeric = name in table.numeric
-        grid.add_column(Text(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+        if name in table.numeric:  # Given a width, Rich does not measure every cell.
+            grid.add_column(Text(name), justify="right", no_wrap=True, width=_longest(cells[name]))
+        else:
+            grid.add_column(Text(name), overflow="fold")
     for row in cells.to_numpy():
         grid.add_row(*map(Text, row))
     console.print(Text(table.title, style="bold"), grid, sep="\n")
