@@ -33,7 +33,7 @@ def _looks(board: Board) -> dict[str, Look]:
 
 def _finish(chart: Chart, missing: Sequence[str], reason: str) -> Figure:
     if missing:
-        chart.paragraph(f"Not shown, {reason}: {'; '.join(missing)}.")
+        chart.paragraph(f"Not shown ({reason}): {'; '.join(missing)}.")
     return chart.finish()
 
 
@@ -45,7 +45,6 @@ def _panels(
     lots = np.array_split(named, min(MAX_PANELS, math.ceil(len(named) / SERIES_A_PANEL)))
     for lot in ([series[index] for index in indices] for indices in lots):
         axes = chart.axes(2.3)
-        axes.set(**frame)
         if len(lots) > 1:
             axes.add_collection(LineCollection([each.points for each in series], color=INK, alpha=0.1, linewidth=0.6))
             axes.plot(*zip(*(each.points[-1] for each in series), strict=True), ".", color=INK, alpha=0.2, mew=0)
@@ -53,6 +52,7 @@ def _panels(
             axes.plot(*zip(*each.points, strict=True), linewidth=1.2, markevery=marked, zorder=3, **each.look)
         if front:
             axes.step(*zip(*front, strict=True), where="post", color=INK, alpha=0.45, linewidth=1, linestyle="--")
+        axes.set(**frame)
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":
                 plain_log_ticks(axis)
@@ -79,7 +79,7 @@ def draw_gaps(board: Board) -> Figure | None:
     chart.paragraph("The intervals hold all at once, at 95%. One that reaches 0 shows no difference.")
     if names[LOOKS:]:
         chart.paragraph(f"The last {len(names) - LOOKS:,} rows follow in the table's order, without their names.")
-    return _finish(chart, [row.name for row in rest if not row.gap], "for an infinite gap")
+    return _finish(chart, [row.name for row in rest if not row.gap], "the gap is infinite")
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:
@@ -106,7 +106,7 @@ def draw_quality_against_time(board: Board) -> Figure | None:
         chart, series, [points[row.name] for row in pareto_front(timed)], xscale="log", xlabel="ms", ylabel="PSNR (dB)"
     )
     missing = [row.name for row in board.ranked if row.name not in points]
-    return _finish(chart, missing, "being untimed, idle or of infinite PSNR")
+    return _finish(chart, missing, "not timed, no work to time, or infinite PSNR")
 
 
 @styled()
@@ -124,7 +124,7 @@ def draw_cost(conditions: str, speeds: Sequence[Speed], kind: str) -> Figure | N
     label = "ms" if kind == "time" else "Peak MB, with the weights"
     series = [*map(Series, names, looks(methods), lines.values())]
     _panels(chart, series, xscale="log", yscale="log", xlabel="Megapixels", ylabel=label)
-    return _finish(chart, sorted({each.name for each in speeds} - {*names}), "being idle or unmeasured")
+    return _finish(chart, sorted({each.name for each in speeds} - {*names}), "not measured, or no work to measure")
 
 
 @styled()
@@ -141,8 +141,8 @@ def draw_curves(board: Board) -> Figure | None:
     if not series:
         return None
     chart = Chart("Training loss, as a share of the first epoch's", f"{board.title}. Each row's first seed.")
-    _panels(chart, series, marked=[-1], xlabel="Per cent of the training")
-    return _finish(chart, missing, "as their loss has no scale")
+    _panels(chart, series, marked=[-1], xlabel="Per cent of the training", ylim=(0, None))
+    return _finish(chart, missing, "the loss has no scale")
 
 
 @styled()
@@ -165,4 +165,4 @@ def draw_ablation(ablation: Ablation, metric: str) -> Figure:
         axes.errorbar(scores, places, xerr=spread if any(spread) else None, linestyle="", capsize=3, **look)
         axes.set_xlabel(name)
     missing = [label for label, score in zip(labels, scores, strict=True) if not math.isfinite(score)]
-    return _finish(chart, missing, "having no finite score")
+    return _finish(chart, missing, "no finite score")

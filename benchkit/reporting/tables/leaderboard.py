@@ -14,8 +14,8 @@ from benchkit.reporting.tables.numbers import format_amount, format_duration, fo
 GAP = "To the leader"
 
 
-def board_tables(board: Board, note: str = "") -> Iterator[Table]:
-    """The ranked and the cited rows, then any others."""
+def board_tables(board: Board, note: str = "", brief: bool = True) -> Iterator[Table]:
+    """The ranked and the cited rows, then any others. `brief` notes name no local paths."""
     machines = board.training_machines
     trainings = {each: f"Training {number}" if machines[1:] else "Training" for number, each in enumerate(machines, 1)}
     numeric = ["#", "±", GAP, *headings(), "Params", "ms", "MB", *trainings.values()]
@@ -25,7 +25,7 @@ def board_tables(board: Board, note: str = "") -> Iterator[Table]:
         cells = pd.DataFrame(_cells(row, trainings) for row in rows)
         cells = cells.loc[:, cells.ne("").any()]
         timed = [f"{heading} is one seed's time on {each}." for each, heading in trainings.items() if heading in cells]
-        every = [*[note] * bool(note), *notes, *_notes(board, rows), *timed]
+        every = [*[note] * bool(note), *notes, *_notes(board, rows, brief), *timed]
         return Table(title, cells, numeric, [*dict.fromkeys(every)], expendable, hints)
 
     if main := [row for row in board.rows if row.rank or row.citation]:
@@ -38,7 +38,7 @@ def board_tables(board: Board, note: str = "") -> Iterator[Table]:
 
 def run_table(evaluation: Evaluation, protocol: str) -> Table:
     [board] = build_boards([evaluation], protocol)
-    [table] = board_tables(board.model_copy(update={"rows": board.scored}))
+    [table] = board_tables(board.model_copy(update={"rows": board.scored}), brief=False)
     return table._replace(rows=table.cells.drop(columns="#", errors="ignore"))
 
 
@@ -58,7 +58,7 @@ def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[st
     return notes, hints
 
 
-def _notes(board: Board, rows: Sequence[Row]) -> Iterator[str]:
+def _notes(board: Board, rows: Sequence[Row], brief: bool) -> Iterator[str]:
     if board.overlap:
         kept = "The split is the published one, so rows stay ranked, but it flatters those that learned from it."
         verdict = kept if board.dataset.published_split else "So no row that learned anything is ranked."
@@ -74,7 +74,7 @@ def _notes(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     if unknown := sorted({name for row in rows for name in row.mean} - METRICS.keys()):
         yield f"Only the CSV and the JSON have the metrics that this version does not know: {', '.join(unknown)}."
     for run in (run for row in rows if row.mean for run in row.pool):
-        yield from score_notes(run.scores, board.protocol, brief=len(board.rows) + len(rows[0].pool) > 2)
+        yield from score_notes(run.scores, board.protocol, brief)
 
 
 def _cells(row: Row, trainings: dict[str, str]) -> dict[str, str]:
