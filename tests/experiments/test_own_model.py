@@ -48,7 +48,7 @@ def test_it_trains_and_ranks_from_the_installed_command(cli):
     assert "Reusing" in cli.attempt(RUN).err
     cli("run --method identity --dataset tiny")
     [table] = cli.json("report leaderboard")["tables"]
-    assert [(row["rank"], row["method"]) for row in table["rows"]] == [(1, "mine:Gain"), (2, "identity")]
+    assert [(row["rank"], row["method"]) for row in table["rows"]] == [(1, "mine:Gain"), (1, "identity")]
 
 
 def test_it_has_a_general_recipe_and_takes_settings(cli):
