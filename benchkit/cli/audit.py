@@ -16,8 +16,8 @@ def audit(
     from benchkit.data.audit import audit
     from benchkit.data.dataset import dataset_folder, open_dataset
     from benchkit.data.stored_pictures import changed
-    from benchkit.reporting.suspects import findings_table, write_suspects
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.audit import findings_table, write_suspects
+    from benchkit.reporting.tables.formats import print_table
     from benchkit.storage import folder_name
 
     datasets = [open_dataset(name) for name in dict.fromkeys(names)]

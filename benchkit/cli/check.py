@@ -20,7 +20,7 @@ def check(
     from benchkit.devices import choose_device
     from benchkit.experiments import check as gate
     from benchkit.progress import note
-    from benchkit.reporting.tables import Table, print_table
+    from benchkit.reporting.tables.formats import Table, print_table
 
     baseline = gate.read_baseline(path)
     chosen = choose_device(device or baseline.device)

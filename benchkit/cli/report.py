@@ -6,17 +6,19 @@ import typer
 
 from benchkit.cli.common import RUNS, Json, Runs, print_json, users_prints_aside
 from benchkit.errors import BenchkitError
+from benchkit.metrics.protocols import METRICS, PROTOCOLS
 
 if TYPE_CHECKING:
     from benchkit.records.speeds import Speed
     from benchkit.reporting.boards import Board
-    from benchkit.reporting.tables import Table
+    from benchkit.reporting.tables.formats import Table
 
 app = typer.Typer(help="Turn stored runs into tables, figures and a page.")
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="For the files.", show_default="RUNS/report")]
 Protocol = Annotated[
-    str | None, typer.Option(help="standard, lut3d or neurop.", show_default="the dataset's published one, or standard")
+    str | None,
+    typer.Option(help=f"One of {', '.join(PROTOCOLS)}.", show_default="the dataset's published one, or standard"),
 ]
 
 
@@ -30,7 +32,7 @@ def _boards(runs: Path, protocol: str | None, speeds: Sequence["Speed"] = ()) ->
 
 
 def _show(tables: Iterable["Table"], files: Sequence[Path], as_json: bool, /, **content: object) -> None:
-    from benchkit.reporting.tables import print_table
+    from benchkit.reporting.tables.formats import print_table
 
     if as_json:
         return print_json(content | {"files": [path.resolve() for path in files]})
@@ -50,20 +52,21 @@ def leaderboard(
 ) -> None:
     """Rank the runs on each dataset: here, as Markdown, CSV and LaTeX, as figures, and as one HTML page."""
     from benchkit.records.speeds import read_speeds
-    from benchkit.reporting.leaderboard import board_tables, write_leaderboard
-    from benchkit.reporting.page import write_page
+    from benchkit.reporting.files import write_leaderboard
+    from benchkit.reporting.tables.leaderboard import board_tables
 
     speeds, out = read_speeds(runs), out or runs / "report"
     boards = _boards(runs, protocol, speeds)
-    files = [*write_leaderboard(boards, out, note), write_page(boards, speeds, out, note, photos)]
+    files = write_leaderboard(boards, speeds, out, note, photos)
     _show((table for board in boards for table in board_tables(board, note)), files, as_json, tables=boards)
 
 
 @app.command()
 def speed(runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
-    """Time and memory against resolution, for each machine."""
+    """Time and memory against resolution, for each machine, photo and engine."""
     from benchkit.records.speeds import read_speeds
-    from benchkit.reporting.speed import speed_tables, write_speeds
+    from benchkit.reporting.files import write_speeds
+    from benchkit.reporting.tables.speed import speed_tables
 
     if not (speeds := read_speeds(runs)):
         raise BenchkitError(f"{runs} has no timings; measure some with `benchkit speed --method lut3d`")
@@ -79,7 +82,7 @@ def gallery(
     as_json: Json = False,
 ) -> None:
     """Each method's best, median and worst result, and the stages of the sequential methods."""
-    from benchkit.reporting.gallery import write_galleries
+    from benchkit.reporting.figures.gallery import write_galleries
 
     with users_prints_aside():
         files = write_galleries(_boards(runs, protocol), methods or [], out or runs / "report")
@@ -89,7 +92,7 @@ def gallery(
 @app.command()
 def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
     """Slices of the best lut3d's basis LUTs, and of their blends for three photos."""
-    from benchkit.reporting.gallery import write_luts
+    from benchkit.reporting.figures.gallery import write_luts
 
     _show([], write_luts(_boards(runs, protocol), out or runs / "report"), as_json)
 
@@ -97,14 +100,16 @@ def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json:
 @app.command()
 def ablation(
     setting: Annotated[str | None, typer.Option(metavar="KEY", help="Only this one, as in model.luts.")] = None,
-    metric: Annotated[str, typer.Option(help="psnr, ssim, delta_e, delta_e2000 or lpips.")] = "psnr",
+    metric: Annotated[str, typer.Option(help=f"One of {', '.join(METRICS)}.")] = "psnr",
     protocol: Protocol = None,
     runs: Runs = RUNS,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """A metric against each setting in which otherwise equal trainings differ."""
-    from benchkit.reporting.ablation import ablation_table, find_ablations, write_ablations
+    from benchkit.reporting.ablations import find_ablations
+    from benchkit.reporting.files import write_ablations
+    from benchkit.reporting.tables.ablation import ablation_table
 
     found = find_ablations(_boards(runs, protocol), setting)
     listed = [

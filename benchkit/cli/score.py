@@ -25,8 +25,8 @@ def score(
     from benchkit.experiments.run import open_scored
     from benchkit.experiments.scoring import score_folders
     from benchkit.metrics.protocols import find_protocol
-    from benchkit.reporting.cells import HEADINGS, format_scores, score_notes
-    from benchkit.reporting.tables import Table, print_table
+    from benchkit.reporting.tables.formats import Table, print_table
+    from benchkit.reporting.tables.numbers import format_scores, headings, score_notes
 
     find_protocol(protocol)
     if target_dir and dataset is None and name is None and trained_on is None:
@@ -49,4 +49,4 @@ def score(
             notes.append("It is ranked only with --trained-on DATASET, or --trained-on none if it learns nothing.")
         elif evaluation and not evaluation.ranked:
             notes.append(f"It is not ranked: training on {trained_on} may have shown it these pictures.")
-        print_table(Table(title, [format_scores(scores.mean)], [*HEADINGS.values()], notes))
+        print_table(Table(title, [format_scores(scores.mean)], headings(), notes))

@@ -1,11 +1,13 @@
 """What a run leaves in its folder."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.progress import skipping
 from benchkit.records.environment import Environment
@@ -122,7 +124,9 @@ class Evaluation(Stored):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         columns = [column for each in self.scores.protocols.values() for column in each.per_image.values()]
-        if not self.scores.images or {len(column) for column in columns} != {len(self.scores.images)}:
+        if not self.scores.images or {*map(len, [*columns, self.groups or self.scores.images])} != {
+            len(self.scores.images)
+        }:
             raise ValueError("it lacks some scores")
         return self
 
@@ -137,7 +141,7 @@ class Evaluation(Stored):
 
 
 def _with_machine(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has one environment in each record, which a training shared with the scoring that ended it."""
+    """Format 1 has one environment in each record. An evaluation's stands in only where its training's is gone."""
     if content.get("budget"):
         content["budget"]["machines"] = [Environment(**content["environment"]).machine]
     return content
@@ -145,7 +149,12 @@ def _with_machine(content: dict[str, Any]) -> dict[str, Any]:
 
 def read_evaluation(path: Path) -> Evaluation:
     remedy = "repeat the `benchkit run` or `score` that made it"
-    return Evaluation.read(path, remedy).model_copy(update={"folder": path.parents[1]})
+    evaluation, run = Evaluation.read(path, remedy), path.parents[1]
+    budget = evaluation.budget
+    if budget and evaluation.format_version == 1:
+        with suppress(FileNotFoundError, BenchkitError):
+            budget = read_training(run).budget or budget
+    return evaluation.model_copy(update={"folder": run, "budget": budget})
 
 
 def read_training(folder: Path) -> Training:

@@ -13,9 +13,13 @@ FORMAT_VERSION = 2
 _CHECKSUM = re.compile(rb'\{\s*"checksum": "(\w+)",')
 
 
+class TooNew(BenchkitError):
+    pass
+
+
 def check_version(version: object, source: Path) -> None:
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise BenchkitError(f"{source} was written by a newer benchkit; upgrade to open it")
+        raise TooNew(f"{source} was written by a newer benchkit; upgrade to open it")
 
 
 def damaged(source: Path, remedy: str) -> BenchkitError:

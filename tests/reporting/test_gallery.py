@@ -7,7 +7,7 @@ import torch
 
 from benchkit.metrics.scoring import score_pair
 from benchkit.records.runs import read_evaluations
-from benchkit.reporting.examples import find_examples
+from benchkit.reporting.figures.examples import find_examples
 
 OWN = "import torch\nclass Double(torch.nn.Module):\n    def forward(self, image):\n        return image * 1.9\n"
 
@@ -27,6 +27,7 @@ def test_the_examples_are_the_outputs_that_were_scored(shared, cli, tiny):
         )
 
 
+@pytest.mark.slow
 def test_results_stages_and_luts_are_drawn(cli, tiny):
     for options in ("lut3d", "bilateralops --set operators=none"):
         cli(f"run --dataset tiny --recipe fast --set epochs=1 --method {options}")

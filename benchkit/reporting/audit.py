@@ -11,8 +11,8 @@ from benchkit.data.alignment import grey, resize, scaled
 from benchkit.data.audit import DatasetFile, Finding
 from benchkit.data.dataset import Dataset
 from benchkit.ops import to_float
-from benchkit.reporting.pictures import write_grid
-from benchkit.reporting.tables import Table
+from benchkit.reporting.figures.grids import write_grid
+from benchkit.reporting.tables.formats import Table
 
 LISTED, DRAWN = 10, 4  # Of each kind.
 THUMBNAIL_SIDE = 400
@@ -44,9 +44,8 @@ def write_suspects(path: Path, datasets: Sequence[Dataset], findings: Sequence[F
         rows.append((f"{finding.kind}\n{finding.name[:24]}", [first, second, torch.cat([red, cyan, cyan])]))
     if not rows:
         return None
-    write_grid(
-        path, f"Suspects in {', '.join(by_name)}", ["First file", "Second file", "Both: grey where they agree"], rows
-    )
+    title = f"Suspects in {', '.join(by_name)}: up to {DRAWN} of each kind"
+    write_grid(path, title, ["First file", "Second file", "Both: grey where they agree"], rows)
     return path
 
 

@@ -1,24 +1,26 @@
-"""What there is to choose from, as plain rows."""
+"""What there is to choose from, as plain rows. What needs PyTorch is imported where it is used."""
 
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.cards import card_names, find_card
-from benchkit.data.dataset import open_dataset, prepared_names
-from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models import catalog
-from benchkit.progress import skipping
-from benchkit.records.runs import TRAINING_FILE, WEIGHTS_FILE, read_evaluations, read_training, run_folders
+from benchkit.progress import note, skipping
+from benchkit.records.runs import EVALUATIONS, TRAINING_FILE, WEIGHTS_FILE, read_evaluation, read_training, run_folders
+from benchkit.records.stored import TooNew
 from benchkit.reporting.published import cited_figures
-from benchkit.reporting.tables import Table
+from benchkit.reporting.tables.formats import Table
 
 Rows = list[dict[str, Any]]
 
 
 def datasets() -> Rows:
     """Those that are prepared, then those that `benchkit prepare NAME` would fetch."""
+    from benchkit.data.cards import card_names, find_card
+    from benchkit.data.dataset import open_dataset, prepared_names
+
     rows: Rows = []
     prepared = prepared_names()
     for name in prepared:
@@ -37,7 +39,11 @@ def datasets() -> Rows:
             rows.append(
                 {"name": name, "prepared": False, "partial": None}
                 | {"train": card.counts.get("train"), "test": card.counts.get("test"), "unpaired": None}
-                | {"input": str(InputKind(**card.input.model_dump())), "synthetic": False, "fingerprint": None}
+                | {
+                    "input": str(InputKind.model_validate(card.input.model_dump(exclude={"bits"}))),
+                    "synthetic": False,
+                    "fingerprint": None,
+                }
             )
     return rows
 
@@ -73,25 +79,37 @@ def protocols() -> Rows:
 
 
 def sweeps() -> Rows:
+    from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+
     found = {name: read_sweep(name) for name in named_sweeps()}
     return [{"name": name, "jobs": len(list_jobs(sweep)), "summary": sweep.summary} for name, sweep in found.items()]
 
 
 def runs(folder: Path) -> Rows:
-    rows = []
-    for run in run_folders(folder):
-        with skipping():
-            evaluations = read_evaluations([run])
-            if (run / TRAINING_FILE).exists():
-                status = "trained" if (run / WEIGHTS_FILE).exists() else "unfinished"
-                trained_on: str | None = str(read_training(run).dataset)
-            elif evaluations:
-                status, trained_on = evaluations[0].origin, evaluations[0].trained_on
-            else:
-                continue
-            scored_on = [f"{evaluation.dataset} {evaluation.split}" for evaluation in evaluations]
-            rows.append({"path": str(run), "status": status, "trained_on": trained_on, "scored_on": scored_on})
-    return rows
+    return [row for run in run_folders(folder) if (row := _run(run))]
+
+
+def _run(run: Path) -> dict[str, Any] | None:
+    read: dict[str, Any] = {}
+    damaged, fault = [], ""
+    for path in [*run.glob(TRAINING_FILE), *sorted(run.glob(f"{EVALUATIONS}/[!.]*.json"))]:
+        try:
+            read[path.name] = read_training(run) if path.name == TRAINING_FILE else read_evaluation(path)
+        except BenchkitError as error:
+            note(str(error))
+            damaged.append(path.relative_to(run).as_posix())
+            fault = "too new" if isinstance(error, TooNew) else "damaged"
+    training, evaluations = read.pop(TRAINING_FILE, None), [*read.values()]
+    if training:
+        status, trained_on = "trained" if (run / WEIGHTS_FILE).exists() else "unfinished", str(training.dataset)
+    elif evaluations:
+        status, trained_on = evaluations[0].origin, evaluations[0].trained_on
+    elif damaged:
+        status = trained_on = ""
+    else:
+        return None
+    row = {"path": str(run), "status": fault or status, "trained_on": trained_on or None}
+    return row | {"scored_on": [f"{each.dataset} {each.split}" for each in evaluations], "damaged": damaged}
 
 
 def to_table(title: str, rows: Rows) -> Table:

@@ -1,0 +1,168 @@
+"""Charts of scores, costs and training. Each gives None when it has nothing to show."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from benchkit.metrics.protocols import METRICS
+from benchkit.records.speeds import Speed
+from benchkit.reporting.ablations import Ablation, format_value
+from benchkit.reporting.boards import Board
+from benchkit.reporting.figures.style import INK, LOOKS, Chart, Look, looks, plain_log_ticks, styled
+from benchkit.reporting.rows import Row
+
+SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
+
+Points = list[tuple[float, float]]
+
+
+class Series(NamedTuple):
+    name: str
+    look: Look
+    points: Points
+
+
+def _looks(board: Board) -> dict[str, Look]:
+    """A row looks the same in each chart of its board."""
+    return dict(zip((row.name for row in board.ranked), looks([row.method for row in board.ranked]), strict=True))
+
+
+def _finish(chart: Chart, missing: Sequence[str], reason: str) -> Figure:
+    if missing:
+        chart.paragraph(f"Not shown ({reason}): {'; '.join(missing)}.")
+    return chart.finish()
+
+
+def _panels(
+    chart: Chart, series: Sequence[Series], front: Points | None = None, marked: Any = None, **frame: Any
+) -> None:
+    """A few series at a time, each lot with its key, over all the others in grey. `marked` chooses among the points."""
+    named = range(min(LOOKS, len(series)))
+    lots = np.array_split(named, min(MAX_PANELS, math.ceil(len(named) / SERIES_A_PANEL)))
+    for lot in ([series[index] for index in indices] for indices in lots):
+        axes = chart.axes(2.3)
+        if len(lots) > 1:
+            axes.add_collection(LineCollection([each.points for each in series], color=INK, alpha=0.1, linewidth=0.6))
+            axes.plot(*zip(*(each.points[-1] for each in series), strict=True), ".", color=INK, alpha=0.2, mew=0)
+        for each in lot:
+            axes.plot(*zip(*each.points, strict=True), linewidth=1.2, markevery=marked, zorder=3, **each.look)
+        if front:
+            axes.step(*zip(*front, strict=True), where="post", color=INK, alpha=0.45, linewidth=1, linestyle="--")
+        axes.set(**frame)
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                plain_log_ticks(axis)
+        chart.key([each.name for each in lot], [each.look for each in lot])
+    if series[LOOKS:]:
+        chart.paragraph(f"The last {len(series) - LOOKS:,} rows of the table are drawn in grey only.")
+
+
+@styled()
+def draw_gaps(board: Board) -> Figure | None:
+    if not (gaps := [row.gap for row in board.ranked if row.gap]):
+        return None
+    leader, *rest = board.ranked
+    names = [row.name for row in board.ranked if row.gap or row is leader]
+    chart, look = Chart("PSNR against the leader", board.title), _looks(board)
+    axes, places = chart.named_rows(names[:LOOKS] + [""] * len(names[LOOKS:]))
+    colours = [look[name]["color"] for name in names]
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.hlines(places[1:], [gap.low for gap in gaps], [gap.high for gap in gaps], colours[1:], linewidth=2)
+    axes.scatter(
+        [0, *(gap.mean for gap in gaps)], places, [25 if n < LOOKS else 2 for n in range(len(names))], colours, zorder=3
+    )
+    axes.set_xlabel("dB")
+    chart.paragraph("The intervals hold all at once, at 95%. One that reaches 0 shows no difference.")
+    if names[LOOKS:]:
+        chart.paragraph(f"The last {len(names) - LOOKS:,} rows follow in the table's order, without their names.")
+    return _finish(chart, [row.name for row in rest if not row.gap], "the gap is infinite")
+
+
+def pareto_front(rows: Sequence[Row]) -> list[Row]:
+    """Those that no other beats on both time and PSNR, fastest first."""
+    front: list[Row] = []
+    for row in sorted(rows, key=lambda row: (row.milliseconds, -(row.mean["psnr"] or 0))):
+        if not front or (row.mean["psnr"] or 0) > (front[-1].mean["psnr"] or 0):
+            front.append(row)
+    return front
+
+
+@styled()
+def draw_quality_against_time(board: Board) -> Figure | None:
+    # Returning the input takes no time worth a place on a logarithmic axis.
+    timed = [
+        row for row in board.ranked if row.milliseconds and row.mean["psnr"] != math.inf and row.method != "identity"
+    ]
+    if not timed:
+        return None
+    points, look = {row.name: (row.milliseconds or 0, row.mean["psnr"] or 0) for row in timed}, _looks(board)
+    chart = Chart("Quality against time", f"{board.title}. Timed at {board.timed_on}. The Pareto front is dashed.")
+    series = [Series(name, look[name], [point]) for name, point in points.items()]
+    _panels(
+        chart, series, [points[row.name] for row in pareto_front(timed)], xscale="log", xlabel="ms", ylabel="PSNR (dB)"
+    )
+    missing = [row.name for row in board.ranked if row.name not in points]
+    return _finish(chart, missing, "not timed, no work to time, or infinite PSNR")
+
+
+@styled()
+def draw_cost(conditions: str, speeds: Sequence[Speed], kind: str) -> Figure | None:
+    """Time or memory against resolution, for comparable records in order of name and size."""
+    lines: dict[tuple[str, str], Points] = {}
+    for each in speeds:
+        if each.cost and each.method != "identity":
+            cost = each.cost.milliseconds.median if kind == "time" else each.cost.peak_bytes / 1e6
+            lines.setdefault((each.name, each.method), []).append((each.megapixels, cost))
+    if not lines:
+        return None
+    names, methods = zip(*lines, strict=True)
+    chart = Chart(f"{kind.capitalize()} against resolution", conditions)
+    label = "ms" if kind == "time" else "Peak MB, with the weights"
+    series = [*map(Series, names, looks(methods), lines.values())]
+    _panels(chart, series, xscale="log", yscale="log", xlabel="Megapixels", ylabel=label)
+    return _finish(chart, sorted({each.name for each in speeds} - {*names}), "not measured, or no work to measure")
+
+
+@styled()
+def draw_curves(board: Board) -> Figure | None:
+    """Methods minimise different losses, so each is drawn as a share of its own start."""
+    series, missing, look = [], [], _looks(board)
+    for row in (row for row in board.ranked if row.pool[0].curve):
+        *_, (phase, losses) = row.pool[0].curve.items()
+        if phase != "unpaired" and losses and losses[0] > 0:  # A critic's verdict has no scale, and need not fall.
+            points = [(100 * n / len(losses), loss / losses[0]) for n, loss in enumerate(losses, 1)]
+            series.append(Series(row.name, look[row.name], points))
+        else:
+            missing.append(row.name)
+    if not series:
+        return None
+    chart = Chart("Training loss, as a share of the first epoch's", f"{board.title}. Each row's first seed.")
+    _panels(chart, series, marked=[-1], xlabel="Per cent of the training", ylim=(0, None))
+    return _finish(chart, missing, "the loss has no scale")
+
+
+@styled()
+def draw_ablation(ablation: Ablation, metric: str) -> Figure:
+    values, rows = zip(*ablation.points, strict=True)
+    scores = np.array([row.mean.get(metric) for row in rows], float)
+    spread, [look] = [row.deviation.get(metric, 0) for row in rows], looks([rows[0].method])
+    name = f"{METRICS[metric].heading} {'↑' if METRICS[metric].higher_is_better else '↓'}"
+    name += " ± s.d. between seeds" * any(spread)
+    labels, chart = [*map(format_value, values)], Chart(ablation.title, ablation.board.title)
+    if len({*labels}) < len(labels):
+        labels = [row.name for row in rows]
+    # Even steps suit both counts and powers of ten, and have room for 0. Words, or many, read better down the side.
+    if all(type(value) in (int, float) for value in values) and len(labels) * max(map(len, labels)) <= 40:
+        axes = chart.axes(2.2)
+        axes.errorbar(range(len(rows)), scores, yerr=spread if any(spread) else None, capsize=3, **look)
+        axes.set(xticks=range(len(rows)), xticklabels=labels, xlabel=ablation.setting, ylabel=name)
+    else:
+        axes, places = chart.named_rows(labels)
+        axes.errorbar(scores, places, xerr=spread if any(spread) else None, linestyle="", capsize=3, **look)
+        axes.set_xlabel(name)
+    missing = [label for label, score in zip(labels, scores, strict=True) if not math.isfinite(score)]
+    return _finish(chart, missing, "no finite score")
