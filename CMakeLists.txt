@@ -29,18 +29,25 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_link_libraries(_cpu PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
+# kernels.cpp includes every header, so a new operator's needs no line here or there.
+file(GLOB headers CONFIGURE_DEPENDS benchkit/ops/csrc/*.h)
+list(JOIN headers "\"\n#include \"" includes)
+file(CONFIGURE OUTPUT every_header.h CONTENT "#include \"@includes@\"\n" @ONLY)
+
 # The kernels are compiled once per instruction set; module.cpp picks among them at run time.
 function(add_variant name)
   add_library(${name} OBJECT benchkit/ops/csrc/kernels.cpp)
-  target_compile_definitions(${name} PRIVATE VARIANT=${name})
+  target_compile_definitions(${name} PRIVATE VARIANT=${name}_kernels)
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   if(NOT MSVC)
     target_compile_options(${name} PRIVATE -O3 -fno-trapping-math -fopenmp-simd -Wall -Wextra ${ARGN})
   endif()
   target_link_libraries(_cpu PRIVATE ${name})
 endfunction()
 
+option(PORTABLE_ONLY "Leave out the AVX2 and AVX-512 kernels, for a quick build" OFF)
 add_variant(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC AND NOT PORTABLE_ONLY)
   add_variant(avx2 -mavx2 -mfma)
   add_variant(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
   target_compile_definitions(_cpu PRIVATE X86_VARIANTS)

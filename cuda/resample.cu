@@ -8,8 +8,8 @@ struct Taps {
 };
 
 INLINE Taps taps(float position, Index length) {
-  position = fminf(fmaxf(position, 0.f), length);
-  const Index below = min(Index(position), length - 1);
+  position = fminf(fmaxf(position, 0.f), length - 1);
+  const Index below = min(Index(position), length - 1);  // As a float, a long side may have been rounded up.
   return {below, below + (position > below && below + 1 < length), position - below};
 }
 

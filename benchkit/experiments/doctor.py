@@ -9,7 +9,7 @@ from benchkit.errors import BenchkitError
 from benchkit.experiments.environment import describe_environment
 from benchkit.metrics.perceptual import load_lpips
 from benchkit.ops import available_backends, backend
-from benchkit.ops.self_check import OPERATORS, find_fault
+from benchkit.ops.self_check import find_fault, operators
 from benchkit.storage import home
 
 
@@ -25,7 +25,7 @@ def diagnose() -> dict[str, Any]:
     return {
         "software": environment.software | {"cuda": torch.version.cuda or "none", "system": environment.system},
         "devices": {str(device): describe_environment(device).machine for device in devices},
-        "operators": [_examine(operator, device) for device in devices for operator in OPERATORS],
+        "operators": [_examine(operator, device) for device in devices for operator in operators()],
         "data": {"home": str(home().resolve()), "mirror": os.environ.get("BENCHKIT_MIRROR", "none"), "lpips": lpips},
     }
 

@@ -1,13 +1,15 @@
 """Image operators. Each has a plain PyTorch twin and a faster kernel with the same meaning."""
 
 from benchkit.ops.backend import available_backends, backend_name, use_backend
-from benchkit.ops.curves import Curves
-from benchkit.ops.guide import curve_guide
-from benchkit.ops.lut import apply_lut, identity_lut
 from benchkit.ops.replay import Replay
-from benchkit.ops.resizing import resize
 from benchkit.ops.samples import from_float, to_float
+
+# isort: off
+# In the order in which `benchkit doctor` lists them.
+from benchkit.ops.lut import apply_lut, identity_lut
+from benchkit.ops.guide import Curves, curve_guide
 from benchkit.ops.slicing import slice_apply, slice_chain
+from benchkit.ops.resizing import resize
 
 __all__ = [
     "Curves",

@@ -1,33 +1,30 @@
 """Which implementation of the operators runs."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from benchkit.ops.cpu import Cpu, variants
 from benchkit.ops.cuda.driver import Gpu
-from benchkit.ops.cuda.kernels import CudaKernels
-from benchkit.ops.kernels import Kernels
+from benchkit.ops.cuda.launcher import Cuda
 from benchkit.ops.self_check import find_fault
 
 CPU = torch.device("cpu")
 REFERENCE = "reference"
 
 # Each kind of device's kernels by backend name, fastest first, and the reason where it has none.
-_kernels: dict[str, dict[str, Kernels]] = {}
+_kernels: dict[str, Mapping[str, Cpu | Cuda]] = {}
 _absent: dict[str, str] = {}
 try:
-    from benchkit.ops.cpu import variants
-
     _kernels["cpu"] = variants()
 except ImportError as error:
     _absent["cpu"] = f"the C++ kernels did not load ({error}); install a C++ compiler and reinstall benchkit"
     warnings.warn(f"benchkit uses slower plain PyTorch, as {_absent['cpu']}", stacklevel=1)
 if torch.version.cuda:  # AMD's GPUs also go by "cuda".
-    _kernels["cuda"] = {"cuda": CudaKernels(Gpu)}
+    _kernels["cuda"] = {"cuda": Cuda(Gpu)}
 
 _chosen: str | None = None
 _faults: dict[tuple[str, torch.device, torch.dtype], str | None] = {}
@@ -52,14 +49,10 @@ def use_backend(name: str) -> Iterator[None]:
         _chosen = previous
 
 
-def _preferred(device: torch.device) -> str:
-    names = available_backends(device)
-    return _chosen if _chosen in names else names[0]
-
-
 def backend_name(device: torch.device) -> str:
     """For records. It names any operator whose kernel has failed its check."""
-    name = _preferred(device)
+    names = available_backends(device)
+    name = _chosen if _chosen in names else names[0]
     failed = sorted({operator for (operator, where, _), fault in _faults.items() if where == device and fault})
     return f"{name}, {REFERENCE} for {', '.join(failed)}" if failed and name != REFERENCE else name
 
@@ -70,19 +63,20 @@ def why_no_kernels(device: torch.device) -> str | None:
     )
 
 
-def kernels(device: torch.device) -> Kernels:
+def kernels(device: torch.device) -> Cpu | Cuda:
     # A backward pass may outlive the `use_backend` block of its forward pass.
     choices = _kernels[device.type]
-    return choices.get(_preferred(device)) or next(iter(choices.values()))
+    return choices[_chosen] if _chosen in choices else next(iter(choices.values()))
 
 
 def has_kernel(operator: str, image: Tensor) -> bool:
-    if _preferred(image.device) == REFERENCE or torch.compiler.is_exporting() or image.numel() == 0:
+    device = image.device
+    if _chosen == REFERENCE or device.type not in _kernels or torch.compiler.is_exporting() or image.numel() == 0:
         return False
-    chosen = kernels(image.device)
+    chosen = kernels(device)
     if image.dtype not in chosen.dtypes or not chosen.needs_check:
         return image.dtype in chosen.dtypes
-    return _passes(operator, image.device, image.dtype)
+    return _passes(operator, device, image.dtype)
 
 
 def _passes(operator: str, device: torch.device, dtype: torch.dtype) -> bool:
@@ -102,11 +96,3 @@ vars(_passes)["_dynamo_marked_constant"] = True
 
 def needs_gradient(*tensors: Tensor) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-
-
-def register(name: str, run: Callable[..., Any], fake: Callable[..., Any], mutates: Sequence[str] = ()) -> None:
-    """Define `torch.ops.benchkit.<name>`. Unlike `custom_op`, this spares a first call the compiler's import."""
-    qualified = f"benchkit::{name}"
-    torch.library.define(qualified, torch.library.infer_schema(run, mutates_args=mutates))
-    torch.library.impl(qualified, ("cpu", "cuda"), run)
-    torch.library.register_fake(qualified, fake)

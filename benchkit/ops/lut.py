@@ -1,13 +1,19 @@
 """Lookup in a 3D colour table."""
 
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from benchkit.ops import reference
-from benchkit.ops.backend import has_kernel, kernels, needs_gradient, register
-from benchkit.ops.samples import check_image
+from benchkit.ops.backend import has_kernel, needs_gradient
+from benchkit.ops.cpu import Cpu
+from benchkit.ops.cuda.launcher import MAX_THREADS, QUAD, Cuda, Struct, as_image, blocks_over, join_rows, summing
+from benchkit.ops.registration import gradient_like, register, register_gradients
+from benchkit.ops.samples import check_floats, check_image, from_float, saturate, to_float
+from benchkit.ops.self_check import Comparison, Random, register_check
 
 MAX_LUT_SIZE = 256
 
@@ -32,14 +38,16 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
     Returns:
         A tensor with the shape, dtype and layout of `image`.
     """
+    check_image(image)
+    check_floats("lut", image, lut)
     luts = lut[None] if lut.ndim == 4 else lut
-    _check(image, luts, out)
+    _check_shapes(image, luts, out)
     differentiable = image.is_floating_point() and needs_gradient(image, lut)
     if out is not None and differentiable:
         raise ValueError("out= cannot carry gradients; leave it out, or call under torch.no_grad()")
 
     if not has_kernel("apply_lut", image):
-        result = reference.apply_lut(image, luts, clamp)
+        result = plain_apply_lut(image, luts, clamp)
         return (torch.empty_like(image) if out is None else out).copy_(result)
     luts = luts.float().contiguous()
     if out is not None:
@@ -48,8 +56,16 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
     return torch.ops.benchkit.apply_lut(image, luts, clamp)
 
 
-def _check(image: Tensor, luts: Tensor, out: Tensor | None) -> None:
-    check_image(image)
+def plain_apply_lut(image: Tensor, luts: Tensor, clamp: bool = False) -> Tensor:
+    """image (B, 3, H, W), luts (B or 1, 3, D, D, D) -> (B, 3, H, W)."""
+    dtype = torch.promote_types(image.dtype if image.is_floating_point() else luts.dtype, torch.float32)
+    positions = saturate(to_float(image).to(dtype)).permute(0, 2, 3, 1)[:, None] * 2 - 1
+    luts = luts.to(dtype).expand(len(image), -1, -1, -1, -1)
+    colours = F.grid_sample(luts, positions, padding_mode="border", align_corners=True)[:, :, 0]
+    return from_float(saturate(colours) if clamp else colours, image.dtype)
+
+
+def _check_shapes(image: Tensor, luts: Tensor, out: Tensor | None) -> None:
     size = luts.shape[-1] if luts.ndim else 0
     if luts.shape[1:] != (3, size, size, size) or not 2 <= size <= MAX_LUT_SIZE:
         raise ValueError(
@@ -57,61 +73,87 @@ def _check(image: Tensor, luts: Tensor, out: Tensor | None) -> None:
         )
     if len(luts) not in (1, len(image)):
         raise ValueError(f"{len(luts)} LUTs do not fit a batch of {len(image)}; pass one, or one per image")
-    if not luts.is_floating_point() or luts.device != image.device:
-        raise ValueError(f"lut must be floating point and on {image.device}, not {luts.dtype} on {luts.device}")
     if out is None:
         return
-    if (out.shape, out.dtype, out.device) != (image.shape, image.dtype, image.device):
+    if not isinstance(out, Tensor) or (out.shape, out.dtype, out.device) != (image.shape, image.dtype, image.device):
         raise ValueError(f"out must match the image: {tuple(image.shape)}, {image.dtype}, on {image.device}")
     if any(stride == 0 and length > 1 for stride, length in zip(out.stride(), out.shape, strict=True)):
         raise ValueError("out must not be an expanded tensor; pass torch.empty_like(image)")
 
 
-def _forward(image: Tensor, luts: Tensor, clamp: bool) -> Tensor:
-    out = kernels(image.device).new_output(image)
-    kernels(image.device).lut_forward(image, luts, clamp, out)
-    return out
+def _output(image: Tensor, luts: Tensor, clamp: bool) -> Tensor:
+    return torch.empty_like(image)
 
 
-def _forward_into(image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
-    shares_memory = image.untyped_storage().data_ptr() == out.untyped_storage().data_ptr()
-    if shares_memory and not image.is_set_to(out):
-        image = image.clone()
-    kernels(image.device).lut_forward(image, luts, clamp, out)
+def _on_cpu(cpu: Cpu, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+    cpu.launch("lut_forward", image, luts, clamp, out)
+
+
+def _on_cuda(cuda: Cuda, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+    _nodes, lattice = _lattice(cuda, image, luts)
+    image, out = join_rows(image, out)
+    cuda.launch("lut_forward", image, blocks_over(image, QUAD), as_image(image), lattice, clamp, as_image(out))
+
+
+def _lattice(cuda: Cuda, image: Tensor, luts: Tensor) -> tuple[Tensor, Struct]:
+    """The packed LUTs, which the caller keeps until it has launched, and their struct."""
+    count, size = len(luts), luts.shape[-1]
+    nodes = luts.new_empty(count * size**3, 4)
+    lattice = nodes.data_ptr(), size, size**3 if count > 1 else 0
+    cuda.launch("pack_lut", image, (math.ceil(len(nodes) / MAX_THREADS), MAX_THREADS), luts, count, lattice)
+    return nodes, lattice
+
+
+def _no_output(image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+    """The caller brings it."""
+
+
+def _into(fill: Callable[..., None], on: Cpu | Cuda, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+    overlaps = image.untyped_storage().data_ptr() == out.untyped_storage().data_ptr() and not image.is_set_to(out)
+    fill(on, image.clone() if overlaps else image, luts, clamp, out)
     torch.autograd.graph.increment_version(out)
 
 
-def _backward(image: Tensor, luts: Tensor, grad: Tensor, of_image: bool, of_luts: bool) -> tuple[Tensor, Tensor]:
-    """The two gradients; one that is not wanted is empty."""
-    grad_image = kernels(image.device).new_output(image) if of_image else None
-    grad_luts = kernels(image.device).lut_backward(image, luts, grad, grad_image, of_luts)
-    return image.new_empty(0) if grad_image is None else grad_image, luts.new_empty(
-        0
-    ) if grad_luts is None else grad_luts
-
-
-def _fake_backward(image: Tensor, luts: Tensor, _: Tensor, of_image: bool, of_luts: bool) -> tuple[Tensor, Tensor]:
-    return (
-        torch.empty_like(image) if of_image else image.new_empty(0),
-        torch.empty_like(luts) if of_luts else luts.new_empty(0),
-    )
-
-
-def _save(ctx: Any, inputs: tuple[Tensor, Tensor, bool], output: Tensor) -> None:
-    image, luts, ctx.clamp = inputs
-    ctx.save_for_backward(image, luts)
-
-
-def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-    of_image, of_luts, _ = ctx.needs_input_grad
-    if ctx.clamp:
-        unclamped = torch.ops.benchkit.apply_lut(*ctx.saved_tensors, False)
+def _gradients(grad: Tensor, wanted: Sequence[bool], image: Tensor, luts: Tensor, clamp: bool) -> Sequence[Tensor]:
+    if clamp:
+        unclamped = torch.ops.benchkit.apply_lut(image, luts, False)
         grad = grad * ((unclamped > 0) & (unclamped < 1))
-    grad_image, grad_luts = torch.ops.benchkit.apply_lut_backward(*ctx.saved_tensors, grad, of_image, of_luts)
-    return grad_image if of_image else None, grad_luts if of_luts else None, None
+    return torch.ops.benchkit.apply_lut_backward(image, luts, grad, *wanted[:2])
 
 
-register("apply_lut", _forward, fake=lambda image, luts, clamp: torch.empty_like(image))
-register("apply_lut_into", _forward_into, fake=lambda *_: None, mutates=["out"])
-register("apply_lut_backward", _backward, fake=_fake_backward)
-torch.library.register_autograd("benchkit::apply_lut", _differentiate, setup_context=_save)
+def _backward_outputs(
+    image: Tensor, luts: Tensor, grad: Tensor, of_image: bool, of_luts: bool
+) -> tuple[Tensor, Tensor]:
+    return gradient_like(image, of_image), gradient_like(luts, of_luts)
+
+
+def _backward_on_cpu(
+    cpu: Cpu, image: Tensor, luts: Tensor, grad: Tensor, _: bool, of_luts: bool, grad_image: Tensor, grad_luts: Tensor
+) -> None:
+    # Parts of a fixed length keep the sum the same on any number of threads.
+    parts = 1 + image.numel() // 3 // len(luts) // max(2 * luts.shape[-1] ** 3, 1 << 15)
+    sums = luts.new_empty(len(luts), parts, *luts.shape[1:]) if of_luts and parts > 1 else grad_luts
+    cpu.launch("lut_backward", image, luts, grad, grad_image, sums, parts)
+    if sums is not grad_luts:
+        torch.sum(sums, 1, out=grad_luts)
+
+
+def _backward_on_cuda(
+    cuda: Cuda, image: Tensor, luts: Tensor, grad: Tensor, _: bool, __: bool, grad_image: Tensor, grad_luts: Tensor
+) -> None:
+    _nodes, lattice = _lattice(cuda, image, luts)
+    image, grad, grad_image = join_rows(image, grad, grad_image)
+    with summing(grad_luts, grad) as sums:
+        arguments = as_image(image), lattice, as_image(grad), as_image(grad_image), sums
+        cuda.launch("lut_backward", image, blocks_over(image, 1), *arguments)
+
+
+def _comparison(image: Tensor, random: Random) -> Comparison:
+    return partial(torch.ops.benchkit.apply_lut, clamp=False), plain_apply_lut, [random(len(image), 3, 5, 5, 5)]
+
+
+register("apply_lut", _output, _on_cpu, _on_cuda)
+register("apply_lut_into", _no_output, partial(_into, _on_cpu), partial(_into, _on_cuda), mutates=["out"])
+register("apply_lut_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
+register_gradients("apply_lut", _gradients)
+register_check("apply_lut", _comparison)

@@ -1,16 +1,24 @@
 """Slicing a bilateral grid of affine colour transforms, and applying them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from benchkit.ops import reference
-from benchkit.ops.backend import has_kernel, kernels, register
-from benchkit.ops.curves import Curves
+from benchkit.ops.backend import has_kernel
+from benchkit.ops.cpu import Cpu
+from benchkit.ops.cuda.launcher import QUAD, Cuda, Struct, as_image, blocks_over, summing
+from benchkit.ops.guide import Curves, as_curves, pack_for, plain_curve_guide, random_curves
 from benchkit.ops.pieces import Places, in_pieces, places_of
-from benchkit.ops.samples import check_image, from_float
+from benchkit.ops.registration import gradient_like, register, register_gradients
+from benchkit.ops.samples import check_floats, check_image, from_float, saturate, to_float
+from benchkit.ops.self_check import Comparison, Random, register_check
+
+MAX_CELLS = 1 << 24  # The kernels find a cell in float32, and its offset in 32 bits.
 
 
 def slice_apply(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
@@ -24,14 +32,15 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
     Returns:
         A tensor with the shape and dtype of `image`.
     """
-    _check(grid, image)
+    check_image(image)
+    _check_grid(image, grid)
+    check_floats("guide", image, guide)
     guide = guide[:, None] if guide.ndim == 3 else guide
-    if guide.shape != (len(image), 1, *image.shape[2:]) or not guide.is_floating_point():
-        raise ValueError(f"guide must be floating point and (B, 1, H, W) as the image, not {tuple(guide.shape)}")
-    _check_device(image, guide)
+    if guide.shape != (len(image), 1, *image.shape[2:]):
+        raise ValueError(f"guide must be (B, 1, H, W) as the image, not {tuple(guide.shape)}")
     if not has_kernel("slice_apply", image):
-        return from_float(reference.slice_apply(grid, guide, image, places_of(image)), image.dtype)
-    return torch.ops.benchkit.slice_apply(grid.float(), guide.float().contiguous(), image)
+        return _plain_as_image(image, grid, guide)
+    return torch.ops.benchkit.slice_apply(image, grid.float(), guide.float().contiguous())
 
 
 @torch.no_grad()
@@ -42,32 +51,54 @@ def slice_chain(
 
     The image is read once and written once, with no temporary of its size. The stages' grids have one shape,
     and so do their curves. With `places`, the image is only those rows and columns of a larger one.
+    Like a guide, they are clamped to [0, 1], and NaN counts as 0.
     """
-    for grid, _ in stages:
-        _check(grid, image)
-    if places and [axis.shape for axis in places] != [image.shape[2:3], image.shape[3:]]:
-        raise ValueError("places must hold one position for each row and column of the image")
-    rows, columns = places or places_of(image)
-    _check_device(image, rows, columns, *(curves.matrix for _, curves in stages))
-    if has_kernel("slice_chain", image):
-        grids, curves = [grid.float() for grid, _ in stages], torch.stack([each.pack() for _, each in stages])
-        return torch.ops.benchkit.slice_chain(image, grids, curves, rows.float(), columns.float(), clamp)
-    return in_pieces(
-        lambda piece, where: reference.slice_chain(piece, stages, where), image, (rows, columns), clamp, 1 << 16
-    )
-
-
-def _check(grid: Tensor, image: Tensor) -> None:
     check_image(image)
-    if grid.ndim != 5 or grid.shape[:2] != (len(image), 12) or 0 in grid.shape[2:] or not grid.is_floating_point():
-        raise ValueError(f"grid must be floating point and ({len(image)}, 12, Gz, Gy, Gx), not {tuple(grid.shape)}")
-    _check_device(image, grid)
+    for grid, _ in stages:
+        _check_grid(image, grid)
+    curves = [pack_for(image, each) for _, each in stages]
+    shapes = [(grid.shape, each.shifts.shape) for grid, each in stages]
+    if not shapes or shapes[1:] != shapes[:-1]:
+        raise ValueError("stages must be one or more, with grids of one shape and curves of one number of knots")
+    if places is not None:
+        check_floats("places", image, *places)
+        if [axis.shape for axis in places] != [image.shape[2:3], image.shape[3:]]:
+            raise ValueError("places must hold one position for each row and column of the image")
+    rows, columns = places_of(image) if places is None else places
+    if has_kernel("slice_chain", image):
+        cells = _cells([grid.float() for grid, _ in stages])
+        rows, columns = rows.float().contiguous(), columns.float().contiguous()
+        return torch.ops.benchkit.slice_chain(image, cells, rows, columns, torch.stack(curves), None, clamp)
+    return in_pieces(partial(plain_slice_chain, stages), image, (saturate(rows), saturate(columns)), clamp, 1 << 16)
 
 
-def _check_device(image: Tensor, *others: Tensor) -> None:
-    for tensor in others:
-        if tensor.device != image.device:
-            raise ValueError(f"every tensor must be on {image.device} as the image is, not on {tensor.device}")
+def plain_slice_apply(grid: Tensor, guide: Tensor, image: Tensor, places: Places) -> Tensor:
+    """grid (B, 12, Gz, Gy, Gx), guide (B, 1, H, W), image (B, 3, H, W) -> float (B, 3, H, W)."""
+    dtype = torch.promote_types(grid.dtype, torch.float32)
+    rows, columns = places
+    x, y, z = torch.broadcast_tensors(columns.to(dtype), rows[:, None].to(dtype), saturate(guide.to(dtype)))
+    positions = torch.stack([x, y, z], dim=-1) * 2 - 1
+    sliced = F.grid_sample(grid.to(dtype), positions, padding_mode="border", align_corners=False)
+    transforms = sliced[:, :, 0].unflatten(1, (3, 4))
+    return (transforms[:, :, :3] * to_float(image)[:, None]).sum(2) + transforms[:, :, 3]
+
+
+def _plain_as_image(image: Tensor, grid: Tensor, guide: Tensor) -> Tensor:
+    return from_float(plain_slice_apply(grid, guide, image, places_of(image)), image.dtype)
+
+
+def plain_slice_chain(stages: Sequence[tuple[Tensor, Curves]], image: Tensor, places: Places) -> Tensor:
+    for grid, curves in stages:
+        image = plain_slice_apply(grid, plain_curve_guide(image, curves), image, places)
+    return image
+
+
+def _check_grid(image: Tensor, grid: Tensor) -> None:
+    check_floats("grid", image, grid)
+    if grid.ndim != 5 or grid.shape[:2] != (len(image), 12) or not 0 < math.prod(grid.shape[2:]) <= MAX_CELLS:
+        raise ValueError(
+            f"grid must be ({len(image)}, 12, Gz, Gy, Gx) with 1 to {MAX_CELLS} cells, not {tuple(grid.shape)}"
+        )
 
 
 def _cells(grids: Sequence[Tensor]) -> Tensor:
@@ -75,50 +106,102 @@ def _cells(grids: Sequence[Tensor]) -> Tensor:
     return torch.stack([grid.permute(0, 3, 4, 2, 1) for grid in grids], dim=1).contiguous()
 
 
-def _slice(
-    image: Tensor, grids: Sequence[Tensor], places: Places, curves: Tensor | None, guide: Tensor | None, clamp: bool
+def _as_grids(cells: Tensor, rows: Tensor, columns: Tensor) -> Struct:
+    """As `Grids` in cuda/slice.cu."""
+    return cells.data_ptr(), *cells.shape[1:5], rows.data_ptr(), columns.data_ptr()
+
+
+def _chain_output(
+    image: Tensor,
+    cells: Tensor,
+    rows: Tensor,
+    columns: Tensor,
+    curves: Tensor | None,
+    guide: Tensor | None,
+    clamp: bool,
 ) -> Tensor:
-    out = kernels(image.device).new_output(image)
-    kernels(image.device).slice_forward(image, _cells(grids), places, curves, guide, clamp, out)
-    return out
+    """Either each stage has `curves`, or the only one has a `guide`."""
+    return torch.empty_like(image)
 
 
-def _chain(image: Tensor, grids: list[Tensor], curves: Tensor, rows: Tensor, columns: Tensor, clamp: bool) -> Tensor:
-    return _slice(image, grids, (rows.contiguous(), columns.contiguous()), curves, None, clamp)
+def _chain_on_cpu(cpu: Cpu, *arguments: Any) -> None:
+    cpu.launch("slice_forward", *arguments)
 
 
-def _forward(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
-    return _slice(image, [grid], places_of(image), None, guide, clamp=False)
+def _chain_on_cuda(cuda: Cuda, *arguments: Any) -> None:
+    image, cells, rows, columns, curves, guide, clamp, out = arguments
+    structs = as_image(image), _as_grids(cells, rows, columns), as_curves(curves)
+    cuda.launch("slice_forward", image, blocks_over(image, QUAD), *structs, guide, clamp, as_image(out))
 
 
-def _backward(
-    grid: Tensor, guide: Tensor, image: Tensor, grad: Tensor, of_image: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    grad_guide, grad_image = torch.empty_like(guide), torch.empty_like(image) if of_image else None
-    sums = kernels(image.device).slice_backward(
-        image, _cells([grid]), places_of(image), guide, grad, grad_image, grad_guide
+def _output(image: Tensor, grid: Tensor, guide: Tensor) -> Tensor:
+    return torch.empty_like(image)
+
+
+def _one_stage(
+    fill: Callable[..., None], on: Cpu | Cuda, image: Tensor, grid: Tensor, guide: Tensor, out: Tensor
+) -> None:
+    fill(on, image, _cells([grid]), *places_of(image), None, guide, False, out)
+
+
+def _gradients(grad: Tensor, wanted: Sequence[bool], image: Tensor, grid: Tensor, guide: Tensor) -> Sequence[Tensor]:
+    grad_image, grad_cells, grad_guide = torch.ops.benchkit.slice_apply_backward(
+        image, _cells([grid]), guide, grad, wanted[0]
     )
-    return sums[:, 0].permute(0, 4, 3, 1, 2), grad_guide, image.new_empty(0) if grad_image is None else grad_image
+    return grad_image, grad_cells[:, 0].permute(0, 4, 3, 1, 2), grad_guide
 
 
-def _fake_backward(
-    grid: Tensor, guide: Tensor, image: Tensor, _: Tensor, of_image: bool
+def _backward_outputs(
+    image: Tensor, cells: Tensor, guide: Tensor, grad: Tensor, of_image: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    grad_image = torch.empty_like(image) if of_image else image.new_empty(0)
-    return _cells([grid])[:, 0].permute(0, 4, 3, 1, 2), torch.empty_like(guide), grad_image
+    return gradient_like(image, of_image), torch.empty_like(cells), torch.empty_like(guide)
 
 
-def _save(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
+def _backward_on_cpu(
+    cpu: Cpu, image: Tensor, cells: Tensor, guide: Tensor, grad: Tensor, _: bool, *out: Tensor
+) -> None:
+    grad_image, grad_cells, grad_guide = out
+    arguments = image, cells, *places_of(image), guide, grad, grad_image, grad_cells.zero_(), grad_guide
+    cpu.launch("slice_backward", *arguments)
 
 
-def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-    of_image = ctx.needs_input_grad[2]
-    grad_grid, grad_guide, grad_image = torch.ops.benchkit.slice_apply_backward(*ctx.saved_tensors, grad, of_image)
-    return grad_grid, grad_guide, grad_image if of_image else None
+def _backward_on_cuda(
+    cuda: Cuda, image: Tensor, cells: Tensor, guide: Tensor, grad: Tensor, _: bool, *out: Tensor
+) -> None:
+    (grad_image, grad_cells, grad_guide), places = out, places_of(image)
+    arguments = as_image(image), _as_grids(cells, *places), guide, as_image(grad), as_image(grad_image)
+    with summing(grad_cells, grad, image) as sums:
+        cuda.launch("slice_backward", image, blocks_over(image, 1), *arguments, sums, grad_guide)
 
 
-register("slice_apply", _forward, fake=lambda grid, guide, image: torch.empty_like(image))
-register("slice_chain", _chain, fake=lambda image, *_: torch.empty_like(image))
-register("slice_apply_backward", _backward, fake=_fake_backward)
-torch.library.register_autograd("benchkit::slice_apply", _differentiate, setup_context=_save)
+def _random_grid(image: Tensor, random: Random) -> Tensor:
+    """Over a narrow image, it is too wide for a GPU's shared memory."""
+    return random(len(image), 12, 8, 3, 6 if image.shape[3] > 64 else 70) / 3
+
+
+def _comparison(image: Tensor, random: Random) -> Comparison:
+    inputs = [_random_grid(image, random), random(len(image), 1, *image.shape[2:])]
+    return torch.ops.benchkit.slice_apply, _plain_as_image, inputs
+
+
+def _chain_comparison(image: Tensor, random: Random) -> Comparison:
+    curves = random_curves(random)
+
+    @torch.no_grad()
+    def kernel(image: Tensor, *grids: Tensor) -> Tensor:
+        packed = curves.pack().repeat(2, 1).to(image.device)
+        return torch.ops.benchkit.slice_chain(image, _cells(grids), *places_of(image), packed, None, True)
+
+    def twin(image: Tensor, *grids: Tensor) -> Tensor:
+        result = plain_slice_chain([(grid, curves) for grid in grids], image, places_of(image))
+        return from_float(result.clamp(0, 1), image.dtype)
+
+    return kernel, twin, [_random_grid(image, random) for _ in range(2)]
+
+
+register("slice_apply", _output, partial(_one_stage, _chain_on_cpu), partial(_one_stage, _chain_on_cuda))
+register("slice_apply_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
+register_gradients("slice_apply", _gradients)
+register_check("slice_apply", _comparison)
+register("slice_chain", _chain_output, _chain_on_cpu, _chain_on_cuda)
+register_check("slice_chain", _chain_comparison)

@@ -1,14 +1,18 @@
 // The curve guide: a colour matrix, a piecewise-linear curve for each channel, and a projection to one value.
 #pragma once
 
-#include "pixels.h"
+#include "parallel.h"
 
 namespace {
 
-// Where each parameter lies in the flat vector that `Curves.pack` makes.
-struct CurveLayout {
+// The flat vector that `Curves.pack` makes, and where each parameter lies in it.
+struct Curves {
+  const float* values;
   int knots;
 
+  static Curves of(const float* values, Index size) { return {values, int(size - 16) / 6}; }
+
+  float operator[](int at) const { return values[at]; }
   int matrix(int c, int input) const { return 3 * c + input; }
   int bias(int c) const { return 9 + c; }
   int projection(int c) const { return 12 + c; }
@@ -18,14 +22,9 @@ struct CurveLayout {
   int size() const { return 16 + 6 * knots; }
 };
 
-struct Plane {
-  alignas(64) float at[kBlock];
-};
-
 inline Plane mixed_channel(const Block& pixels, Curves curves, int c) {
-  const CurveLayout layout{curves.knots};
-  const float* row = curves.values + layout.matrix(c, 0);
-  const float bias = curves.values[layout.bias(c)];
+  const float* row = curves.values + curves.matrix(c, 0);
+  const float bias = curves[curves.bias(c)];
   Plane mixed;
   for (int i = 0; i < kBlock; ++i)
     mixed.at[i] = bias + row[0] * pixels.channel[0][i] + row[1] * pixels.channel[1][i] + row[2] * pixels.channel[2][i];
@@ -33,14 +32,13 @@ inline Plane mixed_channel(const Block& pixels, Curves curves, int c) {
 }
 
 inline Plane unclamped_guide(const Block& pixels, Curves curves) {
-  const CurveLayout layout{curves.knots};
   Plane guide;
-  for (float& value : guide.at) value = curves.values[layout.offset()];
+  for (float& value : guide.at) value = curves[curves.offset()];
   for (int c = 0; c < 3; ++c) {
     const Plane mixed = mixed_channel(pixels, curves, c);
     for (int k = 0; k < curves.knots; ++k) {
-      const float shift = curves.values[layout.shift(c, k)];
-      const float slope = curves.values[layout.slope(c, k)] * curves.values[layout.projection(c)];
+      const float shift = curves[curves.shift(c, k)];
+      const float slope = curves[curves.slope(c, k)] * curves[curves.projection(c)];
 #pragma omp simd
       for (int i = 0; i < kBlock; ++i) {
         const float past = mixed.at[i] - shift;
@@ -51,39 +49,22 @@ inline Plane unclamped_guide(const Block& pixels, Curves curves) {
   return guide;
 }
 
-inline Index flat_index(const Image& image, const Run& run) {
-  return (run.image * image.height + run.y) * image.width + run.x;
-}
-
-// The run's values in a contiguous (B, H, W) array, then zeros.
-inline Plane load_plane(const float* values, const Image& image, const Run& run) {
-  Plane plane{};
-  values += flat_index(image, run);
-  for (int i = 0; i < run.count; ++i) plane.at[i] = values[i];
-  return plane;
-}
-
-inline void store_plane(const Plane& plane, const Image& image, const Run& run, float* values) {
-  values += flat_index(image, run);
-  for (int i = 0; i < run.count; ++i) values[i] = plane.at[i];
-}
-
-inline void guide_forward(const Image& image, Curves curves, float* out, Span span) {
-  Block pixels{};
-  for_each_run(image, span, [&](const Run& run) {
+inline void guide_forward(Index threads, Image image, Floats packed, Floats out) {
+  join_rows(image);
+  const Curves curves = Curves::of(packed.data, packed.shape[0]);
+  parallel_runs(image, threads, [&](const Run& run, Block& pixels) {
     load(image, run, pixels);
     Plane guide = unclamped_guide(pixels, curves);
     for (float& value : guide.at) value = saturate(value);
-    store_plane(guide, image, run, out);
+    store_plane(guide, image, run, out.data);
   });
 }
 
 // Each parameter's gradient is summed lane by lane in `scratch`, and across the lanes only at the end.
-inline void guide_backward(const Image& image, Curves curves, const float* grad_out, const Image& grad_image,
-                           float* grad_curves, float* scratch, Span span) {
-  const CurveLayout layout{curves.knots};
+inline void differentiate_guide(const Image& image, Curves curves, const float* grad_out, const Image& grad_image,
+                                float* grad_curves, float* scratch, Span span) {
   const auto sums = [&](int parameter) { return scratch + parameter * kBlock; };
-  for (int n = 0; n < layout.size() * kBlock; ++n) scratch[n] = 0;
+  for (int n = 0; n < curves.size() * kBlock; ++n) scratch[n] = 0;
   Block pixels{};
   for_each_run(image, span, [&](const Run& run) {
     load(image, run, pixels);
@@ -91,41 +72,50 @@ inline void guide_backward(const Image& image, Curves curves, const float* grad_
     Plane grad = load_plane(grad_out, image, run);
     for (int i = 0; i < kBlock; ++i) {
       grad.at[i] = ((guide.at[i] > 0) & (guide.at[i] < 1)) ? grad.at[i] : 0.f;
-      sums(layout.offset())[i] += grad.at[i];
+      sums(curves.offset())[i] += grad.at[i];
     }
     Block result{};
     for (int c = 0; c < 3; ++c) {
       const Plane mixed = mixed_channel(pixels, curves, c);
-      const float projection = curves.values[layout.projection(c)];
+      const float projection = curves[curves.projection(c)];
       Plane grad_mixed{};
       for (int k = 0; k < curves.knots; ++k) {
-        const float shift = curves.values[layout.shift(c, k)], slope = curves.values[layout.slope(c, k)];
+        const float shift = curves[curves.shift(c, k)], slope = curves[curves.slope(c, k)];
 #pragma omp simd
         for (int i = 0; i < kBlock; ++i) {
           const float past = mixed.at[i] - shift, passed = past > 0 ? grad.at[i] : 0.f;
-          sums(layout.projection(c))[i] += passed * past * slope;
-          sums(layout.slope(c, k))[i] += passed * past * projection;
-          sums(layout.shift(c, k))[i] -= passed * slope * projection;
+          sums(curves.projection(c))[i] += passed * past * slope;
+          sums(curves.slope(c, k))[i] += passed * past * projection;
+          sums(curves.shift(c, k))[i] -= passed * slope * projection;
           grad_mixed.at[i] += passed * slope * projection;
         }
       }
-      for (int i = 0; i < kBlock; ++i) sums(layout.bias(c))[i] += grad_mixed.at[i];
+      for (int i = 0; i < kBlock; ++i) sums(curves.bias(c))[i] += grad_mixed.at[i];
       for (int input = 0; input < 3; ++input) {
-        const float weight = curves.values[layout.matrix(c, input)];
+        const float weight = curves[curves.matrix(c, input)];
 #pragma omp simd
         for (int i = 0; i < kBlock; ++i) {
-          sums(layout.matrix(c, input))[i] += grad_mixed.at[i] * pixels.channel[input][i];
+          sums(curves.matrix(c, input))[i] += grad_mixed.at[i] * pixels.channel[input][i];
           result.channel[input][i] += grad_mixed.at[i] * weight;
         }
       }
     }
     if (grad_image.data) store(result, run, grad_image);
   });
-  for (int parameter = 0; parameter < layout.size(); ++parameter) {
+  for (int parameter = 0; parameter < curves.size(); ++parameter) {
     grad_curves[parameter] = 0;
     for (int i = 0; i < kBlock; ++i) grad_curves[parameter] += sums(parameter)[i];
   }
-  finish_stores();
+}
+
+// `sums` is (parts, P): each part of the pixels sums into a row of its own.
+inline void guide_backward(Index threads, Image image, Floats packed, Floats grad_out, Image grad_image, Floats sums) {
+  join_rows(image, grad_image);
+  const Index parts = sums.shape[0], size = sums.shape[1];
+  parallel_for(parts, threads, size * kBlock, [&](Index part, Scratch& scratch) {
+    differentiate_guide(image, Curves::of(packed.data, size), grad_out.data, grad_image, sums.data + part * size,
+                        scratch.floats, piece(all_pixels(image), part, parts));
+  });
 }
 
 }  // namespace

@@ -1,12 +1,36 @@
-// One instruction set's kernels. The build compiles this file once for each, naming it in VARIANT.
-#include "kernels.h"
+// One instruction set's kernels. The build compiles this file once for each, naming its table in VARIANT.
+#include <utility>
 
-#include "lut.h"
-#include "resample.h"
-#include "slice.h"
+#include "every_header.h"  // Written by the build.
 
-#define JOIN(a, b) a##b
-#define TABLE(variant) JOIN(variant, _kernels)
+namespace {
 
-const Kernels TABLE(VARIANT) = {pack_lut,      widen_lut,      unpack_lut,    lut_forward,    lut_backward,
-                                guide_forward, guide_backward, slice_forward, slice_backward, resample};
+constexpr Kind kind(Image*) { return Kind::image; }
+constexpr Kind kind(Floats*) { return Kind::floats; }
+constexpr Kind kind(Index*) { return Kind::index; }
+constexpr Kind kind(float*) { return Kind::real; }
+
+template <class... Parameters, std::size_t... n>
+void call(void (*kernel)(Parameters...), const Argument* arguments, std::index_sequence<n...>) {
+  kernel(reinterpret_cast<const Parameters&>(arguments[n])...);
+}
+
+template <auto kernel, class... Parameters>
+constexpr Kernel bind(const char* name, void (*)(Parameters...)) {
+  const auto run = [](const Argument* given) { call(kernel, given, std::index_sequence_for<Parameters...>()); };
+  return {name, {kind(static_cast<Parameters*>(nullptr))...}, run};
+}
+
+}  // namespace
+
+#define BIND(kernel) bind<kernel>(#kernel, kernel)
+
+// A constant, so that loading the module runs none of this instruction set's code.
+// clang-format off
+constexpr Kernel VARIANT[] = {
+    BIND(guide_forward), BIND(guide_backward),
+    BIND(lut_forward), BIND(lut_backward),
+    BIND(resample),
+    BIND(slice_forward), BIND(slice_backward),
+    {},
+};

@@ -3,9 +3,18 @@
 
 #include <cstring>
 
-#include "pixels.h"
+#include "parallel.h"
 
 namespace {
+
+// A LUT as (D, D, D, 4): RGB and a spare per node, so that one 256-bit load brings two neighbours.
+// A wide one is (D, D, D, 16): each node's cache line also holds its red, green and red-green neighbours,
+// so a pixel reads two aligned lines. That is faster once enough pixels repay the longer packing.
+struct Lattice {
+  float* nodes;
+  int size;
+  bool wide = false;
+};
 
 inline void pack_lut(const float* __restrict lut, Lattice lattice) {
   const int count = lattice.size * lattice.size * lattice.size;
@@ -28,6 +37,34 @@ inline void unpack_lut(Lattice lattice, float* lut) {
   for (Index n = 0; n < count; ++n)
     for (int c = 0; c < 3; ++c) lut[c * count + n] = lattice.nodes[4 * n + c];
 }
+
+// LUTs as (L, 3, D, D, D), where L is 1 or the batch size.
+struct Luts {
+  const float* values;
+  Index count;
+  int size;
+  Index nodes, pixels_each;
+
+  Luts(const Floats& luts, const Image& image)
+      : values(luts.data),
+        count(luts.shape[0]),
+        size(int(luts.shape[2])),
+        nodes(Index(size) * size * size),
+        pixels_each(all_pixels(image).end / count) {}
+
+  Span pixels(Index lut) const { return {lut * pixels_each, (lut + 1) * pixels_each}; }
+
+  // Each thread packs its own lattice, which leaves it in that core's cache.
+  Lattice pack(Index lut, bool widen, Scratch& scratch) const {
+    const Lattice narrow{scratch.floats + (widen ? 16 * nodes : 0), size}, wide{scratch.floats, size, true};
+    if (scratch.holds != lut) {
+      pack_lut(values + 3 * nodes * lut, narrow);
+      if (widen) widen_lut(narrow, wide);
+    }
+    scratch.holds = lut;
+    return widen ? wide : narrow;
+  }
+};
 
 // Each pixel's cell: the offset of its lowest node, and how far along each axis the pixel lies.
 struct Cells {
@@ -155,17 +192,23 @@ inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
 
 #endif
 
-inline void lut_forward(const Image& image, Lattice lattice, bool clamp, const Image& out, Span span) {
-  Block pixels{}, colours;
-  Cells cells;
-  for_each_run(image, span, [&](const Run& run) {
-    load(image, run, pixels);
-    locate(pixels, lattice, cells);
-    interpolate(cells, Edges(lattice), colours);
-    if (clamp) saturate(colours);
-    store(colours, run, out);
+inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, Image out) {
+  join_rows(image, out);
+  const Luts luts(tables, image);
+  const Index parts = 1 + least(luts.pixels_each / luts.nodes, luts.pixels_each >> 15);
+  const bool widen = luts.pixels_each > 16 * luts.nodes * threads;
+  parallel_for(luts.count * parts, threads, (widen ? 20 : 4) * luts.nodes, [&](Index task, Scratch& scratch) {
+    const Lattice lattice = luts.pack(task / parts, widen, scratch);
+    Block pixels{}, colours;
+    Cells cells;
+    for_each_run(image, piece(luts.pixels(task / parts), task % parts, parts), [&](const Run& run) {
+      load(image, run, pixels);
+      locate(pixels, lattice, cells);
+      interpolate(cells, Edges(lattice), colours);
+      if (clamp) saturate(colours);
+      store(colours, run, out);
+    });
   });
-  finish_stores();
 }
 
 // Shares each pixel's gradient among the eight nodes of its cell.
@@ -208,21 +251,29 @@ inline void differentiate(const Block& pixels, const Cells& cells, Lattice latti
   }
 }
 
-inline void lut_backward(const Image& image, Lattice lattice, const Image& grad_out, const Image& grad_image,
-                         Lattice grad_lattice, Span span) {
-  Block pixels{}, grad{}, result;
-  Cells cells;
-  for_each_run(image, span, [&](const Run& run) {
-    load(image, run, pixels);
-    load(grad_out, run, grad);
-    locate(pixels, lattice, cells);
-    if (grad_lattice.nodes) scatter(cells, grad, run.count, Edges(grad_lattice));
-    if (grad_image.data) {
-      differentiate(pixels, cells, lattice, grad, result);
-      store(result, run, grad_image);
-    }
+// `sums` is (L, parts, 3, D, D, D): each part of the pixels sums into a LUT of its own.
+inline void lut_backward(Index threads, Image image, Floats tables, Image grad_out, Image grad_image, Floats sums,
+                         Index parts) {
+  join_rows(image, grad_out, grad_image);
+  const Luts luts(tables, image);
+  parallel_for(luts.count * parts, threads, 8 * luts.nodes, [&](Index task, Scratch& scratch) {
+    const Lattice lattice = grad_image.data ? luts.pack(task / parts, false, scratch) : Lattice{nullptr, luts.size};
+    const Lattice grad_lattice{scratch.floats + 4 * luts.nodes, luts.size};
+    if (sums.data) std::memset(grad_lattice.nodes, 0, 4 * luts.nodes * sizeof(float));
+    Block pixels{}, grad{}, result;
+    Cells cells;
+    for_each_run(image, piece(luts.pixels(task / parts), task % parts, parts), [&](const Run& run) {
+      load(image, run, pixels);
+      load(grad_out, run, grad);
+      locate(pixels, lattice, cells);
+      if (sums.data) scatter(cells, grad, run.count, Edges(grad_lattice));
+      if (grad_image.data) {
+        differentiate(pixels, cells, lattice, grad, result);
+        store(result, run, grad_image);
+      }
+    });
+    if (sums.data) unpack_lut(grad_lattice, sums.data + 3 * luts.nodes * task);
   });
-  finish_stores();
 }
 
 }  // namespace

@@ -10,8 +10,20 @@
 
 namespace {
 
+// Pixels that a kernel handles at a time.
+constexpr int kBlock = 64;
+
 struct Block {
   alignas(64) float channel[3][kBlock];
+};
+
+struct Plane {
+  alignas(64) float at[kBlock];
+};
+
+// Pixels [begin, end), counted through (B, H, W).
+struct Span {
+  Index begin, end;
 };
 
 // Up to kBlock neighbouring pixels of one row.
@@ -31,6 +43,15 @@ inline float mix(float from, float to, float t) { return from + t * (to - from);
 inline float saturate(float value) {
   value = value > 0.f ? value : 0.f;
   return value < 1.f ? value : 1.f;
+}
+
+inline Span all_pixels(const Image& image) { return {0, image.batch * image.height * image.width}; }
+
+// Where rows follow each other in memory, one long row has no ragged ends to slow it.
+template <class... Images>
+void join_rows(Images&... images) {
+  if (((images.row_stride == images.width * images.column_stride) && ...))
+    ((images.width *= images.height, images.height = 1), ...);
 }
 
 template <class Visit>
@@ -166,7 +187,7 @@ inline void merge_channels(const Block& __restrict block, std::uint8_t* __restri
 #endif
 
 inline void store(const Block& __restrict block, const Run& run, const Image& image) {
-  const bool outgrows_cache = image.batch * image.height * image.width > 2'000'000;
+  const bool outgrows_cache = all_pixels(image).end > 2'000'000;
   with_samples(image, run, [&](auto* __restrict samples) {
     if (run.count == kBlock && image.column_stride == 1) {
       for (int c = 0; c < 3; ++c) write(block.channel[c], kBlock, samples + c * image.channel_stride, outgrows_cache);
@@ -178,6 +199,23 @@ inline void store(const Block& __restrict block, const Run& run, const Image& im
           encode(block.channel[c][i], samples[c * image.channel_stride + i * image.column_stride]);
     }
   });
+}
+
+inline Index flat_index(const Image& image, const Run& run) {
+  return (run.image * image.height + run.y) * image.width + run.x;
+}
+
+// The run's values in a contiguous (B, H, W) array, then zeros.
+inline Plane load_plane(const float* values, const Image& image, const Run& run) {
+  Plane plane{};
+  values += flat_index(image, run);
+  for (int i = 0; i < run.count; ++i) plane.at[i] = values[i];
+  return plane;
+}
+
+inline void store_plane(const Plane& plane, const Image& image, const Run& run, float* values) {
+  values += flat_index(image, run);
+  for (int i = 0; i < run.count; ++i) values[i] = plane.at[i];
 }
 
 // Makes stores that bypassed the cache visible to other threads.

@@ -1,7 +1,7 @@
 // Bilinear sampling at every crossing of some rows and columns.
 #pragma once
 
-#include "pixels.h"
+#include "parallel.h"
 
 namespace {
 
@@ -11,8 +11,8 @@ struct Taps {
   float along;
 
   Taps(float position, Index length, Index stride) {
-    position = position > 0.f ? position : 0.f;
-    const Index below = least(Index(least(position, float(length))), length - 1);
+    position = least(position > 0.f ? position : 0.f, float(length - 1));
+    const Index below = least(Index(position), length - 1);  // As a float, a long side may have been rounded up.
     along = position - below;
     first = below * stride;
     second = first + (along > 0 && below + 1 < length) * stride;
@@ -20,13 +20,12 @@ struct Taps {
 };
 
 // `rows` and `columns` hold a position in `image` for each row and column of `out`.
-inline void resample(const Image& image, const float* rows, const float* columns, const Image& out, Span span) {
-  Block pixels{};
-  for_each_run(out, span, [&](const Run& run) {
-    const Taps y(rows[run.y], image.height, image.row_stride);
+inline void resample(Index threads, Image image, Floats rows, Floats columns, Image out) {
+  parallel_runs(out, threads, [&](const Run& run, Block& pixels) {
+    const Taps y(rows.data[run.y], image.height, image.row_stride);
     with_samples(image, {run.image, 0, 0, 0}, [&](const auto* samples) {
       for (int i = 0; i < run.count; ++i) {
-        const Taps x(columns[run.x + i], image.width, image.column_stride);
+        const Taps x(columns.data[run.x + i], image.width, image.column_stride);
         for (int c = 0; c < 3; ++c) {
           const auto across = [&](Index row) {
             const auto* line = samples + c * image.channel_stride + row;
@@ -38,7 +37,6 @@ inline void resample(const Image& image, const float* rows, const float* columns
     });
     store(pixels, run, out);
   });
-  finish_stores();
 }
 
 }  // namespace

@@ -8,6 +8,30 @@
 
 namespace {
 
+// Bilateral grids as (B, stages, height, width, depth, 12).
+struct Grids {
+  const float* values;
+  int stages, height, width, depth;
+  Index row_size;
+  // Where each row and column of the image lies, from 0 to 1. `columns` is a copy that runs a block past the last.
+  const float* rows;
+  float* columns;
+  bool dense;  // Whether `columns` never falls, and has several pixels to a node.
+
+  Grids(const Floats& cells, const Floats& of_rows, const Floats& of_columns) : values(cells.data), rows(of_rows.data) {
+    stages = int(cells.shape[1]), height = int(cells.shape[2]);
+    width = int(cells.shape[3]), depth = int(cells.shape[4]);
+    row_size = Index(width) * depth * 12;
+    const Index count = of_columns.shape[0];
+    columns = new float[count + kBlock];
+    for (Index x = 0; x < count + kBlock; ++x) columns[x] = of_columns.data[least(x, count - 1)];
+    dense = count >= 4 * width;
+    for (Index x = 0; dense && x < count; ++x) dense = columns[x] <= columns[x + 1];
+  }
+  Grids(const Grids&) = delete;
+  ~Grids() { delete[] columns; }
+};
+
 // A position among `size` nodes: the node below it, and how far it lies toward the next.
 struct Between {
   int node;
@@ -165,23 +189,25 @@ inline void apply_sheet(const float* sheet, const Grids& grids, const Run& run, 
 
 // Takes each pixel through every stage before the next is read. A stage's guide comes from its curves or,
 // when there are none, from `guides`. `scratch` holds one sheet a stage.
-inline void slice_forward(const Image& image, const Grids& grids, Curves curves, const float* guides, bool clamp,
-                          const Image& out, float* scratch, Span span) {
-  Block pixels{};
-  for_each_run(image, span, [&](const Run& run) {
-    load(image, run, pixels);
-    for (int stage = 0; stage < grids.stages; ++stage) {
-      float* const sheet = scratch + stage * grids.row_size;
-      if (run.x == 0) blend_rows(grids, GridRows(grids, run.image, stage, run.y), sheet);
-      const Plane guide =
-          guides ? load_plane(guides, image, run)
-                 : unclamped_guide(pixels, {curves.values + stage * CurveLayout{curves.knots}.size(), curves.knots});
-      apply_sheet(sheet, grids, run, guide, pixels);
-    }
-    if (clamp) saturate(pixels);
-    store(pixels, run, out);
+inline void slice_forward(Index threads, Image image, Floats cells, Floats rows, Floats columns, Floats packed,
+                          Floats guides, Index clamp, Image out) {
+  const Grids grids(cells, rows, columns);
+  const Index size = packed.shape[1], end = all_pixels(image).end, step = (1 + (1 << 14) / image.width) * image.width;
+  parallel_for((end + step - 1) / step, threads, grids.stages * grids.row_size, [&](Index task, Scratch& scratch) {
+    Block pixels{};
+    for_each_run(image, {task * step, least(end, (task + 1) * step)}, [&](const Run& run) {
+      load(image, run, pixels);
+      for (int stage = 0; stage < grids.stages; ++stage) {
+        float* const sheet = scratch.floats + stage * grids.row_size;
+        if (run.x == 0) blend_rows(grids, GridRows(grids, run.image, stage, run.y), sheet);
+        const Plane guide = guides.data ? load_plane(guides.data, image, run)
+                                        : unclamped_guide(pixels, Curves::of(packed.data + stage * size, size));
+        apply_sheet(sheet, grids, run, guide, pixels);
+      }
+      if (clamp) saturate(pixels);
+      store(pixels, run, out);
+    });
   });
-  finish_stores();
 }
 
 // Shares each pixel's gradient among the four nodes of its cell.
@@ -208,9 +234,9 @@ inline void scatter(const SheetCells& cells, const Block& pixels, const Block& g
 
 // Handles the rows of one image that lie between grid rows `band` and `band + 1`, and adds into those two alone.
 // `scratch` holds two sheets.
-inline void slice_backward(const Image& image, const Grids& grids, const float* guides, const Image& grad_out,
-                           const Image& grad_image, float* grad_grids, float* grad_guides, float* scratch, Index index,
-                           int band) {
+inline void differentiate_band(const Image& image, const Grids& grids, const float* guides, const Image& grad_out,
+                               const Image& grad_image, float* grad_grids, float* grad_guides, float* scratch,
+                               Index index, int band) {
   float *const sheet = scratch, *const grad_sheet = scratch + grids.row_size;
   Block pixels{}, grad{}, result;
   Transforms transforms;
@@ -252,7 +278,18 @@ inline void slice_backward(const Image& image, const Grids& grids, const float* 
     for (Index n = 0; n < grids.row_size; ++n) grad_grids[rows.top + n] += (1 - rows.along) * grad_sheet[n];
     for (Index n = 0; n < grids.row_size; ++n) grad_grids[rows.bottom + n] += rows.along * grad_sheet[n];
   }
-  finish_stores();
+}
+
+// Neighbouring bands add into the same row of the grid, so the even ones go first and the odd ones after.
+inline void slice_backward(Index threads, Image image, Floats cells, Floats rows, Floats columns, Floats guides,
+                           Image grad_out, Image grad_image, Floats grad_cells, Floats grad_guides) {
+  const Grids grids(cells, rows, columns);
+  const Index bands = (grids.height + 1) / 2;
+  for (int parity = 0; parity < 2; ++parity)
+    parallel_for(image.batch * bands, threads, 2 * grids.row_size, [&](Index task, Scratch& scratch) {
+      differentiate_band(image, grids, guides.data, grad_out, grad_image, grad_cells.data, grad_guides.data,
+                         scratch.floats, task / bands, int(task % bands) * 2 + parity);
+    });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import uuid
 from contextlib import suppress
 from functools import cache
@@ -34,6 +35,17 @@ def checked(result: tuple[Any, ...], call: str) -> Any:
 def sources() -> dict[str, bytes]:
     folder = files("benchkit") / "catalog" / "cuda"
     return dict(sorted((file.name, file.read_bytes()) for file in folder.iterdir()))
+
+
+def kernels_in(text: bytes) -> list[str]:
+    return re.findall(r"^KERNEL (\w+)", text.decode(), re.MULTILINE)
+
+
+def source_of(kernel: str) -> str:
+    found = [name for name, text in sources().items() if kernel in kernels_in(text)]
+    if len(found) != 1:
+        raise CudaError(f"one file in cuda/ must define KERNEL {kernel}, and {len(found)} do")
+    return found[0]
 
 
 def _nvrtc(call: str, *arguments: object) -> Any:
@@ -77,16 +89,21 @@ def compile_source(build: Build) -> tuple[bytes, str]:
 
 
 def cached_binary(build: Build) -> bytes:
-    """Compiled once for each machine. A file starts with its own hash, so a damaged one is never loaded."""
-    key = hashlib.sha256(repr([build, sources(), _options(build), _nvrtc("nvrtcVersion")]).encode()).hexdigest()
+    """Compiled once for each machine. A file starts with a checksum, and any that fails it is compiled again."""
+    key = hashlib.sha256(repr([build, sources(), _options(build), _nvrtc("nvrtcVersion")]).encode()).digest()
     folder = Path(os.environ.get("BENCHKIT_HOME") or torch.hub.get_dir()).expanduser() / "kernels"
-    path = folder / f"{build.source}-{build.sample}-{key[:16]}"
-    stored = path.read_bytes() if path.is_file() else b""
-    if stored[:32] == hashlib.sha256(stored[32:]).digest():
-        return stored[32:]
+    path = folder / f"{build.source}-{build.sample}-{key.hex()[:16]}"
+
+    def checksum(binary: bytes) -> bytes:
+        return hashlib.sha256(key + binary).digest()  # With the key, so that another build's file fails too.
+
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == checksum(stored[32:]):
+            return stored[32:]
     binary, _ = compile_source(build)
     with suppress(OSError):  # A read-only home costs only the compiling.
         folder.mkdir(parents=True, exist_ok=True)
-        (temporary := folder / f".{uuid.uuid4().hex}").write_bytes(hashlib.sha256(binary).digest() + binary)
+        (temporary := folder / f".{uuid.uuid4().hex}").write_bytes(checksum(binary) + binary)
         temporary.replace(path)
     return binary

@@ -1,6 +1,7 @@
 """Loading and launching kernels, in PyTorch's context and on its current stream."""
 
 import ctypes
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,15 +9,18 @@ from typing import Any
 
 import torch
 
-from benchkit.ops.cuda.compiler import Build, cached_binary, checked
-
-SOURCES = {"pack": "lut.cu", "lut": "lut.cu", "guide": "guide.cu", "slice": "slice.cu", "resample": "resample.cu"}
+from benchkit.ops.cuda.compiler import Build, cached_binary, checked, source_of
 
 
 def _driver(call: str, *arguments: object) -> Any:
     from cuda.bindings import driver
 
     return checked(getattr(driver, call)(*arguments), call)
+
+
+def _pack(fields: Sequence[float]) -> bytes:
+    """As C lays out a struct, padding and all: 32 bits for a float, and 64 for any other number."""
+    return struct.pack("".join(["f" if isinstance(field, float) else "q" for field in fields]) + "0q", *fields)
 
 
 class Gpu:
@@ -48,16 +52,15 @@ class Gpu:
 
     def function(self, name: str, sample: str) -> Any:
         if (name, sample) not in self.functions:
-            key = SOURCES[name.partition("_")[0]], sample
+            key = source_of(name), sample
             if key not in self.modules:
                 self.modules[key] = _driver("cuModuleLoadData", self.binary(*key))
             self.functions[name, sample] = _driver("cuModuleGetFunction", self.modules[key], name.encode())
         return self.functions[name, sample]
 
-    def launch(self, name: str, sample: str, blocks: int, threads: int, arguments: Sequence[Sequence[int]]) -> None:
-        """Each argument is a run of 64-bit words: a number, a pointer, or a struct of those."""
-        packed = [(ctypes.c_int64 * len(words))(*words) for words in arguments]
-        pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, packed))
+    def launch(self, name: str, sample: str, blocks: int, threads: int, arguments: Sequence[Sequence[float]]) -> None:
+        """Each argument is given as the fields of a struct. A lone number or address is a struct of one."""
+        pointers = (ctypes.c_char_p * len(arguments))(*map(_pack, arguments))
         with self.current():
             shape = (blocks, 1, 1, threads, 1, 1)
             _driver(
