@@ -61,8 +61,10 @@ inline void guide_forward(Index threads, Image image, Floats packed, Floats out)
 }
 
 // Each parameter's gradient is summed lane by lane in `scratch`, and across the lanes only at the end.
-inline void differentiate_guide(const Image& image, Curves curves, const float* grad_out, const Image& grad_image,
-                                float* grad_curves, float* scratch, Span span) {
+// Inlined into its task, it is a tenth slower with AVX-512.
+[[gnu::noinline]] inline void differentiate_guide(const Image& image, Curves curves, const float* grad_out,
+                                                  const Image& grad_image, float* grad_curves, float* scratch,
+                                                  Span span) {
   const auto sums = [&](int parameter) { return scratch + parameter * kBlock; };
   for (int n = 0; n < curves.size() * kBlock; ++n) scratch[n] = 0;
   Block pixels{};

@@ -32,6 +32,16 @@ struct Run {
   int count;
 };
 
+// In place of std::vector; kernels.h says why.
+template <class T>
+struct Array {
+  T* const at;
+
+  explicit Array(Index count) : at(new T[count]) {}
+  Array(const Array&) = delete;
+  ~Array() { delete[] at; }
+};
+
 template <class T>
 T least(T a, T b) {
   return a < b ? a : b;

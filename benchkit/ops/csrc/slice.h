@@ -15,21 +15,18 @@ struct Grids {
   Index row_size;
   // Where each row and column of the image lies, from 0 to 1. `columns` is a copy that runs a block past the last.
   const float* rows;
-  float* columns;
+  Array<float> columns;
   bool dense;  // Whether `columns` never falls, and has several pixels to a node.
 
-  Grids(const Floats& cells, const Floats& of_rows, const Floats& of_columns) : values(cells.data), rows(of_rows.data) {
-    stages = int(cells.shape[1]), height = int(cells.shape[2]);
-    width = int(cells.shape[3]), depth = int(cells.shape[4]);
+  Grids(const Floats& cells, const Floats& of_rows, const Floats& of_columns)
+      : values(cells.data), rows(of_rows.data), columns(of_columns.shape[0] + kBlock) {
+    const Index *shape = cells.shape, count = of_columns.shape[0];
+    stages = int(shape[1]), height = int(shape[2]), width = int(shape[3]), depth = int(shape[4]);
     row_size = Index(width) * depth * 12;
-    const Index count = of_columns.shape[0];
-    columns = new float[count + kBlock];
-    for (Index x = 0; x < count + kBlock; ++x) columns[x] = of_columns.data[least(x, count - 1)];
+    for (Index x = 0; x < count + kBlock; ++x) columns.at[x] = of_columns.data[least(x, count - 1)];
     dense = count >= 4 * width;
-    for (Index x = 0; dense && x < count; ++x) dense = columns[x] <= columns[x + 1];
+    for (Index x = 0; dense && x < count; ++x) dense = columns.at[x] <= columns.at[x + 1];
   }
-  Grids(const Grids&) = delete;
-  ~Grids() { delete[] columns; }
 };
 
 // A position among `size` nodes: the node below it, and how far it lies toward the next.
@@ -77,7 +74,7 @@ struct SheetCells {
 
   SheetCells(const Grids& grids, const Run& run, const Plane& guide)
       : right(grids.width > 1 ? 12 * grids.depth : 0), deeper(grids.depth > 1 ? 12 : 0) {
-    const float* columns = grids.columns + run.x;
+    const float* columns = grids.columns.at + run.x;
     const int width = grids.width, depth = grids.depth;
 #pragma omp simd
     for (int i = 0; i < kBlock; ++i) {
@@ -143,7 +140,7 @@ inline Vector tent(Vector position, int node) {
 inline void apply_by_node(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
   alignas(64) unsigned layers[kBlock];  // A bit for each layer that the pixel reads.
   Plane x, z;
-  const float* columns = grids.columns + run.x;
+  const float* columns = grids.columns.at + run.x;
   const int width = grids.width, depth = grids.depth;
 #pragma omp simd
   for (int i = 0; i < kBlock; ++i) {
