@@ -20,7 +20,9 @@ class Cpu:
 
     def launch(self, name: str, *arguments: Tensor | float | None) -> None:
         """An empty tensor, like None, arrives with null `data`."""
-        plain = [(to_dlpack(each) if each.numel() else None) if isinstance(each, Tensor) else each for each in arguments]
+        plain = [
+            (to_dlpack(each) if each.numel() else None) if isinstance(each, Tensor) else each for each in arguments
+        ]
         self.kernels[name](torch.get_num_threads(), *plain)
 
 

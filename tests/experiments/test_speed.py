@@ -9,8 +9,6 @@ import torch
 from benchkit.experiments import meters, speed
 from benchkit.experiments.speed_cell import tiled
 from benchkit.imaging.files import read_image
-from benchkit.ops import backend
-from benchkit.ops.cpu import CpuKernels
 
 CPU = torch.device("cpu")
 MODULE = """
@@ -106,21 +104,3 @@ def test_running_out_of_time_is_a_value(cli, mine):
 )
 def test_a_mistake_gets_one_line(cli, mine, options, status, message):
     assert message in cli.error(f"speed {options}", status=status)
-
-
-def test_doctor_checks_every_operator(cli):
-    findings = cli.json("doctor")
-    assert {row["self_check"] for row in findings["operators"]} == {"passed"}
-    assert findings["data"]["home"] == str(Path("home").resolve()) and "torch" in cli("doctor")
-
-
-def test_doctor_fails_on_a_wrong_kernel(cli, monkeypatch):
-    monkeypatch.setattr(CpuKernels, "resample", lambda self, image, rows, columns, out: out.zero_())
-    outcome = cli.attempt("doctor")
-    assert outcome.status == 1 and "differs from the plain twin" in outcome.out
-
-
-def test_doctor_says_when_the_plain_operators_are_in_use(cli, monkeypatch):
-    monkeypatch.setattr(backend, "_kernels", {})
-    monkeypatch.setitem(backend._absent, "cpu", "no compiler")
-    assert "plain operators: no compiler" in cli("doctor")

@@ -33,10 +33,13 @@ LAYOUTS = {
 
 every_backend = pytest.mark.parametrize("backend", ops.available_backends(DEVICE))
 every_kernel = pytest.mark.parametrize("backend", ops.available_backends(DEVICE)[:-1])
+on_cpu_kernels = pytest.mark.skipif("cuda" in ops.available_backends(DEVICE), reason="it is about the C++ kernels")
 
 
 def values_and_gradients(backend, function, inputs, upstream):
-    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    """`upstream` is the output's gradient, or makes it from the output."""
+    inputs = [each.detach().requires_grad_() if torch.is_tensor(each) else each for each in inputs]
     with ops.use_backend(backend):
         output = function(*inputs)
-        return output, *torch.autograd.grad(output, inputs, upstream)
+        grad = upstream(output) if callable(upstream) else upstream
+        return output, *torch.autograd.grad(output, list(filter(torch.is_tensor, inputs)), grad)

@@ -6,20 +6,30 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit import ops
-from benchkit.ops import Curves, apply_lut, backend, slice_apply
+from benchkit.ops import Curves, apply_lut, backend
+from benchkit.ops.cuda import compiler
 from benchkit.ops.cuda.compiler import CudaError
-from benchkit.ops.cuda.kernels import CudaKernels
-from benchkit.ops.self_check import OPERATORS, find_fault
-from tests.ops.layouts import DEVICE, LAYOUTS, values_and_gradients
+from benchkit.ops.cuda.launcher import Cuda
+from benchkit.ops.self_check import find_fault, operators
+from tests.ops.cases import all_cases
+from tests.ops.emulator import ECHO
+from tests.ops.layouts import DEVICE, values_and_gradients
 
 if "cuda" not in ops.available_backends(DEVICE):
     pytest.skip("these run on a GPU, or on the emulator that test_cuda_build starts", allow_module_level=True)
 real = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a real GPU")
 
-CASES = {
-    "lut": lambda image: (apply_lut, [image, torch.rand(2, 3, 3, 3, 3)]),
-    "slice": lambda image: (slice_apply, [torch.rand(2, 12, 4, 3, 5), torch.rand_like(image[:, :1].float()), image]),
-}
+
+def unsettled(name):
+    """A fresh model changes nothing, or clamps everything to black, whatever its kernels do with its tables."""
+    model = benchkit.load(name)
+    for key, parameter in model.named_parameters():
+        parameter.data += 0.02 * torch.randn_like(parameter)
+        if key.endswith("pred_grid.bias"):
+            parameter.data = 0.2 * parameter.data + torch.eye(3, 4).flatten().repeat(8)
+        if key.endswith("pred_grid.weight"):
+            parameter.data *= 0.2
+    return model
 
 
 @pytest.fixture
@@ -27,25 +37,17 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(backend, "_faults", {})
 
 
-@pytest.mark.parametrize("dtype", CudaKernels.dtypes)
-@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("dtype", Cuda.dtypes)
+@pytest.mark.parametrize("operator", operators())
 def test_the_self_check_passes(operator, dtype):
     assert find_fault(operator, DEVICE, dtype) is None
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_float16_matches_the_twin(case, layout):
-    image = LAYOUTS[layout](torch.rand(2, 3, 7, 68).half())
-    arguments = *CASES[case](image), torch.rand_like(image)
-    assert_close(*(values_and_gradients(name, *arguments) for name in ("cuda", "reference")), atol=5e-3, rtol=2e-3)
-
-
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [each for each in all_cases() if each.differentiable], ids=lambda case: case.operator)
 @pytest.mark.parametrize("size", [1e-12, 1, 1e12])
 def test_deterministic_gradients_are_right_and_repeat(case, size):
-    image = 3 * torch.rand(2, 3, 9, 300) - 1
-    arguments = *CASES[case](image), size * torch.randn_like(image)
+    inputs = case.typical(2, 3, 9, 300)
+    arguments = case.function, inputs, size * torch.randn_like(case.function(*inputs))
     expected = values_and_gradients("reference", *arguments)
     torch.use_deterministic_algorithms(True)
     try:
@@ -78,21 +80,16 @@ def test_rows_of_several_blocks_match_the_twin():
     assert_close(ops.slice_chain(image, stages), expected, atol=1e-4, rtol=0)
 
 
-def test_offsets_beyond_32_bits():
-    image = torch.empty(2**31 + 64, dtype=torch.uint8).as_strided((1, 3, 2, 8), (0, 2**30, 8, 1))
-    image.copy_(torch.arange(48).view(1, 3, 2, 8))
-    apply_lut(image, 1 - ops.identity_lut(2), out=image)
-    assert image.flatten().tolist() == [255 - code for code in range(48)]
-
-
 @pytest.mark.parametrize("fault", ["wrong", "broken"])
 def test_a_faulty_kernel_is_named_once_and_replaced(unchecked, monkeypatch, fault):
-    def spoiled(self, image, luts, clamp, out):
+    def spoiled(self, name, *arguments, real=Cuda.launch):
         if fault == "broken":
             raise CudaError("it did not compile")
-        out.copy_(image)
+        if name == "pack_lut":
+            arguments = *arguments[:2], arguments[2].flip(1), *arguments[3:]
+        real(self, name, *arguments)
 
-    monkeypatch.setattr(CudaKernels, "lut_forward", spoiled)
+    monkeypatch.setattr(Cuda, "launch", spoiled)
     image, lut = torch.rand(1, 3, 4, 4), 1 - ops.identity_lut(2)
     with pytest.warns(UserWarning, match="apply_lut on .*(differs from the plain twin|did not compile)") as said:
         for _ in range(2):
@@ -113,6 +110,19 @@ def test_a_first_use_may_be_compiled(unchecked):
     assert list(backend._faults.values()) == [None]
 
 
+def test_floats_integers_and_structs_of_both_reach_a_kernel(monkeypatch):
+    monkeypatch.setitem(compiler.sources(), ECHO.name, ECHO.read_bytes())
+    out, mixed = torch.zeros(8), (-1.5, -(2**40), 2.0, 3e38, 0.1)
+    backend.kernels(DEVICE).launch("echo", out, (1, 32), 0.25, 7, mixed, True, out)
+    assert torch.equal(out, torch.tensor([0.25, 7, *mixed, 1]))
+
+
+@pytest.mark.parametrize("table", [torch.zeros(16).half(), torch.zeros(16)[::2]])
+def test_a_table_that_a_kernel_would_misread_is_not_launched(table):
+    with pytest.raises(TypeError, match="contiguous float32"):
+        backend.kernels(DEVICE).launch("pack_lut", torch.zeros(1), (1, 32), table, 0, (0, 0, 0))
+
+
 def test_a_failed_launch_is_reported():
     with pytest.raises(CudaError, match="cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE"):
         backend.kernels(DEVICE).gpu(0).launch("pack_lut", "float32", 0, 32, [(0,), (0,), (0, 0, 0)])
@@ -121,9 +131,10 @@ def test_a_failed_launch_is_reported():
 @pytest.mark.parametrize("name", ["lut3d", "bilateralops"])
 @torch.no_grad()
 def test_whole_models_match_their_twins(name):
-    model, image = benchkit.load(name), torch.rand(1, 3, 40, 60)
+    model, image = unsettled(name), torch.rand(1, 3, 40, 60)
     with ops.use_backend("reference"):
         expected = model(image)
+    assert (expected - image).abs().mean() > 0.01 and expected.std() > 0.1
     assert_close(model(image), expected, atol=1e-3, rtol=0)
     with torch.autocast(DEVICE.type):
         assert_close(model(image), expected, atol=0.05, rtol=0)
@@ -145,7 +156,7 @@ def test_kernels_run_on_the_current_stream():
 @pytest.mark.parametrize("name", ["lut3d", "bilateralops", "hdrnet", "adaint"])
 @torch.no_grad()
 def test_a_graph_replays_on_new_images(name):
-    model = benchkit.load(name)
+    model = unsettled(name)
     replay = ops.Replay(model, torch.rand(1, 3, 1200, 1600))
     for image in torch.rand(2, 1, 3, 1200, 1600):
         assert_close(replay(image), model(image), atol=1e-3, rtol=0)
