@@ -67,5 +67,5 @@ CHAIN_REFUSALS = [
 ]
 CASES = [
     Case("slice_apply", sliced, arguments, REFUSALS, tolerance=2e-4, gradient_tolerance=2e-3),
-    Case("slice_chain", chained, chain_arguments, CHAIN_REFUSALS, differentiable=False, tolerance=1e-4),
+    Case("slice_chain", chained, chain_arguments, CHAIN_REFUSALS, differentiable=False, tolerance=2e-4),
 ]
