@@ -66,7 +66,7 @@ def why_no_kernels(device: torch.device) -> str | None:
 def kernels(device: torch.device) -> Cpu | Cuda:
     # A backward pass may outlive the `use_backend` block of its forward pass.
     choices = _kernels[device.type]
-    return choices[_chosen] if _chosen in choices else next(iter(choices.values()))
+    return choices[_chosen] if _chosen and _chosen in choices else next(iter(choices.values()))
 
 
 def has_kernel(operator: str, image: Tensor) -> bool:

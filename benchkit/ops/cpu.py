@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
 
 @dataclass
@@ -20,10 +19,13 @@ class Cpu:
 
     def launch(self, name: str, *arguments: Tensor | float | None) -> None:
         """An empty tensor, like None, arrives with null `data`."""
-        plain = [
-            (to_dlpack(each) if each.numel() else None) if isinstance(each, Tensor) else each for each in arguments
-        ]
-        self.kernels[name](torch.get_num_threads(), *plain)
+        self.kernels[name](torch.get_num_threads(), *map(_lend, arguments))
+
+
+def _lend(argument: Tensor | float | None) -> object:
+    if not isinstance(argument, Tensor):
+        return argument
+    return torch.to_dlpack(argument) if argument.numel() else None  # Much quicker than the tensor's `__dlpack__`.
 
 
 def variants() -> dict[str, Cpu]:
