@@ -25,7 +25,8 @@ class Cpu:
 def _lend(argument: Tensor | float | None) -> object:
     if not isinstance(argument, Tensor):
         return argument
-    return torch.to_dlpack(argument) if argument.numel() else None  # Much quicker than the tensor's `__dlpack__`.
+    # A capsule is much quicker to make than to ask for through `__dlpack__`.
+    return torch.to_dlpack(argument) if argument.numel() else None  # type: ignore[attr-defined]
 
 
 def variants() -> dict[str, Cpu]:
