@@ -197,7 +197,7 @@ def test_an_image_without_rows_gives_a_result_without_rows(case):
 
 @every_kernel
 @every_case
-@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, 3e38, -3e38])
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, 3e38, 1e4, -1e4])
 def test_a_wild_value_moves_no_read_or_write(backend, case, value):
     """An index that is made from one would crash, trip the emulator's sanitizer, or reach the other image."""
     arguments = case.typical(2, 3, 3, 70)
