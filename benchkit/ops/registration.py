@@ -45,6 +45,7 @@ def register_gradients(name: str, gradients: Callable[..., Sequence[Tensor]]) ->
     """`gradients(grad, wanted, *inputs)` gives one for each tensor among the inputs, where tensors come first.
 
     `wanted` says which of the inputs need theirs. The others may be empty, and are dropped.
+    It must call `torch.ops.benchkit`: a public function would start the first-use check from within that check.
     """
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -20,9 +20,11 @@ COPIED_FILES = ["CMakeLists.txt", "pyproject.toml", "tests/conftest.py", "tests/
 EXAMINE = """
 import json
 from benchkit.experiments.doctor import diagnose
+from benchkit.ops import backend, cpu
 from benchkit.ops.cuda.compiler import Build, compile_source, source_of
 
 assert compile_source(Build(source_of("gain"), "uint8", 80))[0].startswith(b"\\x7fELF")
+cpu.Cpu.needs_check, backend.find_fault = True, None  # On a GPU, a check that starts a check would never end.
 print(json.dumps(diagnose()["operators"]))
 """
 
