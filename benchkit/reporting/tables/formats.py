@@ -21,7 +21,7 @@ class Table(NamedTuple):
 
     @property
     def cells(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows).fillna("")
+        return pd.DataFrame(self.rows, dtype=object).fillna("")
 
 
 WRAPPED_WIDTH = 14
