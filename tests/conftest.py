@@ -19,6 +19,12 @@ settings.load_profile("seeded")
 SHARED = Path(os.environ["BENCHKIT_TEST_DATA"]).resolve() if os.environ.get("BENCHKIT_TEST_DATA") else None
 
 
+def pytest_itemcollected(item):
+    """Whole commands take long, so `make quick` runs only a few."""
+    if "cli" in item.fixturenames and not item.get_closest_marker("quick"):
+        item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own folders, and an empty mirror in place of the internet."""

@@ -53,10 +53,12 @@ def test_records_need_no_pytorch():
     assert "torch" not in imported_by(f"import {modules_of('records')}")
 
 
+@pytest.mark.slow
 def test_deploying_needs_neither_training_nor_data():
     assert {"benchkit.training", "benchkit.data"}.isdisjoint(imported_by(f"import {modules_of('deploy')}"))
 
 
+@pytest.mark.slow
 def test_the_operators_need_only_pytorch():
     script = "import sys, torch; known = {*sys.modules}; import benchkit.ops; print(*{*sys.modules} - known)"
     added = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

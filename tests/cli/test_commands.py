@@ -8,6 +8,7 @@ from benchkit.imaging.files import read_image
 
 
 @pytest.mark.parametrize("command", ["--help", "run --help", "prepare pairs --help"])
+@pytest.mark.slow
 def test_help_does_not_import_torch(command):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "benchkit", *command.split()], capture_output=True, text=True

@@ -149,6 +149,7 @@ def test_an_edit_during_a_training_does_not_rename_its_result(cli, tiny, users_m
         ("mine:net", "model.width=8 model.gain=2.0", "model.width=8.0 model.gain=2"),
     ],
 )
+@pytest.mark.slow
 def test_two_spellings_are_one_run(tiny, users_module, method, first, second):
     users_module("import torch\ndef net(width=4, gain=1.0):\n    return torch.nn.Linear(width, 1)")
 

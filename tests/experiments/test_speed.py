@@ -54,6 +54,7 @@ def test_the_timer_counts_a_real_wait():
 
 
 @pytest.mark.parametrize("allocate", [torch.ones, lambda count: np.ones(count, np.float32)])
+@pytest.mark.slow
 def test_the_memory_meter_recovers_an_allocation_that_is_freed_again(allocate):
     def call():
         _held = allocate(50_000_000)

@@ -85,6 +85,7 @@ def test_options_replace_the_sweeps_choices():
 
 
 @pytest.mark.parametrize("name", named_sweeps())
+@pytest.mark.slow
 def test_the_papers_sweeps_are_valid(tiny, name):
     jobs = list_jobs(read_sweep(name))
     assert len(jobs) > 1

@@ -13,6 +13,8 @@ from benchkit.records.speeds import read_speeds
 from benchkit.training import loop
 from tests.experiments.test_damage import zero_a_block
 
+pytestmark = pytest.mark.quick
+
 STORED = Path(__file__).with_name("stored")
 RUNS = json.loads((STORED / "expected.json").read_text())
 
@@ -29,6 +31,7 @@ def test_it_is_listed(cli):
     assert len(benchkit.load_dataset("crops")["test"]) == 6
 
 
+@pytest.mark.slow
 def test_it_is_reported(cli):
     outcome = cli.attempt("report leaderboard --json")
     assert outcome.err == ""

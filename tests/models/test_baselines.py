@@ -85,6 +85,7 @@ def test_inference_in_pieces_equals_the_plain_form(name, settings):
 
 
 @pytest.mark.parametrize("name", ["csrnet", "adaint", "hdrnet", "upe"])
+@pytest.mark.slow
 def test_only_the_output_is_full_size(name):
     model, image = benchkit.load(name), torch.rand(1, 3, 1600, 2000)
     with profile(profile_memory=True) as memory:

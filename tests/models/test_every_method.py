@@ -43,6 +43,7 @@ def test_parameter_count(name):
 @pytest.mark.parametrize("name", methods())
 @pytest.mark.parametrize("size", [(5, 7), (37, 53), (101, 66)])
 @torch.no_grad()
+@pytest.mark.slow
 def test_a_batch_equals_its_images_one_at_a_time(name, size):
     model, batch = perturbed(name), pictures(3, *size)
     output = model(batch)
@@ -53,6 +54,7 @@ def test_a_batch_equals_its_images_one_at_a_time(name, size):
 
 @pytest.mark.parametrize("name", LEARNED)
 @torch.no_grad()
+@pytest.mark.slow
 def test_save_and_load(name):
     model, image = perturbed(name), pictures(1, 40, 50)
     save_weights(Path("saved.safetensors"), model, Provenance(method=name))
@@ -74,6 +76,7 @@ def test_recipes_are_valid_and_paper_is_the_default(name):
 
 
 @pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.slow
 def test_the_fast_recipe_lowers_the_loss_on_a_darkened_photo(name):
     pixels = sample_photo()[:, :384:12, :384:12]
     write_png(Path("input/one.png"), pixels // 3)

@@ -16,6 +16,7 @@ both = pytest.mark.parametrize("name", ["bilateralops", "neurop"])
 @both
 @pytest.mark.parametrize("size", [(1, 1), (20, 33), (700, 523)])
 @torch.no_grad()
+@pytest.mark.slow
 def test_one_pass_equals_the_plain_twin(name, size):
     model, image = perturbed(name), pictures(2, *size) * 0.9 + 0.1 * torch.rand(2, 3, *size)
     with ops.use_backend("reference"):
@@ -36,6 +37,7 @@ def test_one_pass_equals_the_plain_twin_on_a_large_real_photo(shared, name):
 
 @both
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+@pytest.mark.slow
 def test_only_the_output_is_full_size_even_without_no_grad(name, dtype):
     model, image = benchkit.load(name, thumbnail=32), ops.from_float(torch.rand(1, 3, 1500, 2000), dtype)
     with profile(profile_memory=True) as memory:

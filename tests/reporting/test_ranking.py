@@ -47,6 +47,7 @@ def test_unequal_groups_leave_the_mean_that_of_the_images():
         (7, World([4] * 6, agreement=0.5, seeds=[3, 1], seed_noise=0.5, jitter=1)),
     ],
 )
+@pytest.mark.slow
 def test_equal_methods_seldom_differ(methods, world):
     assert world.false_share(methods, TABLES) <= 0.075
 

@@ -57,6 +57,7 @@ def test_the_critic_is_the_unpaired_predictor_with_one_output(tiny):
     assert [p.shape for p in critic.parameters()] == [p.shape for p in predictor.parameters()][1:]
 
 
+@pytest.mark.slow
 def test_the_gradient_penalty_draws_the_critics_slope_to_one(tiny):
     model, recipe = (
         benchkit.load("lut3d"),
