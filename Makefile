@@ -16,7 +16,8 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 quick: install
-	OMP_NUM_THREADS=1 BENCHKIT_TEST_DATA= $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -q -m "not slow"
+	OMP_NUM_THREADS=1 BENCHKIT_TEST_DATA= $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -q -m "not slow" \
+		--deselect tests/ops/test_every_operator.py::test_integers_give_the_exact_result_rounded
 
 digests: install
 	$(BIN)/python -m tests.declare

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from benchkit.data import synthetic
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.experiments import candidates
+from benchkit.experiments import candidates, trainings
 from benchkit.experiments.candidates import Candidate
 from benchkit.experiments.evaluate import evaluate, outputs_folder
 from benchkit.experiments.leaks import NOTHING, declared
@@ -65,7 +65,7 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
         return candidates.untrained(method, model_settings(job.set), dataset, runs), dataset
     label, recipe = resolve_recipe(method, job.recipe, job.set)
     dataset = open_scored(job.dataset or recipe.dataset, job.split, or_unpaired=True)
-    return candidates.fresh(method, label, recipe, job.seed, dataset, job.split, runs), dataset
+    return trainings.fresh(method, label, recipe, job.seed, dataset, job.split, runs), dataset
 
 
 def run(
@@ -74,7 +74,7 @@ def run(
     """Train unless there are weights or nothing to learn, then evaluate. `wait` outlasts another's lock."""
     candidate, dataset = find(job, runs)
     if candidate.recipe:
-        candidate = candidates.trained(candidate, job.seed, dataset, job.split, device, wait)
+        candidate = trainings.trained(candidate, job.seed, dataset, job.split, device, wait)
     if not dataset.divide(job.split)[1]:
         return Result(None, candidate.folder)
     evaluation = evaluate(candidate, dataset, job.split, device, save_outputs, download)

@@ -120,10 +120,8 @@ def _in_isolation(trial: Trial, seconds: float) -> tuple[Outcome, Cost | None]:
     with tempfile.TemporaryDirectory() as folder:
         exchange, log = Path(folder, "trial.json"), Path(folder, "log")
         exchange.write_text(trial.model_dump_json(), "utf-8")
-        deadline, command = (
-            time.monotonic() + seconds,
-            [sys.executable, "-P", "-m", speed_trial.__name__, str(exchange)],
-        )
+        deadline = time.monotonic() + seconds
+        command = [sys.executable, "-P", "-m", speed_trial.__name__, str(exchange)]
         with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
             try:
                 while process.poll() is None:

@@ -56,10 +56,11 @@ def load_weights(
         raise BenchkitError(f"{source} does not hold weights that fit {method.name}; {_REMEDY}") from None
     if not all(parameter.isfinite().all() for parameter in module.parameters()):
         raise BenchkitError(f"{source} holds NaN or infinite weights; use those from before the training diverged")
-    code, before, now = method.code(module), *map(method.essential, (stored.model, {**stored.model, **settings}))
+    code = method.code(module)
     # A bare state dict does not say, and nor need a user's own `benchkit.save`.
     if code != stored.code and (stored.code or (stored.input and not method.is_users)):
         warn(f"The code of {method.name} is not that which {source} was trained with, so its results may differ.")
+    before, now = method.essential(stored.model), method.essential({**stored.model, **settings})
     changes = {name: now.get(name, value) for name, value in settings.items() if now.get(name) != before.get(name)}
     provenance = stored.model_copy(update={"method": method.name, "code": code, "model": now})
     return Weights(module.eval(), provenance, sha256, changes, (method.name, code) == (stored.method, stored.code))
@@ -102,7 +103,7 @@ def _read_file(method: Method, path: Path) -> tuple[Mapping[str, Tensor], Proven
 
 
 def _last_state(weights: Path) -> str | None:
-    """Weights of format 1 have no checksum, but the state that their run ended in holds the same tensors and has."""
+    """Weights of format 1 have no checksum. Their run's last state has one, and holds the same tensors."""
     try:
         return tensors_digest(read_tensors(weights.with_name(STATE_FILE), "")["model"])
     except BenchkitError:

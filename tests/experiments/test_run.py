@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import benchkit
-from benchkit.experiments import candidates
+from benchkit.experiments import trainings
 from benchkit.metrics import perceptual
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.training import loop
@@ -44,7 +44,7 @@ def test_the_same_training_is_reused_under_any_name(cli, tiny, monkeypatch):
     others = [cli.json(f"{QUICK} {change}")["path"] for change in ("--seed 1", "--split val", "--set model.luts=2")]
     assert len({first["path"], *others}) == 4
 
-    monkeypatch.setattr(candidates, "train", None)
+    monkeypatch.setattr(trainings, "train", None)
     Path("same.toml").write_text('base = "fast"\nepochs = 1\ndataset = "tiny"')
     for command in (QUICK, "run --method lut3d --recipe same.toml", f"run --method lut3d --weights {first['path']}"):
         assert cli.json(command) == first
@@ -150,7 +150,7 @@ def test_weights_say_what_they_expect_or_are_said_not_to(cli, tiny):
 
 
 def test_running_out_of_memory_gets_one_line(cli, tiny, monkeypatch):
-    monkeypatch.setattr(candidates, "train", lambda *_: torch.empty(1 << 58))
+    monkeypatch.setattr(trainings, "train", lambda *_: torch.empty(1 << 58))
     assert "out of memory; use" in cli.error(QUICK)
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import benchkit
-from benchkit.experiments import candidates
+from benchkit.experiments import trainings
 from benchkit.records.speeds import read_speeds
 from benchkit.training import loop
 from tests.experiments.test_damage import zero_a_block
@@ -45,7 +45,7 @@ def test_it_is_reported(cli):
 
 @pytest.mark.parametrize("run", [run for run in RUNS if run["finished"]], ids=lambda run: run["folder"])
 def test_a_finished_run_is_reused_and_scores_the_same(cli, monkeypatch, run):
-    monkeypatch.setattr(candidates, "train", None)
+    monkeypatch.setattr(trainings, "train", None)
     result = cli.json(f"run --dataset crops {run['options']}")
     assert (Path(result["path"]).name, result["ranked"]) == (run["folder"], True)
     assert result["mean"] == pytest.approx(run["mean"], abs=1e-3)  # Processors round differently.

@@ -100,7 +100,6 @@ def test_values_and_gradients_match_the_twin(backend, case, shape, layout, data)
 @every_case
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16], ids=str)
 @anyhow
-@pytest.mark.slow
 def test_integers_give_the_exact_result_rounded(backend, case, dtype, shape, layout, data):
     image, *others = draw(case, shape, data)
     codes, white = LAYOUTS[layout](ops.from_float(image, dtype)), torch.iinfo(dtype).max
