@@ -17,7 +17,8 @@ from benchkit.models.adapter import as_model
 from benchkit.models.catalog import find_method
 from benchkit.ops import to_float
 from benchkit.reporting.tables.formats import Table, print_table
-from benchkit.training.loop import seed_everything, train
+from benchkit.seeds import seed_everything
+from benchkit.training.loop import train
 from benchkit.training.objective import Setup
 from benchkit.training.phases import FIRST_PHASE, plan_phases
 from benchkit.training.resolve import resolve_recipe

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from benchkit.metrics.protocols import CARD, scoring_card
 from benchkit.models.catalog import read_card
 from benchkit.training.phases import CARDS, objectives
 
@@ -10,9 +11,10 @@ ROOT = Path(__file__).parents[1]
 
 
 def cards():
-    """Each method's and each objective's, with its file."""
+    """Each method's, each objective's and that of the metrics, with its file."""
     paths = [path for folder in ("methods", "baselines") for path in sorted((ROOT / folder).glob("*.toml"))]
-    return [(path, read_card(path)) for path in paths] + [(CARDS, card) for card in objectives().values()]
+    others = [(CARD, scoring_card()), *((CARDS, card) for card in objectives().values())]
+    return [(path, read_card(path)) for path in paths] + others
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ def summarise(scored: "Scored", protocol: str) -> dict[str, Any]:
     return {
         "protocol": protocol,
         "protocol_version": scored.protocols[protocol].version,
+        "metrics_code": scored.code,
         "count": len(scored.images),
         "mean": scored.protocols[protocol].mean,
         "lpips_missing": scored.lpips_missing,

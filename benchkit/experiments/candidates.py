@@ -10,7 +10,7 @@ from benchkit.data.dataset import Dataset
 from benchkit.errors import UsageError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, count_parameters
-from benchkit.models.weights import load_weights
+from benchkit.models.weights import build_noting_loads, load_weights
 from benchkit.records.runs import (
     TRAINING_FILE,
     WEIGHTS_FILE,
@@ -20,6 +20,7 @@ from benchkit.records.runs import (
     Training,
     read_training,
 )
+from benchkit.seeds import seeded
 from benchkit.storage import digest, folder_name
 from benchkit.training.recipe import Recipe
 
@@ -46,14 +47,16 @@ def _spelled(settings: Mapping[str, Any]) -> list[str]:
 
 def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, runs: Path) -> Candidate:
     """A method without parameters works on sRGB, at the exposure that it is given."""
-    module, settings, held = method.build(settings), method.essential(settings), dataset.manifest.input
+    with seeded(0):
+        module, loads = build_noting_loads(method, settings)
     if count_parameters(module):
         raise UsageError(f"{method.name} has parameters but no recipe to train them; add one to its card, or --weights")
+    settings, held = method.essential(settings), dataset.manifest.input
     kind = held if held.encoding == "xyz" else InputKind(exposure=held.exposure)
     provenance = Provenance(method=method.name, code=method.code(module), model=settings, input=kind)
-    configuration = digest([method.name, settings, provenance.code])
-    folder = runs / folder_name(method.name, configuration[:8])
-    return Candidate(module, provenance, "no training", " ".join(_spelled(settings)), configuration, folder)
+    configuration = digest([method.name, settings, provenance.code, *loads])
+    folder, label = runs / folder_name(method.name, configuration[:8]), " ".join(_spelled(settings))
+    return Candidate(module, provenance, "re-scored" if loads else "no training", label, configuration, folder)
 
 
 def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path) -> Candidate:

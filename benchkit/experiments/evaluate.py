@@ -23,21 +23,15 @@ from benchkit.models.catalog import count_parameters
 from benchkit.models.infer import infer
 from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
-from benchkit.records.runs import EVALUATIONS, Evaluation, Scored, Split, read_evaluation
+from benchkit.records.runs import Evaluation, Scored, Split, evaluation_path, read_evaluation
+from benchkit.seeds import seed_everything
 from benchkit.threads import map_ahead
-from benchkit.training.loop import seed_everything
+
+ROUNDING = 0.05  # In dB: more than devices differ by on an image.
 
 
 def outputs_folder(run: Path, dataset: Dataset, split: Split) -> Path:
-    return run / "outputs" / _record_name(dataset, split)
-
-
-def evaluation_path(run: Path, dataset: Dataset, split: Split) -> Path:
-    return run / EVALUATIONS / f"{_record_name(dataset, split)}.json"
-
-
-def _record_name(dataset: Dataset, split: Split) -> str:
-    return f"{split}-{dataset.manifest.fingerprint[:10]}"
+    return run / "outputs" / evaluation_path(run, dataset.manifest.fingerprint, split).stem
 
 
 def describe_split(dataset: Dataset, split: Split) -> dict[str, Any]:
@@ -50,24 +44,30 @@ def describe_split(dataset: Dataset, split: Split) -> dict[str, Any]:
     }
 
 
-def _with_stored_lpips(scores: Scored, path: Path) -> Scored:
-    """Scoring the same outputs again, where there is no backbone, must not lose what was known."""
-
-    def psnrs(scored: Scored) -> list[float]:
-        return [psnr or 0 for psnr in scored.protocols["standard"].per_image["psnr"]]
-
+def _earlier_scores(scores: Scored, path: Path) -> Scored | None:
+    """Those stored for the same images, by the same metrics."""
     with suppress(FileNotFoundError, BenchkitError):
         stored = read_evaluation(path).scores
-        if not scores.lpips_missing or stored.lpips_missing or stored.images != scores.images:
-            return scores
-        if np.allclose(psnrs(stored), psnrs(scores), rtol=0, atol=1e-3):  # Processors round differently.
-            protocols = scores.model_dump()["protocols"]
-            for name, old in stored.protocols.items():
-                if name in protocols and old.version == protocols[name]["version"]:
-                    protocols[name]["mean"]["lpips"] = old.mean["lpips"]
-                    protocols[name]["per_image"]["lpips"] = old.per_image["lpips"]
-            return Scored(images=scores.images, protocols=protocols, lpips_missing=None)
-    return scores
+        versions = {each.protocols["standard"].version for each in (stored, scores)}
+        if (stored.images, stored.code, len(versions)) == (scores.images, scores.code, 1):
+            return stored
+    return None
+
+
+def _largest_move(stored: Scored, scores: Scored) -> float:
+    """In dB, up to the PSNR at which a few values rounded the other way would count."""
+    psnrs = np.array([each.protocols["standard"].per_image["psnr"] for each in (stored, scores)], float)
+    return np.ptp(psnrs.clip(max=50), axis=0).max()
+
+
+def _with_lpips_of(stored: Scored, scores: Scored) -> Scored:
+    """Scoring the same outputs again, where there is no backbone, must not lose what was known."""
+    protocols = scores.model_dump()["protocols"]
+    for name, old in stored.protocols.items():
+        if name in protocols and old.version == protocols[name]["version"]:
+            protocols[name]["mean"]["lpips"] = old.mean["lpips"]
+            protocols[name]["per_image"]["lpips"] = old.per_image["lpips"]
+    return Scored(images=scores.images, protocols=protocols, lpips_missing=None, code=scores.code)
 
 
 def evaluate(
@@ -96,8 +96,17 @@ def evaluate(
                 write_png(saved, from_float(output, torch.uint8))
             yield output, target
 
-    training, path = candidate.training, evaluation_path(candidate.folder, dataset, split)
+    training, path = candidate.training, evaluation_path(candidate.folder, dataset.manifest.fingerprint, split)
     scores = score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download)
+    if stored := _earlier_scores(scores, path):
+        move = _largest_move(stored, scores)
+        if training and move > ROUNDING:
+            raise BenchkitError(
+                f"the weights of {candidate.folder} score up to {move:.2f} dB from what they did, so they or a file "
+                f"that the model reads have changed; delete the run to train it anew, or {path} to accept that"
+            )
+        if scores.lpips_missing and not stored.lpips_missing and move <= ROUNDING:
+            scores = _with_lpips_of(stored, scores)
     evaluation = Evaluation(
         **candidate.provenance.model_dump(
             include={"method", "code", "model", "trained_on", "training_fingerprint", "declared"}
@@ -112,7 +121,7 @@ def evaluate(
         ranked=candidate.origin == "no training" or is_unseen(candidate.provenance, dataset, split),
         **describe_split(dataset, split),
         conversion=None if held == expected else (held, expected),
-        scores=_with_stored_lpips(scores, path),
+        scores=scores,
         environment=describe_environment(device),
         folder=candidate.folder,
     )

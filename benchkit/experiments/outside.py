@@ -9,7 +9,7 @@ from torch import nn
 from benchkit.data.dataset import Dataset, open_dataset
 from benchkit.errors import UsageError
 from benchkit.experiments.environment import describe_environment
-from benchkit.experiments.evaluate import describe_split, evaluation_path
+from benchkit.experiments.evaluate import describe_split
 from benchkit.experiments.leaks import declared, is_unseen
 from benchkit.experiments.scoring import score_outputs
 from benchkit.imaging.input_kind import Encoding, InputKind
@@ -41,7 +41,7 @@ def record_outputs(
         environment=describe_environment(device),
         folder=runs / folder_name("outside", name, configuration[:8]),
     )
-    evaluation.save(evaluation_path(evaluation.folder, dataset, split))
+    evaluation.save(evaluation.file)
     return evaluation
 
 
@@ -58,7 +58,8 @@ def save(
     """Write a .safetensors file that says what a bare state dict cannot.
 
     Args:
-        encoding, exposure: of the inputs that the weights expect. By default those of `trained_on`, or else sRGB.
+        encoding, exposure: of the inputs that the weights expect. By default the model's `input_kind`, or else that
+            of `trained_on`, or else sRGB.
         trained_on: your word that the weights saw only this dataset's training pairs, so that they can be ranked.
         settings: the model's own.
     """
@@ -66,7 +67,10 @@ def save(
         raise UsageError(f"{path} would not be read back; end its name with .safetensors")
     card, word = find_method(method), {} if trained_on is None else declared(trained_on)
     usual = open_dataset(trained_on).manifest.input if trained_on and word["training_fingerprint"] else InputKind()
+    usual = getattr(model, "input_kind", None) or usual
     kind = InputKind(encoding=encoding or usual.encoding, exposure=usual.exposure if exposure is None else exposure)
     # A class from another module, such as a training script's copy of it, says nothing of the factory's code.
-    code = card.code(model) if not card.is_users or type(model).__module__ == card.modules()[0] else None
+    code = None
+    if not card.is_users or type(model).__module__ == card.modules()[0]:
+        code, settings = card.code(model), card.essential(settings)
     save_weights(Path(path), model, Provenance(method=card.name, code=code, model=settings, input=kind, **word))

@@ -15,7 +15,7 @@ from benchkit.data.stored_pictures import read_stored
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size, decode, profile_of
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score
+from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score, scoring_card
 from benchkit.metrics.scoring import score_pair
 from benchkit.progress import note, track
 from benchkit.records.runs import ProtocolScores, Scored, Split
@@ -32,7 +32,7 @@ def score_all(
 ) -> Scored:
     """`pairs` yields each name's output and target, (3, H, W)."""
     versions = {protocol: find_protocol(protocol).version for protocol in protocols}
-    lpips_missing = why_no_lpips(device, download)
+    lpips_missing, code = why_no_lpips(device, download), scoring_card().revision()
     with_lpips = not lpips_missing
     rows = []
     for name, (output, target) in track(zip(names, pairs, strict=True), "Scoring", len(names)):
@@ -45,7 +45,9 @@ def score_all(
         mean = {metric: mean_score(values) for metric, values in per_image.items()}
         return ProtocolScores(version=versions[protocol], mean=mean, per_image=per_image)
 
-    return Scored(images=list(names), protocols={p: gather(p) for p in protocols}, lpips_missing=lpips_missing)
+    return Scored(
+        images=list(names), protocols={p: gather(p) for p in protocols}, lpips_missing=lpips_missing, code=code
+    )
 
 
 def score_outputs(outputs: Path, dataset: Dataset, split: Split, device: torch.device) -> Scored:

@@ -17,12 +17,11 @@ import torch
 
 from benchkit.devices import choose_device
 from benchkit.errors import BenchkitError, describe
-from benchkit.experiments.evaluate import evaluation_path
 from benchkit.experiments.run import Job, find, run
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.metrics.protocols import METRICS, PROTOCOLS, scoring_card
 from benchkit.progress import track
-from benchkit.records.runs import Scored, read_evaluation
+from benchkit.records.runs import Scored, evaluation_path, read_evaluation
 from benchkit.storage import Fields, home
 
 RETRIES = 3  # For a job whose worker is lost. It resumes from its last checkpoint.
@@ -54,27 +53,30 @@ def _failure(job: Job, error: BaseException) -> Outcome:
 def inspect_jobs(jobs: Sequence[Job], runs: Path, download: bool) -> dict[Job, Outcome]:
     """Whether each is finished, still to do, or cannot run. `download` allows fetching LPIPS's backbone."""
     has_lpips = cache(lambda: not why_no_lpips(torch.device("cpu"), download))
-    return {job: _inspect(job, runs, has_lpips) for job in track(jobs, "Looking for finished jobs", len(jobs))}
+    code = scoring_card().revision()
+    return {job: _inspect(job, runs, code, has_lpips) for job in track(jobs, "Looking for finished jobs", len(jobs))}
 
 
-def _inspect(job: Job, runs: Path, has_lpips: Callable[[], bool]) -> Outcome:
+def _inspect(job: Job, runs: Path, code: str | None, has_lpips: Callable[[], bool]) -> Outcome:
     try:
         candidate, dataset = find(job, runs)
     except Exception as error:  # A user's factory may raise anything.
         return _failure(job, error)
     with suppress(BenchkitError, FileNotFoundError):
-        stored = read_evaluation(evaluation_path(candidate.folder, dataset, job.split))
+        stored = read_evaluation(evaluation_path(candidate.folder, dataset.manifest.fingerprint, job.split))
         has_these_images = stored.scores.images == [pair.name for pair in dataset.divide(job.split)[1]]
         word = candidate.provenance.trained_on if candidate.provenance.declared else None
         has_this_word = word == (stored.trained_on if stored.declared else None)
-        if has_these_images and has_this_word and _is_complete(stored.scores, has_lpips):
+        if has_these_images and has_this_word and _is_complete(stored.scores, code, has_lpips):
             psnr = stored.scores.protocols["standard"].mean["psnr"]
             return Outcome(job=job, status="already finished", psnr=psnr, path=candidate.folder)
     return Outcome(job=job, status="to do", path=candidate.folder)
 
 
-def _is_complete(scored: Scored, has_lpips: Callable[[], bool]) -> bool:
-    """Whether scoring again would add nothing: no newer protocol or metric, and no LPIPS that can now be had."""
+def _is_complete(scored: Scored, code: str | None, has_lpips: Callable[[], bool]) -> bool:
+    """Whether scoring again would change nothing: the same metrics' `code`, no newer ones, and no LPIPS that can now be had."""
+    if scored.code != code:
+        return False
     for name, protocol in PROTOCOLS.items():
         scores = scored.protocols.get(name)
         if not scores or scores.version != protocol.version or METRICS.keys() - scores.mean.keys():

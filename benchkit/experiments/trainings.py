@@ -1,6 +1,6 @@
 """A training: which run it is, and starting, resuming or reusing it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from benchkit.experiments.candidates import Candidate, label_dataset, run_folder
 from benchkit.experiments.environment import describe_environment
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import Method, find_method
-from benchkit.models.weights import load_weights, save_weights
+from benchkit.models.weights import build_noting_loads, load_weights, save_weights
 from benchkit.progress import note
 from benchkit.records.runs import (
     STATE_FILE,
@@ -25,10 +25,12 @@ from benchkit.records.runs import (
     Provenance,
     Split,
     Training,
+    read_evaluations,
     read_training,
 )
+from benchkit.seeds import seed_everything
 from benchkit.storage import digest, exclusive, folder_name
-from benchkit.training.loop import seed_everything, train
+from benchkit.training.loop import train
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases, training_code
 from benchkit.training.recipe import Recipe
@@ -40,14 +42,16 @@ def fresh(
 ) -> Candidate:
     """The start of a training, and the folder that its code, recipe, seed and data identify."""
     seed_everything(seed)
-    module = method.build(recipe.model)
+    module, started_from = build_noting_loads(method, recipe.model)
+    pairs = dataset.training_fingerprint(split)
     provenance = Provenance(
         method=method.name,
         code=method.code(module),
         model=recipe.model,
+        seed=seed,
         input=dataset.manifest.input,
         trained_on=dataset.manifest.name,
-        training_fingerprint=dataset.training_fingerprint(split),
+        training_fingerprint=digest([pairs, started_from]) if started_from else pairs,  # Then it matches no dataset.
     )
     facts = [provenance.training_fingerprint, training_code(recipe)]
     if recipe.objective == "unpaired":
@@ -61,16 +65,24 @@ def fresh(
         return digest([method.name, provenance.code or [], settings, *filter(None, facts)])
 
     configuration = identify(recipe.essentials())
-    if not any(runs.glob(f"[!.]*-{configuration[:10]}")) and (stored := _as_stored(method, recipe, identify, runs)):
-        recipe, configuration = stored, identify(stored.stated())
+    for seeds in (f"seed{seed}", "seed*"):  # This very training, or else its other seeds.
+        if any(runs.glob(f"[!.]*-{seeds}-{configuration[:10]}")):
+            break
+        if stored := _as_stored(
+            method, recipe, identify, runs.glob(f"{folder_name(method.name)}-*-{seeds}-*/{TRAINING_FILE}")
+        ):
+            recipe, configuration = stored, identify(stored.stated())
+            break
     folder = run_folder(runs, method.name, label.split()[0], f"seed{seed}-{configuration[:10]}")
     return Candidate(module, provenance, "trained here", label, configuration, folder, recipe=recipe)
 
 
-def _as_stored(method: Method, recipe: Recipe, identify: Callable[[dict[str, Any]], str], runs: Path) -> Recipe | None:
+def _as_stored(
+    method: Method, recipe: Recipe, identify: Callable[[dict[str, Any]], str], records: Iterable[Path]
+) -> Recipe | None:
     """Format 1 identified a run by its recipe as spelled. The same recipe goes on under the spelling found there."""
     essentials = recipe.essentials()
-    for path in sorted(runs.glob(f"{folder_name(method.name)}-*/{TRAINING_FILE}")):
+    for path in sorted(records):
         with suppress(BenchkitError, ValueError):
             stored, its_essentials, configuration = _read_recipe(method.name, path.resolve(), path.stat().st_mtime_ns)
             if its_essentials == essentials and identify(stored.stated()) == configuration:
@@ -119,6 +131,8 @@ def _train(start: Candidate, seed: int, dataset: Dataset, split: Split, device: 
         with suppress(BenchkitError, FileNotFoundError):
             progress.machines.append(read_training(folder).environment.machine)
     progress.machine = environment.machine
+    for evaluation in read_evaluations([folder]) if not progress.steps else ():  # Of weights that are gone.
+        evaluation.file.unlink(missing_ok=True)
     record.save(folder / TRAINING_FILE)
     train(phases, seed, folder / STATE_FILE, progress)
     budget = Budget(steps=progress.steps, seconds=progress.seconds, machines=progress.machines)

@@ -1,5 +1,6 @@
 """Any `nn.Module` as a model."""
 
+import copy
 from contextlib import suppress
 from typing import Any
 
@@ -11,11 +12,13 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.contract import Model, Network, Penalties
 from benchkit.ops.pieces import Places
+from benchkit.progress import note
+from benchkit.seeds import seeded
 from benchkit.storage import Fields
 from benchkit.user_toml import invalid
 
 TRIAL_SIDE = 256
-MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128)
+MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 class Traits(Fields):
@@ -37,33 +40,13 @@ class Adapter(Network):
             traits = Traits() if isinstance(module, Model) else Traits.model_validate(module, from_attributes=True)
         except ValidationError as error:
             raise invalid(error, type(module).__name__, ()) from None
-        vars(self).update(traits, size_multiple=traits.size_multiple or self._find_multiple(device))
-
-    @torch.no_grad()
-    def _find_multiple(self, device: torch.device) -> int:
-        """The least that it takes odd multiples of. If there is none, its own error will say more."""
-        self.eval()
-        for multiple in MULTIPLES:
-            with suppress(RuntimeError, AssertionError, ValueError, BenchkitError):
-                self._run(torch.full((1, 3, TRIAL_SIDE + multiple, TRIAL_SIDE + 3 * multiple), 0.5, device=device))
-                return multiple
-        return 1
-
-    def _run(self, image: Tensor) -> Tensor:
-        """Losses and metrics would broadcast a wrong shape into a wrong number."""
-        output = self.module(image)
-        if not isinstance(output, Tensor) or output.shape != image.shape:
-            found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
-            raise BenchkitError(
-                f"the model made {found} from {tuple(image.shape)}; return one image of the input's shape"
-            )
-        return output
+        vars(self).update(traits, size_multiple=traits.size_multiple or _find_multiple(module, device))
 
     def own_module(self) -> nn.Module:
         return self.module
 
     def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
-        return self._run(pixels.contiguous())
+        return _run(self.module, pixels.contiguous())
 
     def penalties(self, plan: None, image: Tensor, output: Tensor) -> Penalties:
         compute = getattr(self.module, "penalties", None)
@@ -75,6 +58,32 @@ class Adapter(Network):
                     f"return {{{name!r}: a scalar tensor}} from its penalties(output, image)"
                 )
         return {name: terms[name].reshape(()) for name in self.penalty_names if terms}
+
+
+def _run(module: nn.Module, image: Tensor) -> Tensor:
+    """Losses and metrics would broadcast a wrong shape into a wrong number."""
+    output = module(image)
+    if not isinstance(output, Tensor) or output.shape != image.shape:
+        found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        raise BenchkitError(f"the model made {found} from {tuple(image.shape)}; return one image of the input's shape")
+    return output
+
+
+@torch.no_grad()
+def _find_multiple(module: nn.Module, device: torch.device) -> int:
+    """The least that it takes odd multiples of. A copy is tried, since some layers learn from their first input."""
+    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
+    try:
+        trial = copy.deepcopy(module, {id(each): each.detach().clone() for each in kept}).eval()  # As of weight_norm.
+    except (TypeError, RuntimeError):
+        note("The model cannot be copied to try it at other sizes; give it a `size_multiple` if it needs one.")
+        return 1
+    for multiple in MULTIPLES:
+        side = (TRIAL_SIDE // multiple | 1) * multiple
+        with suppress(RuntimeError, AssertionError, ValueError, BenchkitError), seeded(0):
+            _run(trial, torch.rand(1, 3, side, side + 2 * multiple).to(device))
+            return multiple
+    return 1  # Its own error will say more.
 
 
 def as_model(module: nn.Module, device: torch.device, input_kind: InputKind | None = None) -> Model[Any]:

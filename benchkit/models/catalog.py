@@ -87,8 +87,12 @@ class Method(Versioned):
         """The revision of ours, or the digest of a user's together with the revisions of what it is built on."""
         if not self.is_users:
             return self.revision()
-        defining = [inspect.getmodule(part) for part in (self.load_factory(), *map(type, model.modules()))]
-        own = users_digest(module.__name__ for module in defining if module)
+        factory, (named, _, name) = self.load_factory(), self.factory.partition(":")
+        defining = [
+            module.__name__ for part in (factory, *map(type, model.modules())) if (module := inspect.getmodule(part))
+        ]
+        is_made_there = getattr(factory, "__name__", None) != name  # As a partial or another name for a class is.
+        own = users_digest(defining + [named] * is_made_there, package=named.partition(".")[0])
         used = {kind.__module__ for part in model.modules() for kind in type(part).__mro__}
         # `identity` is nothing but the inference that every model shares.
         ours = joined(m.revision() for m in methods().values() if m.name == "identity" or m.modules()[0] in used)
@@ -113,6 +117,8 @@ class Method(Versioned):
             raise invalid(error, self.factory, ()) from None
         if not isinstance(model, nn.Module):
             raise BenchkitError(f"{self.factory} returned {type(model).__name__}; return an nn.Module")
+        if any(map(nn.parameter.is_lazy, model.parameters())):
+            raise BenchkitError(f"{self.factory} has lazy layers; call the model once before returning it")
         return model
 
 

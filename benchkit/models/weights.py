@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,11 +18,13 @@ from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, find_method
 from benchkit.models.checkpoints import read_tensors, tensors_digest
 from benchkit.progress import note
-from benchkit.records.runs import STATE_FILE, TRAINING_FILE, WEIGHTS_FILE, Provenance
+from benchkit.records.runs import STATE_FILE, TRAINING_FILE, WEIGHTS_FILE, Provenance, read_training
 from benchkit.records.stored import damaged
+from benchkit.seeds import seeded
 from benchkit.storage import digest, write_file
 
 _REMEDY = "pass a released name, a run folder, or a state dict saved from this model"
+_loads: ContextVar[list[str]] = ContextVar("loads")
 
 
 class Weights(NamedTuple):
@@ -49,7 +52,8 @@ def load_weights(
         state, stored, sha256 = _read_file(method, Path(source))
     else:
         raise unknown(f"{method.name} weights", str(source), method.weights, "give a run folder or a file")
-    module = method.build({**stored.model, **settings})
+    with seeded(stored.seed or 0):  # A model may hold random values that are not among its weights.
+        module = method.build({**stored.model, **settings})
     try:
         module.load_state_dict(state)
     except (RuntimeError, AttributeError):
@@ -59,7 +63,9 @@ def load_weights(
     code = method.code(module)
     # A bare state dict does not say, and nor need a user's own `benchkit.save`.
     if code != stored.code and (stored.code or (stored.input and not method.is_users)):
-        warn(f"The code of {method.name} is not that which {source} was trained with, so its results may differ.")
+        warn(
+            f"The code of {method.name} is not known to be that which {source} was trained with, so results may differ."
+        )
     before, now = method.essential(stored.model), method.essential({**stored.model, **settings})
     changes = {name: now.get(name, value) for name, value in settings.items() if now.get(name) != before.get(name)}
     provenance = stored.model_copy(update={"method": method.name, "code": code, "model": now})
@@ -94,6 +100,8 @@ def _read_file(method: Method, path: Path) -> tuple[Mapping[str, Tensor], Proven
                 provenance = Provenance.parse(header.encode(), path, remedy)
     if (expected := provenance.tensors or (is_a_runs and _last_state(path))) and expected != tensors_digest(state):
         raise damaged(path, remedy)
+    if is_a_runs and provenance.seed is None:
+        provenance = provenance.model_copy(update={"seed": read_training(path.parent).seed})
     # A user's module may have been renamed since; its tensors' shapes decide.
     if provenance.method != method.name and not (method.is_users and ":" in provenance.method):
         raise BenchkitError(
@@ -124,8 +132,19 @@ def load(method: str, weights: str | Path | None = None, **settings: Any) -> nn.
     if weights is None:
         return find_method(method).build(settings).eval()
     found = load_weights(find_method(method), weights, settings, warn=partial(warnings.warn, stacklevel=3))
+    _loads.get([]).append(found.sha256)
     vars(found.module)["input_kind"] = found.provenance.input
     return found.module
+
+
+def build_noting_loads(method: Method, settings: Mapping[str, Any]) -> tuple[nn.Module, list[str]]:
+    """A fresh model, and the digests of any weights that its factory took from `load`."""
+    loads: list[str] = []
+    token = _loads.set(loads)
+    try:
+        return method.build(settings), loads
+    finally:
+        _loads.reset(token)
 
 
 def expected_input(provenance: Provenance, given: InputKind) -> InputKind:

@@ -4,21 +4,17 @@ import ast
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import ConfigDict, PositiveInt
 
 from benchkit.storage import Fields, digest
 
-# Our modules that decide what a model computes or learns. The rest only find, read, store and show.
-_DECISIVE = re.compile(
-    r"benchkit\.(models\.(architectures|parts|contract|infer|adapter)|ops|imaging\.(encodings|matrices|sliders)"
-    r"|training|metrics|data\.operators)\b"
-)
 _IMPORTERS = ("import_module", "__import__", "spec_from_file_location", "run_path")
 
 Module = tuple[str, Path]  # Its name and its file.
@@ -29,6 +25,12 @@ class Versioned(Fields):
 
     model_config = ConfigDict(extra="forbid")
 
+    # Our modules that decide what a model computes or learns. The rest only find, read, store and show.
+    decisive: ClassVar[str] = (
+        r"benchkit\.(models\.(architectures|parts|contract|infer|adapter)|ops|imaging\.(encodings|matrices|sliders)"
+        r"|training|metrics|data\.operators)\b"
+    )
+
     factory: str  # As module:name.
     version: PositiveInt = 1
     source: str = ""  # The digest of the source that this version was declared for.
@@ -37,7 +39,7 @@ class Versioned(Fields):
         return [self.factory.partition(":")[0]]
 
     def source_now(self) -> str:
-        texts = _sources(self.modules(), lambda name, _: bool(_DECISIVE.match(name)))
+        texts = _sources(self.modules(), lambda name, _: bool(re.match(self.decisive, name)))
         # Python's releases differ in which quotes they write inside f-strings.
         return digest(sorted(re.sub(r"['\"\\]", "", text) for text in texts))[:16]
 
@@ -50,23 +52,36 @@ class Versioned(Fields):
         return self.declared if (found := self.source_now()) == self.source else f"edit {found[:8]}"
 
 
+def is_edit(code: str) -> bool:
+    return code.startswith("edit ")
+
+
+def shortened(code: str) -> str:
+    """A revision of ours is a few words, and a user's is a digest."""
+    return code if " " in code else code[:6]
+
+
 def joined(revisions: Iterable[str | None]) -> str | None:
     """One revision for code in several parts."""
     named = [revision for revision in revisions if revision]
-    if len(named) > 1 and any(revision.startswith("edit") for revision in named):
+    if len(named) > 1 and any(is_edit(revision) for revision in named):
         return f"edit {digest(named)[:8]}"
     return ", ".join(named) or None
 
 
-def users_digest(modules: Iterable[str]) -> str:
-    """Of these modules, and of all the user's own that they can import, less comments and layout."""
+def users_digest(modules: Iterable[str], package: str = "") -> str:
+    """Of these modules, and of all the user's own that they can import, less comments and layout.
+
+    Installed modules are not the user's own, except those of `package`.
+    """
 
     def is_foreign(name: str) -> bool:
         return name.partition(".")[0] not in ("torch", "benchkit")
 
     def is_users(name: str, file: Path) -> bool:
         is_library = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-        return is_foreign(name) and not is_library and not file.is_relative_to(sysconfig.get_path("stdlib"))
+        is_library |= file.is_relative_to(sysconfig.get_path("stdlib"))
+        return is_foreign(name) and (name.partition(".")[0] == package or not is_library)
 
     return digest(sorted(_sources(filter(is_foreign, modules), is_users)))
 
@@ -80,14 +95,16 @@ def _sources(names: Iterable[str], follows: Callable[[str, Path], bool]) -> list
             package = name if file.name == "__init__.py" else name.rpartition(".")[0]
             texts[file], imports = _parse(file.read_bytes(), package)
             for imported in imports:
-                waiting += [each for each in _candidates(imported, package, file.parent) if follows(*each)]
+                waiting += [each for each in _candidates(imported, file.parent) if follows(*each)]
     return list(texts.values())
 
 
-def _candidates(name: str | None, package: str, folder: Path) -> list[Module]:
-    """What an import may load. A name made at run time can be any neighbour, and `sys.path` can gain a folder."""
-    if name is None:
-        return [(f"{package}.{file.stem}".lstrip("."), file) for file in folder.glob("*.py")]
+def _candidates(name: str, folder: Path) -> list[Module]:
+    """What an import in a file of `folder` may load. Code can add a folder below that one to `sys.path`."""
+    if name.endswith("*"):
+        package = name[:-1].rstrip(".")
+        folders = _find(package)[1] if package else [str(folder)]
+        return [(name[:-1] + file.stem, file) for each in folders for file in Path(each).glob("*.py")]
     if file := _locate(name):
         return [(name, file)]
     is_unknown = "." not in name and name not in sys.stdlib_module_names and name not in sys.modules
@@ -95,37 +112,47 @@ def _candidates(name: str | None, package: str, folder: Path) -> list[Module]:
 
 
 def _locate(name: str) -> Path | None:
-    """Without importing anything, so that it makes no difference whether an import has run yet."""
-    parts, file, folders = name.split("."), None, sys.path
-    for count in range(1, len(parts) + 1):
-        if module := sys.modules.get(".".join(parts[:count])):
-            file, folders = getattr(module, "__file__", None), list(vars(module).get("__path__", []))
-        elif spec := PathFinder.find_spec(parts[count - 1], folders):
-            file, folders = spec.origin, [*_namespace(parts[count - 1], folders)]
-        else:
-            return None
+    file = _find(name)[0]
     return Path(file) if file and file.endswith(".py") else None
 
 
-def _namespace(name: str, folders: Iterable[str]) -> Iterator[str]:
-    return (str(Path(folder, name)) for folder in folders if Path(folder, name).is_dir())
+def _find(name: str) -> tuple[str | None, list[str]]:
+    """A module's file, and a package's folders. Nothing is imported, so it is the same before and after an import."""
+    parts, file, folders = name.split("."), None, sys.path
+    for count, part in enumerate(parts, 1):
+        if module := sys.modules.get(".".join(parts[:count])):
+            file, folders = getattr(module, "__file__", None), list(vars(module).get("__path__", []))
+        elif spec := PathFinder.find_spec(part, folders):
+            file, folders = spec.origin, [str(Path(each, part)) for each in folders if Path(each, part).is_dir()]
+        else:
+            return None, []
+    return file, folders
 
 
 @lru_cache(maxsize=1024)
-def _parse(source: bytes, package: str) -> tuple[str, list[str | None]]:
-    """The code without its comments and layout, and what it imports anywhere; None for a name made at run time."""
+def _parse(source: bytes, package: str) -> tuple[str, list[str]]:
+    """The code without its comments and layout, and what it imports anywhere. "a.*" is any module of a."""
     try:
         tree = ast.parse(source)
     except SyntaxError:  # Nothing can have imported it yet.
         return digest(source), []
-    imports: list[str | None] = []
+    imports: list[str] = []
+    depth = package.count(".") + bool(package)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imports += [name for alias in node.names for name in (alias.name, alias.name.partition(".")[0])]
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(package and package.split(".")):
+        elif isinstance(node, ast.ImportFrom) and node.level <= depth:
             base = resolve_name("." * node.level + (node.module or ""), package)
             imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) in _IMPORTERS:
-            literal = getattr(node.args[0], "value", None) if len(node.args) == 1 else None
-            imports.append(literal if isinstance(literal, str) and _locate(literal) else None)
+            imports += _named_at_run_time(node, package)
     return ast.unparse(tree), imports
+
+
+def _named_at_run_time(call: ast.Call, package: str) -> list[str]:
+    """The module that it spells out, or else all the importer's neighbours and all of any package that it spells."""
+    texts = [node.value for node in ast.walk(call) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    if len(call.args) == 1 and isinstance(call.args[0], ast.Constant) and texts and _locate(texts[0]):
+        return texts[:1]
+    packages = [package, *(text.rpartition(".")[0] for text in texts if re.match(r"\w+\.", text))]
+    return [f"{each}.*".lstrip(".") for each in packages]

@@ -42,6 +42,7 @@ class Provenance(Stored):
     method: str
     code: str | None = None  # Of the model, as `records.identity` names it.
     model: dict[str, Any] = {}
+    seed: int | None = None  # That the model was made with.
     input: InputKind | None = None
     trained_on: str | None = None
     training_fingerprint: str | None = None
@@ -87,6 +88,7 @@ class Scored(Fields):
     images: list[str]
     protocols: dict[str, ProtocolScores]
     lpips_missing: str | None  # The reason.
+    code: str | None = None  # Of the metrics, if they were edited.
 
 
 class Evaluation(Stored):
@@ -121,6 +123,10 @@ class Evaluation(Stored):
     environment: Environment
     folder: Path = Field(default=Path(), exclude=True)  # Where the run lies now.
 
+    @property
+    def file(self) -> Path:
+        return evaluation_path(self.folder, self.dataset.fingerprint, self.split)
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         columns = [column for each in self.scores.protocols.values() for column in each.per_image.values()]
@@ -145,6 +151,10 @@ def _with_machine(content: dict[str, Any]) -> dict[str, Any]:
     if content.get("budget"):
         content["budget"]["machines"] = [Environment(**content["environment"]).machine]
     return content
+
+
+def evaluation_path(run: Path, fingerprint: str, split: Split) -> Path:
+    return run / EVALUATIONS / f"{split}-{fingerprint[:10]}.json"
 
 
 def read_evaluation(path: Path) -> Evaluation:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from benchkit.progress import skipping
 from benchkit.records.environment import Environment
+from benchkit.records.identity import shortened
 from benchkit.records.stored import Stored
 from benchkit.storage import Fields
 
@@ -57,7 +58,7 @@ class Speed(Stored):
 
     @property
     def name(self) -> str:
-        code = [self.code if " " in self.code else self.code[:6]] if self.code else []
+        code = [shortened(self.code)] if self.code else []
         backend = [] if self.by_default else [f"({self.environment.backend})"]
         return " ".join([self.method, *code, *(f"{k}={value}".lower() for k, value in self.model.items()), *backend])
 

@@ -5,18 +5,17 @@ state, and a resumed run takes exactly the steps of an unbroken one.
 """
 
 import math
-import random
 import time
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.progress import note, track
+from benchkit.seeds import seed_everything
 from benchkit.threads import map_ahead
 from benchkit.training.feed import Batch, grouped, visits
 from benchkit.training.objective import Objective
@@ -24,13 +23,6 @@ from benchkit.training.phases import Phases
 from benchkit.training.state import Progress, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10
-
-
-def seed_everything(seed: int) -> None:
-    """A user's model may draw from any of the global generators."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
 
 
 @full_precision()

@@ -12,6 +12,7 @@ from benchkit.data.dataset import Dataset
 from benchkit.errors import UsageError, unknown
 from benchkit.models.contract import Model, Penalties
 from benchkit.ops.pieces import places_of
+from benchkit.progress import note
 from benchkit.records.runs import Split
 from benchkit.training.feed import Batch, Group
 from benchkit.training.optimizer import learning_rate, make_optimizers
@@ -55,6 +56,13 @@ class Objective(ABC):
         known = [*self.own_terms, *self.model.penalty_names]
         for name in loss.keys() - known:
             raise unknown("setting", f"loss.{name}", [f"loss.{term}" for term in known])
+        for name in () if schedule else self.model.penalty_names:
+            if name in self.own_terms:
+                raise UsageError(f"the model's penalty {name!r} has the name of a built-in loss; rename it")
+            if name not in loss:
+                note(
+                    f"The model's penalty {name!r} has no weight, so it is left out; --set loss.{name}=1 gives it one."
+                )
 
     @abstractmethod
     def __len__(self) -> int:

@@ -49,9 +49,9 @@ def test_old_weights_on_edited_code_are_said_to_be(cli, tiny, edit):
     commands = ["enhance input/p00.png --out out --overwrite --weights", "run --method lut3d --weights"]
     assert not any("trained with" in cli.attempt(command, run).err for command in commands)
     edit("models.architectures.lut3d")
-    assert all("not that which" in cli.attempt(command, run).err for command in commands)
+    assert all("not known to be that which" in cli.attempt(command, run).err for command in commands)
     assert cli.json(commands[1], run)["origin"] == "re-scored"
-    with pytest.warns(UserWarning, match="not that which"):
+    with pytest.warns(UserWarning, match="not known to be that which"):
         benchkit.load("lut3d", run)
 
 
