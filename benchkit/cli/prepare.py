@@ -68,16 +68,8 @@ def from_card(
     from benchkit.data.prepare.card import prepare_card
     from benchkit.user_toml import parse_settings
 
-    dataset = prepare_card(
-        card,
-        given or [],
-        name=name,
-        limit=limit,
-        changes=parse_settings(assignments or []),
-        keep_originals=keep_originals,
-        overwrite=overwrite,
-    )
-    _report(dataset, as_json)
+    changes = parse_settings(assignments or [])
+    _report(prepare_card(card, given or [], name, limit, changes, keep_originals, overwrite), as_json)
 
 
 @app.command()
@@ -93,19 +85,11 @@ def pairs(
     as_json: Json = False,
 ) -> None:
     """Pair two folders of photos by name, and split them for training and testing."""
+    from benchkit.data.cards import Inputs
     from benchkit.data.prepare.folders import prepare_pairs
 
-    dataset = prepare_pairs(
-        name,
-        input_folder,
-        target_folder,
-        test_list=test_list,
-        test_fraction=test_fraction,
-        encoding=input_encoding,
-        exposure=input_exposure,
-        overwrite=overwrite,
-    )
-    _report(dataset, as_json)
+    inputs = Inputs(encoding=input_encoding, exposure=input_exposure)
+    _report(prepare_pairs(name, input_folder, target_folder, test_list, test_fraction, inputs, overwrite), as_json)
 
 
 @app.command()
@@ -119,12 +103,11 @@ def unpaired(
     as_json: Json = False,
 ) -> None:
     """Take two unrelated folders, to learn to make photos like the first look like the second."""
+    from benchkit.data.cards import Inputs
     from benchkit.data.prepare.folders import prepare_unpaired
 
-    dataset = prepare_unpaired(
-        name, input_folder, target_folder, encoding=input_encoding, exposure=input_exposure, overwrite=overwrite
-    )
-    _report(dataset, as_json)
+    inputs = Inputs(encoding=input_encoding, exposure=input_exposure)
+    _report(prepare_unpaired(name, input_folder, target_folder, inputs, overwrite), as_json)
 
 
 @app.command()
@@ -146,22 +129,13 @@ def hf(
     as_json: Json = False,
 ) -> None:
     """Take two image columns of a Hugging Face dataset."""
+    from benchkit.data.cards import Inputs
     from benchkit.data.prepare.hub import prepare_hf
+    from benchkit.data.sources.hub import Repository
 
-    dataset = prepare_hf(
-        name,
-        repo,
-        input_column,
-        target_column,
-        config=config,
-        revision=revision,
-        test_split=test_split,
-        test_fraction=test_fraction,
-        encoding=input_encoding,
-        exposure=input_exposure,
-        overwrite=overwrite,
-    )
-    _report(dataset, as_json)
+    source = Repository(repo, config, revision, columns={"input": input_column, "target": target_column})
+    inputs = Inputs(encoding=input_encoding, exposure=input_exposure)
+    _report(prepare_hf(name, source, test_split, test_fraction, inputs, overwrite), as_json)
 
 
 def _report(dataset: "Dataset", as_json: bool) -> None:

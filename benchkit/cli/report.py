@@ -113,11 +113,7 @@ def ablation(
 
     found = find_ablations(_boards(runs, protocol), setting)
     listed = [
-        {
-            "setting": each.setting,
-            "dataset": each.board.dataset,
-            "points": [{"value": v, "row": r} for v, r in each.points],
-        }
-        for each in found
+        {"setting": varied, "dataset": board.dataset, "points": [{"value": value, "row": row} for value, row in points]}
+        for board, varied, points in found
     ]
     _show(map(ablation_table, found), write_ablations(found, metric, out or runs / "report"), as_json, ablations=listed)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor
@@ -22,7 +22,6 @@ ROWS_AT_ONCE = 512
 
 # From the gravest down. A leak joins training and test pictures; an overlap, two datasets' pictures of one split.
 Kind = Literal["changed", "leak", "misaligned", "unedited", "overlap"]
-KINDS: tuple[Kind, ...] = ("changed", "leak", "misaligned", "unedited", "overlap")
 
 
 class DatasetFile(NamedTuple):
@@ -71,7 +70,7 @@ def audit(datasets: Sequence[Dataset]) -> list[Finding]:
         if first and second:
             tested, known = (first, second) if (split, other_split) == ("test", "train") else (second, first)
             findings += _repeats("overlap" if split == other_split else "leak", tested, known)
-    return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+    return sorted(findings, key=lambda finding: get_args(Kind).index(finding.kind))
 
 
 def _items(manifest: Manifest) -> Iterator[tuple[str, str, Sequence[File]]]:
@@ -85,11 +84,11 @@ def _items(manifest: Manifest) -> Iterator[tuple[str, str, Sequence[File]]]:
 def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[Finding], list[Signature]]:
     findings, pictures = [], {}
     for file in files:
-        suspect, path = DatasetFile(dataset.manifest.name, file), dataset.folder / file.path
-        if is_intact(path, file):
+        suspect = DatasetFile(dataset.manifest.name, file)
+        if is_intact(dataset.folder, file):
             pictures[suspect] = dataset.read(file)
         else:
-            detail = "differs from its recorded hash" if path.exists() else "is missing"
+            detail = "differs from its recorded hash" if (dataset.folder / file.path).exists() else "is missing"
             findings.append(Finding("changed", name, detail, (suspect,)))
     if len(pictures) == 2:
         before, after = pictures.values()

@@ -1,7 +1,7 @@
 """A prepared dataset: its manifest, its splits and its pictures."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -68,6 +68,24 @@ class Manifest(Stored):
 
     def counts(self) -> dict[str, int]:
         return {part: len(members) for part, members in (self.unpaired or self.splits).items()}
+
+    def files(self) -> list[File]:
+        paired = [file for pairs in self.splits.values() for pair in pairs for file in (pair.input, pair.target)]
+        return paired + [file for side in self.unpaired.values() for file in side]
+
+    def metadata_rows(self, split: str) -> list[dict[str, str]]:
+        """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
+        if split == "train" and self.unpaired:
+            return [
+                {"name": Path(file.path).stem, "file_name": file.within_split, "half": role}
+                for role, side in self.unpaired.items()
+                for file in side
+            ]
+        rows = []
+        for pair, half in zip(self.splits[split], halves(self.splits[split]), strict=True):
+            paths = {"input_file_name": pair.input.within_split, "target_file_name": pair.target.within_split}
+            rows.append({"name": pair.name, **paths, "half": half, **pair.labels})
+        return rows
 
 
 def fingerprint(kind: InputKind, *splits: Iterable[Pair]) -> str:
@@ -189,36 +207,3 @@ def _how_to_get(name: str) -> str:
     if guess := nearest(name, prepared_names()):
         return f"use --dataset {guess}, or {own}"
     return f"run `benchkit prepare {guess}` if you meant that" if (guess := nearest(name, card_names())) else own
-
-
-def stored_files(manifest: Manifest) -> Iterator[File]:
-    for pairs in manifest.splits.values():
-        for pair in pairs:
-            yield from (pair.input, pair.target)
-    for side in manifest.unpaired.values():
-        yield from side
-
-
-def metadata_rows(manifest: Manifest, split: str) -> list[dict[str, str]]:
-    """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
-
-    def inside(file: File) -> str:
-        return file.path.partition("/")[2]
-
-    if split == "train" and manifest.unpaired:
-        return [
-            {"name": Path(file.path).stem, "file_name": inside(file), "half": role}
-            for role, side in manifest.unpaired.items()
-            for file in side
-        ]
-    pairs = manifest.splits[split]
-    return [
-        {
-            "name": pair.name,
-            "input_file_name": inside(pair.input),
-            "target_file_name": inside(pair.target),
-            "half": half,
-        }
-        | pair.labels
-        for pair, half in zip(pairs, halves(pairs), strict=True)
-    ]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 from benchkit.errors import BenchkitError, nearest
 from benchkit.imaging.files import SUFFIXES
@@ -14,10 +13,6 @@ _WORD = re.compile(r"""[^\s,;:|&+"'\[\]]+""")
 _SLASH = re.compile(r"[/\\]")
 
 Pattern = re.Pattern[str] | None
-
-
-def read_names(path: Path, known: Sequence[str]) -> set[str]:
-    return known_names(path.read_bytes(), path, known)
 
 
 def known_names(data: bytes, source: object, known: Sequence[str], pair_by: Pattern = None) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import xxhash
@@ -24,6 +24,13 @@ class File(Fields):
     path: str  # From the folder of the manifest.
     sha256: str
     pixels: str | None = None  # Its `pixel_digest`. Format 1 has none, so ask `identify`.
+
+    @property
+    def within_split(self) -> str:
+        return self.path.partition("/")[2]
+
+    def in_split(self, split: str) -> Self:
+        return self.model_copy(update={"path": f"{split}/{self.within_split}"})
 
 
 class Converted(NamedTuple):
@@ -55,7 +62,8 @@ def as_png(pixels: Tensor, encoding: Encoding) -> Converted:
     return Converted(encode_png(pixels), ".png", Picture(pixels, encoding, verbatim=True))
 
 
-def is_intact(path: Path, file: File) -> bool:
+def is_intact(folder: Path, file: File) -> bool:
+    path = folder / file.path
     return path.is_file() and file_digest(path) == file.sha256
 
 

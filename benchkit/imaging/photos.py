@@ -27,13 +27,10 @@ Format = Literal["jpg", "png", "tif", "webp"]
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 PHOTO_SUFFIXES = (*SUFFIXES, ".jfif", ".mpo", *HEIF_SUFFIXES, *RAW_SUFFIXES)
-_FORMATS: dict[str, Format] = {
-    ".png": "png",
-    ".webp": "webp",
-    ".jpg": "jpg",
-    ".jpeg": "jpg",
-    ".jfif": "jpg",
-    ".mpo": "jpg",
+_FORMATS: dict[Format, tuple[str, ...]] = {
+    "jpg": (".jpg", ".jpeg", ".jfif", ".mpo"),
+    "png": (".png", *HEIF_SUFFIXES),
+    "webp": (".webp",),
 }
 _LOSSLESS: dict[str, dict[str, object]] = {
     "png": {"compression": 3, "filter": "sub"},
@@ -54,14 +51,14 @@ class Photo(NamedTuple):
 
 def usual_format(path: Path) -> Format:
     """The file's own or, for those that cannot be written, one that keeps its depth and alpha."""
-    return _FORMATS.get(path.suffix.lower(), "png" if path.suffix.lower() in HEIF_SUFFIXES else "tif")
+    return next((kind for kind, suffixes in _FORMATS.items() if path.suffix.lower() in suffixes), "tif")
 
 
 def read_photo(path: Path) -> Photo:
     data, suffix = path.read_bytes(), path.suffix.lower()
     with readable(path, data):
         if suffix in RAW_SUFFIXES:
-            image = to_vips(develop(path))
+            image = to_vips(develop(data, path))
         elif pillow_heif.is_supported(data):
             image = _open_heif(data, path)
         elif data.startswith((b"II*\0", b"MM\0*")):

@@ -30,17 +30,13 @@ Output = Literal["srgb", "xyz"]
 Tags = dict[str, Any]
 
 
-def develop(path: Path, output: Output = "srgb") -> Tensor:
+def develop(data: bytes, source: Path, output: Output = "srgb", shading: Tensor | None = None) -> Tensor:
     """(3, H, W) uint16: upright, cropped as the file asks, with the white balance of the shot.
 
     Brightness never adapts to the picture, so a dark photo stays dark. `srgb` gets a fixed tone curve, and `xyz` is
     rawpy's XYZ with its default BT.709 curve.
+    `shading` (4, h, w) holds gains across the sensor for red, the greens of red and of blue rows, and blue.
     """
-    return develop_bytes(path.read_bytes(), path, output)
-
-
-def develop_bytes(data: bytes, source: Path, output: Output = "srgb", shading: Tensor | None = None) -> Tensor:
-    """`shading` (4, h, w) holds gains across the sensor for red, the greens of red and of blue rows, and blue."""
     tags = read_tags(io.BytesIO(data))
     damaged = BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it")
     try:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from benchkit.devices import full_precision
-from benchkit.download import cache_path, fetch
+from benchkit.download.files import cache_path, fetch
 from benchkit.errors import BenchkitError
 from benchkit.models.checkpoints import read_tensors
 from benchkit.records.stored import damaged

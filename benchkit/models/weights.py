@@ -11,7 +11,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor, nn
 
-from benchkit.download import fetch
+from benchkit.download.files import fetch
 from benchkit.errors import BenchkitError, unknown
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, find_method

@@ -18,6 +18,10 @@ class Ablation(NamedTuple):
     points: list[tuple[Any, Row]]  # Each value, in order, with its row.
 
     @property
+    def method(self) -> str:
+        return self.points[0][1].method
+
+    @property
     def title(self) -> str:
         first = self.points[0][1]
         return f"{' '.join(first.name.split()[:2])}: {self.setting}"
@@ -79,6 +83,6 @@ def find_ablations(boards: Sequence[Board], setting: str | None) -> list[Ablatio
 def format_value(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(format_value, value))
-    return (
-        f"{value:g}" if isinstance(value, float) else str(value).lower() if value in (None, True, False) else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)

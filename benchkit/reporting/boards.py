@@ -72,9 +72,9 @@ def build_boards(evaluations: Sequence[Evaluation], protocol: str | None, speeds
     boards = []
     for _, kin in runs.groupby(kind):
         for _, same in kin.groupby(["images", "version"]):
-            edition = [f"images {same.images.iloc[0][:6]}"] * (kin.images.nunique() > 1)
-            edition += [f"version {same.version.iloc[0]:.0f}"] * (kin.version.nunique() > 1)
-            boards.append(_board(same, ", ".join(edition), speeds))
+            marks = {"images": same.images.iloc[0][:6], "version": f"{same.version.iloc[0]:.0f}"}
+            edition = ", ".join(f"{column} {mark}" for column, mark in marks.items() if kin[column].nunique() > 1)
+            boards.append(_board(same, edition, speeds))
     return sorted(boards, key=lambda board: (board.dataset.name, board.split))
 
 

@@ -10,15 +10,9 @@ from benchkit.metrics.protocols import METRICS
 from benchkit.records.speeds import Speed
 from benchkit.reporting.ablations import Ablation
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures.charts import (
-    draw_ablation,
-    draw_cost,
-    draw_curves,
-    draw_gaps,
-    draw_quality_against_time,
-)
+from benchkit.reporting.figures import charts
 from benchkit.reporting.figures.style import save_figure
-from benchkit.reporting.page.html import Section, write_page
+from benchkit.reporting.page.html import write_page
 from benchkit.reporting.tables import leaderboard, speed
 from benchkit.reporting.tables.ablation import ablation_table
 from benchkit.reporting.tables.formats import Table, to_csv, to_latex, to_markdown
@@ -48,9 +42,9 @@ def write_leaderboard(
     }
     sections, figures = [], []
     for board in boards:
-        charts = {"gaps": draw_gaps(board), "quality-time": draw_quality_against_time(board)}
-        figures += [(board.file_stem(kind), chart) for kind, chart in charts.items()]
-        sections.append(Section(board, [*charts.values(), draw_curves(board)]))
+        drawn = {"gaps": charts.draw_gaps(board), "quality-time": charts.draw_quality_against_time(board)}
+        figures += [(board.file_stem(kind), chart) for kind, chart in drawn.items()]
+        sections.append((board, [*drawn.values(), charts.draw_curves(board)]))
     page = write_page(sections, speeds, out, note, photos)  # First, as it may find another's page there and refuse.
     return [*_write(out, texts, figures), page]
 
@@ -58,8 +52,8 @@ def write_leaderboard(
 def write_speeds(speeds: Sequence[Speed], out: Path) -> list[Path]:
     texts = {"speed.md": _markdown("Speed", speed.speed_tables(speeds)), "speed.csv": to_csv(speed.to_frame(speeds))}
     figures = (
-        (folder_name(kind, conditions.partition(" (")[0], digest(conditions)[:6]), draw_cost(conditions, group, kind))
-        for conditions, group in by_conditions(speeds).items()
+        (folder_name(kind, title.partition(" (")[0], digest(title)[:6]), charts.draw_cost(title, group, kind))
+        for title, group in by_conditions(speeds).items()
         for kind in ("time", "memory")
     )
     return _write(out, texts, figures)
@@ -71,9 +65,7 @@ def write_ablations(ablations: Sequence[Ablation], metric: str, out: Path) -> li
 
     def stem(each: Ablation) -> str:
         members = digest(sorted(row.name for _, row in each.points))[:6]
-        return (
-            f"{each.board.file_stem('ablation')}-{folder_name(each.points[0][1].method, each.setting, metric, members)}"
-        )
+        return f"{each.board.file_stem('ablation')}-{folder_name(each.method, each.setting, metric, members)}"
 
-    figures = ((stem(each), draw_ablation(each, metric)) for each in ablations)
+    figures = ((stem(each), charts.draw_ablation(each, metric)) for each in ablations)
     return _write(out, {"ablations.md": _markdown("Ablations", map(ablation_table, ablations))}, figures)

@@ -42,9 +42,8 @@ def cited_figures() -> list[Cited]:
 
 def cited_scores(dataset: str | None, ablated: bool = False) -> list[Cited]:
     """The rivals in a dataset's published tables or, if `ablated`, the variants that name settings."""
-    return [
-        each for each in cited_figures() if dataset and each.dataset == dataset and ("=" in each.variant) == ablated
-    ]
+    on_it = [each for each in cited_figures() if dataset and each.dataset == dataset]
+    return [each for each in on_it if ("=" in each.variant) == ablated]
 
 
 def cited_timings(hardware: str) -> list[Cited]:

@@ -30,9 +30,8 @@ class Comparison(NamedTuple):
     def ranks(self) -> list[tuple[int, int]]:
         """Each row's best and worst."""
         beats = self.means[:, None] > self.means + self.margins if self.is_decisive else np.zeros_like(self.margins)
-        return [
-            (1 + int(above), len(beats) - int(below)) for above, below in zip(beats.sum(0), beats.sum(1), strict=True)
-        ]
+        best, worst = 1 + beats.sum(0), len(beats) - beats.sum(1)
+        return [*zip(map(int, best), map(int, worst), strict=True)]
 
     @property
     def is_decisive(self) -> bool:

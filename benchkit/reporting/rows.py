@@ -11,6 +11,8 @@ from benchkit.metrics.protocols import Scores
 from benchkit.records.runs import Evaluation, Origin
 from benchkit.storage import Fields
 
+_AS_RECORDED = {"method", "origin", "code", "training_code", "trained_on", "declared", "parameters"}
+
 
 class Gap(Fields):
     """PSNR less the leader's. The intervals of all the pairs in a table hold at once, at 95%."""
@@ -64,9 +66,7 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
         pool, held = [*runs.record.to_numpy()[members]], runs.means.to_numpy()[members]
         seconds = _known(times.get(number, {}))
         yield Row(
-            **pool[0].model_dump(
-                include={"method", "origin", "code", "training_code", "trained_on", "declared", "parameters"}
-            ),
+            **pool[0].model_dump(include=_AS_RECORDED),
             label=" ".join([pool[0].label, *(mark for mark in _code_marks(pool[0]) if "edit " in mark)]).strip(),
             mean={name: _known(means[number]).get(name) for name in held[0] if all(name in each for each in held)},
             deviation=_known(deviations[number]),
@@ -83,9 +83,9 @@ def _known(values: dict[Any, float]) -> dict[str, float]:
 
 
 def _code_marks(run: Evaluation | Row) -> tuple[str, str]:
-    model, training = (
-        code if " " in code else code[:6] for code in (run.code or "version 1", run.training_code or "version 1")
-    )
+    """Code is named in words, such as "version 2", or else by a digest, whose start will do."""
+    codes = run.code or "version 1", run.training_code or "version 1"
+    model, training = (code if " " in code else code[:6] for code in codes)
     return model, f"training {training}"
 
 

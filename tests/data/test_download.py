@@ -10,8 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchkit.data.sources.listings import direct_url, list_bucket
-from benchkit.download import cache_path, fetch
-from benchkit.download.files import AT_ONCE, CHUNK_BYTES, download
+from benchkit.download.files import AT_ONCE, CHUNK_BYTES, cache_path, download, fetch
 from benchkit.download.web import PAUSES, DownloadError, RemoteFile, locate
 from benchkit.errors import BenchkitError
 from benchkit.storage import digest

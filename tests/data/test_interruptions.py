@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchkit.data.cards import Inputs
 from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.data.prepare import staging
 from benchkit.data.prepare.folders import prepare_pairs
@@ -81,7 +82,7 @@ def test_stopping_before_any_write_or_move_changes_nothing(folders, made, monkey
     for name in ("write_bytes", "write_text", "replace", "rename"):
         monkeypatch.setattr(Path, name, stopping(getattr(Path, name)))
     for steps in itertools.count():
-        prepare_pairs("data", *folders, encoding="xyz", overwrite=True)
+        prepare_pairs("data", *folders, inputs=Inputs(encoding="xyz"), overwrite=True)
         made.clear()
         countdown = itertools.count(steps, -1)
         try:

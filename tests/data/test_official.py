@@ -15,7 +15,7 @@ from benchkit.data.dataset import open_dataset
 from benchkit.data.sources.fivek import prophoto_to_srgb
 from benchkit.imaging.encodings import convert, to_linear
 from benchkit.imaging.input_kind import InputKind
-from benchkit.imaging.raw import develop_bytes
+from benchkit.imaging.raw import develop
 from benchkit.ops import to_float
 from tests.data.files import encoded, read, tarred, write
 from tests.internet import Reply
@@ -76,7 +76,7 @@ def test_fivek_s_raws_are_framed_like_the_edits(cli, internet, fivek, photos):
     result = cli.json("prepare fivek-official")
     assert list(result["rejected"]) == [cropped] and (result["partial"], result["published_as"]) == (True, None)
     pairs = stored("fivek-official")
-    developed = {name: develop_bytes(internet.files[f"{MIT}/img/dng/{name}.dng"], Path()).int() for name in fivek}
+    developed = {name: develop(internet.files[f"{MIT}/img/dng/{name}.dng"], Path()).int() for name in fivek}
     assert torch.equal(pairs[plain][1].int(), developed[plain])
     assert torch.equal(pairs[turned][1].int(), developed[turned].rot90(1, (1, 2)))
     assert (to_float(pairs[plain][2]) - to_float(photos(0, SIZE)[1])).abs().max() < 0.5 / 255
@@ -160,7 +160,7 @@ def test_hdrplus_undoes_shading_orientation_and_zoom(cli, internet, bursts, phot
     assert (result["name"], result["input"]["encoding"]) == ("hdrplus-official-test_fraction-0.5", "xyz")
     pairs = stored(result["name"])
     assert (set(pairs), set(result["rejected"])) == ({plain, mirrored, zoomed}, {unrelated})
-    evenly_lit = [to_float(develop_bytes(dng(light(photos(n, SIZE)[0])), Path(), "xyz")) for n in range(3)]
+    evenly_lit = [to_float(develop(dng(light(photos(n, SIZE)[0])), Path(), "xyz")) for n in range(3)]
     expected = evenly_lit[0], evenly_lit[1].flip(2).rot90(1, (1, 2)), resize(evenly_lit[2][:, 24:-24, 32:-32], SIZE)
     for name, wanted in zip((plain, mirrored, zoomed), expected, strict=True):
         assert (to_float(pairs[name][1]) - wanted).abs().mean() < 0.003

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchkit.data.cards import Inputs
 from benchkit.data.dataset import open_dataset
 from benchkit.data.operators import open_operator_data, write_images
 from benchkit.data.prepare.folders import prepare_pairs
@@ -46,7 +47,7 @@ def test_the_seed_fixes_the_scenes(tiny):
 
 
 def test_levels_are_rendered_in_the_datasets_encoding(folders):
-    data = prepare_scenes(prepare_pairs("wide", *folders, encoding="prophoto"), "test", 1, 20)
+    data = prepare_scenes(prepare_pairs("wide", *folders, inputs=Inputs(encoding="prophoto")), "test", 1, 20)
     [scene] = data.manifest.scenes
     original = to_float(read_image(folders[0] / f"{scene.name}.png"))
     assert torch.equal(data.render(scene, "vibrance", 10), original)

@@ -3,12 +3,16 @@ from pathlib import Path
 
 import pytest
 
-from benchkit.data.name_lists import read_names
+from benchkit.data.name_lists import known_names
 from benchkit.data.pairing import pair_folders
 from benchkit.errors import BenchkitError
 
 KNOWN = ["a0532-dscf (1)", "IMG.2", "café", "x, y", "other"]
 LISTED = KNOWN[:-1]
+
+
+def read_names(path, known):
+    return known_names(path.read_bytes(), path, known)
 
 
 def pairs(inputs, targets):

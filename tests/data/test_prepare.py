@@ -6,6 +6,7 @@ import pytest
 import pyvips
 import torch
 
+from benchkit.data.cards import Inputs
 from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.data.synthetic import prepare_demo
@@ -42,10 +43,9 @@ def test_hugging_face_opens_it(folders, tmp_path):
 
 
 def test_the_fingerprint_follows_contents_and_split_only(tiny, folders):
-    def fingerprint(**changes):
-        return prepare_pairs(
-            "other", *folders, overwrite=True, **{"test_fraction": 0.25} | changes
-        ).manifest.fingerprint
+    def fingerprint(test_fraction=0.25, **inputs):
+        other = prepare_pairs("other", *folders, test_fraction=test_fraction, inputs=Inputs(**inputs), overwrite=True)
+        return other.manifest.fingerprint
 
     assert fingerprint() == tiny.manifest.fingerprint
     changed = {fingerprint(test_fraction=0.5), fingerprint(exposure=-1), fingerprint(encoding="prophoto")}

@@ -15,8 +15,7 @@ LIGHT = smooth_picture(48, 64) * 0.8 + 0.05
 
 
 def developed(content, **options):
-    Path("photo.dng").write_bytes(content)
-    return to_float(develop(Path("photo.dng"), **options))
+    return to_float(develop(content, Path("photo.dng"), **options))
 
 
 @pytest.mark.parametrize("baseline", [0, 1.5])
@@ -47,7 +46,7 @@ def test_xyz_s_y_is_luminance():
 
 def test_a_real_photo_looks_like_adobe_s_preview_of_it(shared):
     path = shared / "data/photos/sample_1mp.dng"
-    pixels, preview = develop(path), torch.from_numpy(tifffile.imread(path, key=0)).permute(2, 0, 1)
+    pixels, preview = develop(path.read_bytes(), path), torch.from_numpy(tifffile.imread(path, key=0)).permute(2, 0, 1)
     assert (pixels.shape, pixels.dtype) == ((3, 338, 600), torch.uint16)
     small = resize(pixels, preview.shape[1:])
     assert misalignment(small, preview) is None
@@ -55,7 +54,7 @@ def test_a_real_photo_looks_like_adobe_s_preview_of_it(shared):
 
 
 def test_a_real_chart_has_its_colours_in_place(shared):
-    pixels = to_float(develop(shared / "data/photos/colorchart.dng"))
+    pixels = developed((shared / "data/photos/colorchart.dng").read_bytes())
     assert pixels.shape == (3, 1156, 1734)
     assert [int(pixels[:, 810:830, x : x + 20].mean((1, 2)).argmax()) for x in (700, 810, 920)] == [2, 1, 0]
 
@@ -73,4 +72,4 @@ def test_too_many_pixels_are_refused_before_they_are_read():
         for name in ("ImageWidth", "ImageLength", "RowsPerStrip"):
             file.pages.first.tags[name].overwrite(20_000)
     with pytest.raises(BenchkitError, match="more than 250 megapixels"):
-        develop(Path("photo.dng"))
+        developed(Path("photo.dng").read_bytes())

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from benchkit.data.cards import Card, Download, Table, card_names, find_card
-from benchkit.data.dataset import Dataset, open_dataset, prepared_names, stored_files
+from benchkit.data.dataset import Dataset, open_dataset, prepared_names
 from benchkit.data.prepare.staging import Stage, convert_all, staging
 from benchkit.data.prepare.writing import finish, input_kind, name_taken, split_pairs
 from benchkit.data.sources import fivek, hdrplus, release
@@ -25,7 +25,8 @@ from benchkit.storage import digest, folder_name
 from benchkit.threads import CORES, map_ahead
 from benchkit.user_toml import invalid
 
-_RENDERINGS: dict[str, tuple[type[Table], Callable[..., FoundPairs]]] = {
+Finder = Callable[..., FoundPairs]
+_RENDERINGS: dict[str, tuple[type[Table], Finder]] = {
     "fivek": (fivek.Settings, fivek.find_pairs),
     "hdrplus": (hdrplus.Settings, hdrplus.find_pairs),
 }
@@ -33,13 +34,12 @@ _RENDERINGS: dict[str, tuple[type[Table], Callable[..., FoundPairs]]] = {
 
 def prepare_card(
     card_name: str,
-    given: Sequence[Path] = (),
-    *,
-    name: str | None = None,
-    limit: int | None = None,
-    changes: Mapping[str, Any] = {},
-    keep_originals: bool = False,
-    overwrite: bool = False,
+    given: Sequence[Path],
+    name: str | None,
+    limit: int | None,
+    changes: Mapping[str, Any],
+    keep_originals: bool,
+    overwrite: bool,
 ) -> Dataset:
     """`card_name` is one of ours or a TOML file, `given` replaces the download, and `changes` are from --set."""
     card = find_card(card_name)
@@ -80,9 +80,7 @@ def prepare_card(
             raise BenchkitError(f"{error.cause}; run this again to resume, or {remedy}") from None
 
 
-def _choose(
-    card: Card, card_name: str, changes: Mapping[str, Any]
-) -> tuple[Callable[[SourceRequest], FoundPairs], Table]:
+def _choose(card: Card, card_name: str, changes: Mapping[str, Any]) -> tuple[Finder, Table]:
     """What finds the card's pairs, and its settings."""
     if not card.rendering:
         if changes:
@@ -102,8 +100,7 @@ def _is_current(dataset: Dataset, settings: dict[str, Any]) -> bool:
     """Whether a download would add nothing. It may well complete what was made from a few files at hand."""
     if dataset.manifest.settings != settings or (dataset.manifest.partial and "from" in dataset.manifest.sources):
         return False
-    files = stored_files(dataset.manifest)
-    return all(map_ahead(lambda file: is_intact(dataset.folder / file.path, file), files, CORES))
+    return all(map_ahead(lambda file: is_intact(dataset.folder, file), dataset.manifest.files(), CORES))
 
 
 def _write(
@@ -116,11 +113,9 @@ def _write(
     differing = [f"{what} {counts.get(what, 0):,} of {n:,}" for what, n in card.counts.items() if counts.get(what) != n]
     if differing:
         note(f"Counts differ from the card's: {', '.join(differing)}")
-    other_depth = sum(card.input.bits not in (None, staged.bits) for _, staged in done)
-    if other_depth:
-        note(
-            f"{other_depth:,} inputs do not have the release's {card.input.bits} bits, so this is not the papers' data"
-        )
+    bits = card.input.bits
+    if other_depth := sum(bits not in (None, staged.bits) for _, staged in done):
+        note(f"{other_depth:,} inputs do not have the release's {bits} bits, so this is not the papers' data")
     is_partial = bool(differing or settings["limit"] or (rejected and not card.counts))
     is_ours = card_name in card_names()
     return finish(

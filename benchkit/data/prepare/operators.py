@@ -2,12 +2,14 @@
 
 import re
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
+from benchkit.data.alignment import scaled
 from benchkit.data.dataset import MANIFEST, Dataset, dataset_folder, pictures_of, prepared_names
 from benchkit.data.limits import MAX_LEVELS
 from benchkit.data.operators import KIND, OperatorData, OperatorManifest, Scene, open_operator_data, scenes_fingerprint
@@ -69,18 +71,20 @@ def prepare_scenes(
     def store(index: int) -> Scene:
         scene, data = draw(index)
         [file] = scene.files()
-        if not is_intact(folder / file.path, file):  # A run may be reading those that are.
+        if not is_intact(folder, file):  # A run may be reading those that are.
             (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
             (folder / file.path).write_bytes(data)
         return scene
+
+    def is_drawn_alike(index: int, stored: File) -> bool:
+        return identify(folder, [stored]) == identify(folder, draw(index)[0].files())
 
     def current() -> OperatorData | None:
         with suppress(BenchkitError):
             data = open_operator_data(folder.name)
             files = [file for scene in data.manifest.scenes for file in scene.files()]
-            if all(is_intact(folder / file.path, file) for file in files) and all(
-                identify(folder, [files[index]]) == identify(folder, draw(index)[0].files()) for index in {0, count - 1}
-            ):
+            is_whole = all(is_intact(folder, file) for file in files)
+            if is_whole and all(is_drawn_alike(index, files[index]) for index in {0, count - 1}):
                 return data
         return None
 
@@ -113,10 +117,9 @@ def _cropped(pixels: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def _shrunk(pixels: Tensor) -> Tensor:
-    scale = LONG_SIDE / max(pixels.shape[1:])
-    if scale >= 1:
+    if max(pixels.shape) <= LONG_SIDE:
         return pixels
-    size = [max(1, round(side * scale)) for side in pixels.shape[1:]]
+    size = scaled(pixels.shape[1:], LONG_SIDE / max(pixels.shape))
     return from_float(F.interpolate(to_float(pixels)[None], size, mode="bilinear", antialias=True)[0], pixels.dtype)
 
 
@@ -174,11 +177,8 @@ def _find_levels(source: Path) -> tuple[dict[tuple[str, str, int], Path], range]
     numbers = {level for _, _, level in found}
     # Numbering may start at 0 or 1. Any later start means that levels are missing.
     levels = range(min(*numbers, 1), max(*numbers, 1 + min(numbers)) + 1)
-    for scene in sorted({scene for scene, _, _ in found}):
-        for short, operator in ABBREVIATIONS.items():
-            for level in levels:
-                if (scene, operator, level) not in found:
-                    raise BenchkitError(
-                        f"{folders[short]} has no level {level} of {scene!r}; export {scene}-{level}.png"
-                    )
+    scenes = sorted({scene for scene, _, _ in found})
+    for scene, (short, operator), level in product(scenes, ABBREVIATIONS.items(), levels):
+        if (scene, operator, level) not in found:
+            raise BenchkitError(f"{folders[short]} has no level {level} of {scene!r}; export {scene}-{level}.png")
     return found, levels

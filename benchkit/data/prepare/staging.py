@@ -155,18 +155,14 @@ def _recover(staged: StagedPair, pair: PendingPair, stage: Stage, roots: Sequenc
     """Earlier work, with its files put in place, if all of them are still as they were written."""
     files = {}
     for role, earlier in staged.files.items():
-        files[role] = file = in_split(earlier, pair.split)
-        if not is_intact(stage.folder / file.path, file):
-            places = (root / in_split(file, split).path for root, split in product(roots, ("train", "test")))
-            if not (found := next((place for place in places if is_intact(place, file)), None)):
+        files[role] = file = earlier.in_split(pair.split)
+        if not is_intact(stage.folder, file):
+            places = product(roots, (file.in_split("train"), file.in_split("test")))
+            if not (found := next((root / copy.path for root, copy in places if is_intact(root, copy)), None)):
                 return None
             (stage.folder / file.path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(found, stage.folder / file.path)
     return staged.model_copy(update={"files": files})
-
-
-def in_split(file: File, split: str) -> File:
-    return file.model_copy(update={"path": f"{split}/{file.path.partition('/')[2]}"})
 
 
 def _read_journal(path: Path) -> Iterator[StagedPair]:

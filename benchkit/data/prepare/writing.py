@@ -5,17 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.dataset import (
-    MANIFEST,
-    Dataset,
-    Manifest,
-    Pair,
-    hold_out,
-    metadata_rows,
-    open_dataset,
-    stored_files,
-)
-from benchkit.data.prepare.staging import JOURNAL, Stage, StagedPair, in_split
+from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, hold_out, open_dataset
+from benchkit.data.prepare.staging import JOURNAL, Stage, StagedPair
 from benchkit.data.sources.pairs import PendingPair
 from benchkit.data.stored_pictures import File, common_encoding
 from benchkit.errors import BenchkitError
@@ -40,7 +31,7 @@ def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str,
         splits[pair.split].append(Pair.model_validate({"name": pair.name} | staged.files | staged.facts | pair.facts))
 
     def move(file: File) -> File:
-        moved = in_split(file, "test")
+        moved = file.in_split("test")
         (stage.folder / moved.path).parent.mkdir(parents=True, exist_ok=True)
         (stage.folder / file.path).replace(stage.folder / moved.path)
         return moved
@@ -67,14 +58,14 @@ def finish(stage: Stage, leak_remedy: str = "", **fields: Any) -> Dataset:
         if old.fingerprint != manifest.fingerprint and not (old.partial and _contents(old) <= _contents(manifest)):
             raise name_taken(stage.name)
     # Some file systems give a name back in another case, or with its accents apart.
-    wanted = {JOURNAL, *(name_key(file.path) for file in stored_files(manifest))}
+    wanted = {JOURNAL, *(name_key(file.path) for file in manifest.files())}
     for path in sorted(stage.folder.rglob("*"), reverse=True):  # Earlier attempts may have left other pictures.
         if path.is_dir() and not any(path.iterdir()):
             path.rmdir()
         elif path.is_file() and name_key(path.relative_to(stage.folder).as_posix()) not in wanted:
             path.unlink()
     for split in manifest.splits:
-        if lines := [json.dumps(row) + "\n" for row in metadata_rows(manifest, split)]:
+        if lines := [json.dumps(row) + "\n" for row in manifest.metadata_rows(split)]:
             (stage.folder / split / METADATA).write_text("".join(lines), encoding="utf-8")
     manifest.save(stage.folder / MANIFEST)
     return Dataset(stage.destination, manifest)
@@ -85,4 +76,4 @@ def name_taken(name: str) -> BenchkitError:
 
 
 def _contents(manifest: Manifest) -> set[object]:
-    return {manifest.input, *((file.path, file.sha256) for file in stored_files(manifest))}
+    return {manifest.input, *((file.path, file.sha256) for file in manifest.files())}

@@ -16,13 +16,13 @@ from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
 from benchkit.data.sources.layouts import ByName, by_key, listed_splits, pictures_in
 from benchkit.data.sources.listings import Remote
 from benchkit.data.sources.rendering import Size, fitted, pending_rendering
-from benchkit.data.sources.request import FoundPairs, SourceRequest, first_of_each_split, wrong_source
+from benchkit.data.sources.request import FoundPairs, SourceRequest
 from benchkit.data.stored_pictures import Converted, as_png
 from benchkit.download.web import DownloadError
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import decode
 from benchkit.imaging.input_kind import InputKind
-from benchkit.imaging.raw import develop_bytes
+from benchkit.imaging.raw import develop
 from benchkit.ops import from_float, to_float
 from benchkit.progress import note
 
@@ -39,7 +39,8 @@ class Settings(Table):
 
 
 def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
-    card, folders = request.card, ("dng" if settings.input == "dng" else LIGHTROOM_FOLDER, f"tiff16_{settings.expert}")
+    card, is_raw = request.card, settings.input == "dng"
+    folders = "dng" if is_raw else LIGHTROOM_FOLDER, f"tiff16_{settings.expert}"
 
     def local(files: Sequence[SourceFile]) -> list[ByName]:
         raws = [file for file in files if file.path.suffix.lower() == ".dng"]
@@ -54,35 +55,31 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
         names = {name.partition("-")[0]: name for text in lists for name in text.splitlines() if name}
     # MIT's own archive has no expert's edits, so a side that was not given is downloaded.
     inputs, targets = (
-        side or {key: _on_server(card, f"img/{folder}/{name}.{_suffix(folder)}") for key, name in names.items()}
-        for side, folder in zip((inputs, targets), folders, strict=True)
+        side or {key: _on_server(card, f"img/{folder}/{name}.{suffix}") for key, name in names.items()}
+        for side, folder, suffix in zip((inputs, targets), folders, ("dng" if is_raw else "tif", "tif"), strict=True)
     )
     listed = listed_splits(card, files, [*names])
     places = [place for place in listed if place.key in inputs and place.key in targets]
     if not places:
-        raise wrong_source(request, f"FiveK originals, such as a0001-jmac_DSC1459.dng or a folder {folders[1]}")
+        raise request.lacks(f"FiveK originals, such as a0001-jmac_DSC1459.dng or a folder {folders[1]}")
     if absent := sorted({*listed} - {*places}, key=lambda place: place.key):
         note(f"Skipped {len(absent):,} listed without both originals, such as {absent[0].key!r}")
     labels = _labels(card, files)
 
     def render(originals: Mapping[str, SourceFile]) -> dict[Role, Converted]:
-        source, is_raw = originals["input"], settings.input == "dng"
-        before = develop_bytes(source.read(), source.label) if is_raw else _codes(source)
+        source = originals["input"]
+        before = develop(source.read(), source.label) if is_raw else _codes(source)
         before, after = fitted(before, _codes(originals["target"]), settings.size)
         before = before if is_raw else prophoto_to_srgb(before)
         return {"input": as_png(before, "srgb"), "target": as_png(prophoto_to_srgb(after), "srgb")}
 
     pending = []
-    for key, split, half in first_of_each_split(places, request.limit):
+    for key, split, half in request.within_limit(places):
         name, originals = inputs[key].path.stem, {"input": inputs[key], "target": targets[key]}
         pair = pending_rendering(request, name, split, originals, render, settings.model_dump())
         known = labels.get(name, {})
         pending.append(pair._replace(facts={"half": half, "labels": {c: known.get(c, "unknown") for c in CATEGORIES}}))
     return FoundPairs(pending)
-
-
-def _suffix(folder: str) -> str:
-    return "dng" if folder == "dng" else "tif"
 
 
 def _on_server(card: Card, path: str) -> SourceFile:

@@ -18,12 +18,12 @@ from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
 from benchkit.data.sources.listings import Remote, list_bucket
 from benchkit.data.sources.pairs import PendingPair, UnfitPair
 from benchkit.data.sources.rendering import Size, fitted, pending_rendering
-from benchkit.data.sources.request import FoundPairs, SourceRequest, wrong_source
+from benchkit.data.sources.request import FoundPairs, SourceRequest
 from benchkit.data.stored_pictures import Converted, as_png, convert_file
 from benchkit.download.files import AT_ONCE
 from benchkit.download.web import RemoteFile
 from benchkit.errors import BenchkitError
-from benchkit.imaging.raw import develop_bytes, read_tags
+from benchkit.imaging.raw import develop, read_tags
 from benchkit.progress import note, track
 from benchkit.storage import digest, write_file
 from benchkit.threads import map_ahead
@@ -51,12 +51,12 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
         note(f"Listing {url}")
         bursts = _bursts(remote_file(each) for folder in (RESULTS, BURSTS) for each in list_bucket(f"{url}/{folder}"))
     if not bursts:
-        raise wrong_source(request, f"bursts, such as {RESULTS}/<burst>/merged.dng and final.jpg")
+        raise request.lacks(f"bursts, such as {RESULTS}/<burst>/merged.dng and final.jpg")
 
     def render(files: Mapping[str, SourceFile]) -> dict[Role, Converted]:
         raw, jpeg = files["merged.dng"], files["final.jpg"]
         target = convert_file(jpeg.read(), jpeg.label, only_srgb=True)
-        developed = develop_bytes(raw.read(), raw.label, "xyz", _shading(files))
+        developed = develop(raw.read(), raw.label, "xyz", _shading(files))
         before, after = fitted(developed, target.picture.pixels, settings.size)
         unchanged = after.shape == target.picture.pixels.shape
         return {"input": as_png(before, "xyz"), "target": target if unchanged else as_png(after, "srgb")}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fsspec
 
@@ -18,13 +18,19 @@ from benchkit.storage import digest
 _SUFFIXES = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"II": ".tif", b"MM": ".tif", b"RI": ".webp"}  # By first bytes.
 
 
-def load_repository(repo: str, config: str | None, revision: str | None) -> datasets.DatasetDict:
-    try:
-        return datasets.load_dataset(repo, config, revision=revision)
-    except Exception as error:  # It raises many kinds, its HTTP library's among them.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
-        remedy = "check --repo, --config and the connection, or give a downloaded copy's folder as --repo"
-        raise BenchkitError(f"could not load {repo} ({cause}); {remedy}") from None
+class Repository(NamedTuple):
+    name: str  # Or a folder.
+    config: str | None
+    revision: str | None
+    columns: dict[Role, str]
+
+    def load(self) -> datasets.DatasetDict:
+        try:
+            return datasets.load_dataset(self.name, self.config, revision=self.revision)
+        except Exception as error:  # It raises many kinds, its HTTP library's among them.
+            cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+            remedy = "check --repo, --config and the connection, or give a downloaded copy's folder as --repo"
+            raise BenchkitError(f"could not load {self.name} ({cause}); {remedy}") from None
 
 
 def choose_splits(repo: str, theirs: list[str], test: str | None, fraction: float | None) -> dict[str, str]:
@@ -72,7 +78,9 @@ def pending_pairs(
 
 def _content(cell: dict[str, Any] | None) -> bytes:
     """A cell holds a file's bytes or its path, which may lead into an archive."""
-    if cell and cell["bytes"] is None and cell["path"]:
+    if not cell:
+        return b""
+    if cell["bytes"] is None and cell["path"]:
         with fsspec.open(cell["path"], "rb") as file:
             return file.read()
-    return cell["bytes"] or b"" if cell else b""
+    return cell["bytes"] or b""

@@ -1,7 +1,6 @@
 """What every source hands over: pairs that are still to be converted."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,11 +51,8 @@ def pending_copy(
 def convert_files(
     files: dict[Role, tuple[bytes, Path]], declared: Encoding | None, ignore_target_profile: bool = False
 ) -> ConvertedPair:
-    converters = {
-        "input": partial(convert_file, declared=declared),
-        "target": partial(convert_file, declared="srgb" if ignore_target_profile else None, only_srgb=True),
-    }
-    pictures = {role: converters[role](*file) for role, file in files.items()}
+    read_as: dict[Role, Encoding | None] = {"input": declared, "target": "srgb" if ignore_target_profile else None}
+    pictures = {role: convert_file(*file, read_as[role], only_srgb=role == "target") for role, file in files.items()}
     if len(pictures) == len(ROLES):
         before, after = (pictures[role].picture.pixels for role in ROLES)
         check_same_size(before, after, files["input"][1], files["target"][1])

@@ -2,11 +2,12 @@
 
 from pathlib import PurePosixPath
 
+from benchkit.data.dataset import ROLES
 from benchkit.data.sources.files import SourceFile, gather, members, remote_file, unwrap
 from benchkit.data.sources.layouts import Assignment, find_layout, listed_splits, shared_name
 from benchkit.data.sources.listings import Remote, direct_url, is_drive_folder, list_drive_folder
 from benchkit.data.sources.pairs import pending_copy
-from benchkit.data.sources.request import FoundPairs, SourceRequest, first_of_each_split, wrong_source
+from benchkit.data.sources.request import FoundPairs, SourceRequest
 from benchkit.download.files import cache_path
 from benchkit.download.web import url_parts
 from benchkit.progress import note
@@ -20,7 +21,7 @@ def find_pairs(request: SourceRequest) -> FoundPairs:
     files = unwrap(files, lambda seen: find_layout(card, seen), request.scratch)
     if not (layout := find_layout(card, files)):
         folders = next(iter(card.layouts[0].values()))
-        raise wrong_source(request, f"pairs in folders such as {folders.input} and {folders.target}")
+        raise request.lacks(f"pairs in folders such as {folders.input} and {folders.target}")
     keys = {split: sorted(inputs.keys() | targets.keys()) for split, (inputs, targets) in layout.items()}
     if "all" in layout:
         places = listed_splits(card, files, keys["all"])
@@ -30,23 +31,21 @@ def find_pairs(request: SourceRequest) -> FoundPairs:
     for key, split, half in places:
         before, after = (side.get(key) for side in layout.get(split) or layout["all"])
         if before and after:
-            name = shared_name(card, before.path.stem)
-            pair = pending_copy(
-                name, split, {"input": before, "target": after}, card.input.encoding, card.ignore_target_profiles
-            )
+            name, both = shared_name(card, before.path.stem), dict(zip(ROLES, (before, after), strict=True))
+            pair = pending_copy(name, split, both, card.input.encoding, card.ignore_target_profiles)
             pending.append(pair._replace(facts={"half": half}))
         elif lonely := before or after:
             rejected[key] = f"{lonely.label} has no partner"
         else:
             absent.append(key)
     if not pending:
-        raise wrong_source(request, "pair that its lists name")
+        raise request.lacks("pair that its lists name")
     if rejected:
         note(f"Skipped {len(rejected):,} without a partner: {next(iter(rejected.values()))}")
     if absent:
         note(f"Skipped {len(absent):,} listed without any file, such as {absent[0]!r}")
     rejected |= dict.fromkeys(absent, "listed, but it has no files")
-    return FoundPairs(first_of_each_split(pending, request.limit), rejected, sources=sources)
+    return FoundPairs([*request.within_limit(pending)], rejected, sources=sources)
 
 
 def _release_files(request: SourceRequest) -> tuple[list[SourceFile], dict[str, str]]:

@@ -1,7 +1,7 @@
 """What a card's source is asked for, and what it answers with."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -21,25 +21,22 @@ class SourceRequest(NamedTuple):
     keep_originals: bool
     scratch: Path
 
+    def within_limit(self, items: Iterable[InSplit]) -> Iterator[InSplit]:
+        """The first of each split."""
+        seen: Counter[str] = Counter()
+        for item in items:
+            seen[item.split] += 1
+            if self.limit is None or seen[item.split] <= self.limit:
+                yield item
+
+    def lacks(self, expected: str) -> WrongSource:
+        where = " and ".join(map(str, self.given)) or (self.download and self.download.url)
+        page = f", which is at {self.card.page}" if self.card.page else ""
+        return WrongSource(f"{where} holds no {expected}; give --from the files of {self.name}{page}")
+
 
 class FoundPairs(NamedTuple):
     pending: list[PendingPair]
     rejected: dict[str, str] = {}
     counts: dict[str, int] = {}  # Whatever the card counts besides pairs.
     sources: dict[str, str] = {}
-
-
-def first_of_each_split(items: Iterable[InSplit], limit: int | None) -> list[InSplit]:
-    seen: Counter[str] = Counter()
-    kept = []
-    for item in items:
-        seen[item.split] += 1
-        if limit is None or seen[item.split] <= limit:
-            kept.append(item)
-    return kept
-
-
-def wrong_source(request: SourceRequest, expected: str) -> WrongSource:
-    where = " and ".join(map(str, request.given)) or (request.download and request.download.url)
-    page = f", which is at {request.card.page}" if request.card.page else ""
-    return WrongSource(f"{where} holds no {expected}; give --from the files of {request.name}{page}")

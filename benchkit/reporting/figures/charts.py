@@ -31,15 +31,7 @@ def _looks(board: Board) -> dict[str, Look]:
     return dict(zip((row.name for row in board.ranked), looks([row.method for row in board.ranked]), strict=True))
 
 
-def _finish(chart: Chart, missing: Sequence[str], reason: str) -> Figure:
-    if missing:
-        chart.paragraph(f"Not shown ({reason}): {'; '.join(missing)}.")
-    return chart.finish()
-
-
-def _panels(
-    chart: Chart, series: Sequence[Series], front: Points | None = None, marked: Any = None, **frame: Any
-) -> None:
+def _panels(chart: Chart, series: list[Series], front: Points | None = None, marked: Any = None, **frame: Any) -> None:
     """A few series at a time, each lot with its key, over all the others in grey. `marked` chooses among the points."""
     named = range(min(LOOKS, len(series)))
     lots = np.array_split(named, min(MAX_PANELS, math.ceil(len(named) / SERIES_A_PANEL)))
@@ -72,14 +64,13 @@ def draw_gaps(board: Board) -> Figure | None:
     colours = [look[name]["color"] for name in names]
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.hlines(places[1:], [gap.low for gap in gaps], [gap.high for gap in gaps], colours[1:], linewidth=2)
-    axes.scatter(
-        [0, *(gap.mean for gap in gaps)], places, [25 if n < LOOKS else 2 for n in range(len(names))], colours, zorder=3
-    )
+    sizes = [25 if number < LOOKS else 2 for number in range(len(names))]
+    axes.scatter([0, *(gap.mean for gap in gaps)], places, sizes, colours, zorder=3)
     axes.set_xlabel("dB")
     chart.paragraph("The intervals hold all at once, at 95%. One that reaches 0 shows no difference.")
     if names[LOOKS:]:
         chart.paragraph(f"The last {len(names) - LOOKS:,} rows follow in the table's order, without their names.")
-    return _finish(chart, [row.name for row in rest if not row.gap], "the gap is infinite")
+    return chart.finish([row.name for row in rest if not row.gap], "the gap is infinite")
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:
@@ -102,11 +93,10 @@ def draw_quality_against_time(board: Board) -> Figure | None:
     points, look = {row.name: (row.milliseconds or 0, row.mean["psnr"] or 0) for row in timed}, _looks(board)
     chart = Chart("Quality against time", f"{board.title}. Timed at {board.timed_on}. The Pareto front is dashed.")
     series = [Series(name, look[name], [point]) for name, point in points.items()]
-    _panels(
-        chart, series, [points[row.name] for row in pareto_front(timed)], xscale="log", xlabel="ms", ylabel="PSNR (dB)"
-    )
+    front = [points[row.name] for row in pareto_front(timed)]
+    _panels(chart, series, front, xscale="log", xlabel="ms", ylabel="PSNR (dB)")
     missing = [row.name for row in board.ranked if row.name not in points]
-    return _finish(chart, missing, "not timed, no work to time, or infinite PSNR")
+    return chart.finish(missing, "not timed, no work to time, or infinite PSNR")
 
 
 @styled()
@@ -124,7 +114,7 @@ def draw_cost(conditions: str, speeds: Sequence[Speed], kind: str) -> Figure | N
     label = "ms" if kind == "time" else "Peak MB, with the weights"
     series = [*map(Series, names, looks(methods), lines.values())]
     _panels(chart, series, xscale="log", yscale="log", xlabel="Megapixels", ylabel=label)
-    return _finish(chart, sorted({each.name for each in speeds} - {*names}), "not measured, or no work to measure")
+    return chart.finish(sorted({each.name for each in speeds} - {*names}), "not measured, or no work to measure")
 
 
 @styled()
@@ -142,14 +132,14 @@ def draw_curves(board: Board) -> Figure | None:
         return None
     chart = Chart("Training loss, as a share of the first epoch's", f"{board.title}. Each row's first seed.")
     _panels(chart, series, marked=[-1], xlabel="Per cent of the training", ylim=(0, None))
-    return _finish(chart, missing, "the loss has no scale")
+    return chart.finish(missing, "the loss has no scale")
 
 
 @styled()
 def draw_ablation(ablation: Ablation, metric: str) -> Figure:
     values, rows = zip(*ablation.points, strict=True)
     scores = np.array([row.mean.get(metric) for row in rows], float)
-    spread, [look] = [row.deviation.get(metric, 0) for row in rows], looks([rows[0].method])
+    spread, [look] = [row.deviation.get(metric, 0) for row in rows], looks([ablation.method])
     name = f"{METRICS[metric].heading} {'↑' if METRICS[metric].higher_is_better else '↓'}"
     name += " ± s.d. between seeds" * any(spread)
     labels, chart = [*map(format_value, values)], Chart(ablation.title, ablation.board.title)
@@ -165,4 +155,4 @@ def draw_ablation(ablation: Ablation, metric: str) -> Figure:
         axes.errorbar(scores, places, xerr=spread if any(spread) else None, linestyle="", capsize=3, **look)
         axes.set_xlabel(name)
     missing = [label for label, score in zip(labels, scores, strict=True) if not math.isfinite(score)]
-    return _finish(chart, missing, "no finite score")
+    return chart.finish(missing, "no finite score")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from benchkit.data.alignment import scaled
 from benchkit.data.dataset import open_dataset
 from benchkit.data.pairing import find_images
 from benchkit.errors import BenchkitError
@@ -27,7 +28,6 @@ from benchkit.records.runs import Evaluation
 from benchkit.storage import name_key
 
 LONG_SIDE = 720
-MAX_ERROR = 30  # The ΔE at the top of an error map's scale.
 
 
 class Example(NamedTuple):
@@ -51,14 +51,14 @@ def rebuild_model(evaluation: Evaluation, trusted: Sequence[str] = ()) -> Model[
         )
     method = find_method(evaluation.method)
     if evaluation.origin == "no training":
-        return as_model(method.build(evaluation.model), torch.device("cpu"))
-    module = load_weights(method, evaluation.weights or evaluation.folder, evaluation.model).module
+        module = method.build(evaluation.model)
+    else:
+        module = load_weights(method, evaluation.weights or evaluation.folder, evaluation.model).module
     return as_model(module, torch.device("cpu"))
 
 
 def _shrunk(image: Tensor) -> Tensor:
-    scale = min(1, LONG_SIDE / max(image.shape[1:]))
-    size = [max(1, round(side * scale)) for side in image.shape[1:]]
+    size = scaled(image.shape[1:], LONG_SIDE / max(image.shape[1:]))
     return F.interpolate(to_float(image)[None].clamp(0, 1), size, mode="bilinear", antialias=True)[0]
 
 
@@ -68,11 +68,7 @@ def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: S
     if dataset.manifest.fingerprint != evaluation.dataset.fingerprint:
         raise BenchkitError(f"{evaluation.dataset.name!r} is not the dataset that was scored; prepare that one again")
     pairs, held = dataset.divide(evaluation.split)[1], dataset.manifest.input
-    folder = (
-        Path(evaluation.outside_folder)
-        if evaluation.outside_folder
-        else outputs_folder(evaluation.folder, dataset, evaluation.split)
-    )
+    folder = Path(evaluation.outside_folder or outputs_folder(evaluation.folder, dataset, evaluation.split))
     saved = find_images(folder) if folder.is_dir() else {}
     model = None if all(name_key(pair.name) in saved for pair in pairs) else rebuild_model(evaluation, trusted)
     as_seen = InputKind(exposure=held.exposure)

@@ -14,8 +14,8 @@ from benchkit.ops import identity_lut
 from benchkit.progress import skipping
 from benchkit.records.runs import Evaluation
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures.examples import MAX_ERROR, Example, find_examples, find_stages, rebuild_model
-from benchkit.reporting.figures.grids import Scale, draw_grid, write_grid
+from benchkit.reporting.figures.examples import Example, find_examples, find_stages, rebuild_model
+from benchkit.reporting.figures.grids import draw_grid, write_grid
 from benchkit.reporting.figures.style import save_figure
 from benchkit.reporting.rows import Row
 from benchkit.storage import folder_name
@@ -50,7 +50,7 @@ def write_before_after(path: Path, evaluation: Evaluation) -> None:
 
 def _draw_results(title: str, examples: Sequence[Example]) -> Figure:
     rows = [(_label(each), [each.before, each.after, each.target, each.error]) for each in examples]
-    return draw_grid(title, ["Input", "Output", "Target", "Difference"], rows, Scale("ΔE76", "magma", MAX_ERROR))
+    return draw_grid(title, ["Input", "Output", "Target", "Difference"], rows)
 
 
 def _draw_stages(title: str, examples: Sequence[Example], stages: Sequence[Sequence[Stage]]) -> Figure:

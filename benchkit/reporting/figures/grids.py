@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -16,31 +15,21 @@ from benchkit.ops import to_float
 from benchkit.reporting.figures.style import save_figure, styled
 
 Rows = Sequence[tuple[str, Sequence[Tensor | None]]]
-
-
-class Scale(NamedTuple):
-    label: str
-    colours: str
-    top: float
+ERROR_COLOURS, MAX_ERROR = "magma", 30  # The ΔE at the top of an error map's scale.
 
 
 @styled()
 def draw_grid(
-    title: str,
-    columns: Sequence[str],
-    rows: Rows,
-    scale: Scale | None = None,
-    captions: Sequence[Sequence[str]] = (),
-    cell_inches: float = 2.4,
+    title: str, columns: Sequence[str], rows: Rows, captions: Sequence[Sequence[str]] = (), cell_inches: float = 2.4
 ) -> Figure:
-    """Each row is a label and, for each column, an sRGB (3, H, W) picture, an (H, W) map on `scale`, or nothing."""
-    heights = [max(each.shape[-2] / each.shape[-1] for each in pictures if each is not None) for _, pictures in rows]
-    size = (
-        cell_inches * len(columns) + 0.4 + 0.7 * bool(scale),
-        cell_inches * sum(heights) + 0.6 + 0.2 * len(captions),
-    )
-    figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(textwrap.fill(title, round(12 * size[0])))
+    """Each row is a label and, for each column, an sRGB (3, H, W) picture, an (H, W) map of ΔE76, or nothing."""
+    shown = [[each for each in pictures if each is not None] for _, pictures in rows]
+    heights = [max(each.shape[-2] / each.shape[-1] for each in pictures) for pictures in shown]
+    has_errors = any(each.ndim == 2 for each in shown[0])
+    width = cell_inches * len(columns) + 0.4 + 0.7 * has_errors
+    height = cell_inches * sum(heights) + 0.6 + 0.2 * len(captions)
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.suptitle(textwrap.fill(title, round(12 * width)))
     grid = figure.subplots(len(rows), len(columns), squeeze=False, height_ratios=heights)
     for cells, (label, pictures) in zip(grid, rows, strict=True):
         cells[0].set_ylabel(label)
@@ -50,15 +39,15 @@ def draw_grid(
                 cell.set_box_aspect(1)
             elif picture.ndim == 3:
                 cell.imshow(to_float(picture).permute(1, 2, 0).clamp(0, 1).numpy())
-            elif scale:
-                mapped = cell.imshow(picture.numpy(), cmap=scale.colours, vmin=0, vmax=scale.top)
+            else:
+                mapped = cell.imshow(picture.numpy(), cmap=ERROR_COLOURS, vmin=0, vmax=MAX_ERROR)
     for cell, heading in zip(grid[0], columns, strict=True):
         cell.set_title(heading, fontsize="medium")
     for cells, texts in zip(grid, captions, strict=False):
         for cell, text in zip(cells, texts, strict=False):
             cell.set_xlabel(text, fontsize="small")
-    if scale:
-        figure.colorbar(mapped, ax=grid[:, -1], label=scale.label, extend="max", shrink=0.6, aspect=25)
+    if has_errors:
+        figure.colorbar(mapped, ax=grid[:, -1], label="ΔE76", extend="max", shrink=0.6, aspect=25)
     return figure
 
 

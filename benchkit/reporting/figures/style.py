@@ -103,22 +103,12 @@ class Chart:
         edges = [0, *accumulate(0.06 + LINE * count_lines(label) if label else 0.02 for label in labels)]
         places = [(top + bottom) / 2 for top, bottom in pairwise(edges)]
         left, top = 0.3 + 0.068 * max(len(line) for label in labels for line in label.split("\n")), self.depth + 0.1
-        for place, label in zip(places, labels, strict=True):
-            if label:
-                self.figure.text(
-                    left - 0.08, top + place, label, transform=self.inches, ha="right", va="center", size=8
-                )
+        for place, label in compress(zip(places, labels, strict=True), labels):
+            self.figure.text(left - 0.08, top + place, label, transform=self.inches, ha="right", va="center", size=8)
         axes = self.axes(edges[-1], left)
         axes.set(yticks=[], ylim=(edges[-1], 0))
-        axes.hlines(
-            [*compress(places, labels)],
-            0,
-            1,
-            transform=axes.get_yaxis_transform(),
-            color=INK,
-            alpha=0.12,
-            linewidth=0.8,
-        )
+        named, across = [*compress(places, labels)], axes.get_yaxis_transform()
+        axes.hlines(named, 0, 1, transform=across, color=INK, alpha=0.12, linewidth=0.8)
         return axes, places
 
     def key(self, names: Sequence[str], looks: Sequence[Look]) -> None:
@@ -132,12 +122,13 @@ class Chart:
                 self.depth += 0.04 + LINE * max(map(count_lines, labels[number - number % columns : number + 1]))
         self.depth += 0.08
 
-    def finish(self) -> Figure:
+    def finish(self, missing: Sequence[str], reason: str) -> Figure:
+        if missing:
+            self.paragraph(f"Not shown ({reason}): {'; '.join(missing)}.")
         self.figure.set_size_inches(WIDTH, self.depth)
         for axes, (left, bottom, height) in self.boxes.items():
-            axes.set_position(
-                (left / WIDTH, 1 - bottom / self.depth, (WIDTH - left - 0.2) / WIDTH, height / self.depth)
-            )
+            width = WIDTH - left - 0.2
+            axes.set_position((left / WIDTH, 1 - bottom / self.depth, width / WIDTH, height / self.depth))
         return self.figure
 
 
@@ -171,10 +162,8 @@ def save_figure(figure: Figure, stem: Path, formats: Sequence[str] = ("png", "pd
 
 def to_svg(figure: Figure) -> str:
     """An element for a page. It scales with its box, and its ink follows the page's theme."""
-    text = io.StringIO()
+    text, no_metadata = io.StringIO(), dict.fromkeys(("Date", "Creator", "Format", "Type"))
     with styled():
-        figure.savefig(
-            text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
+        figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)
     element = text.getvalue()[text.getvalue().index("<svg") :].replace(INK, "currentColor")
     return re.sub(r' (width|height)="[\d.]+pt"', "", element, count=2)

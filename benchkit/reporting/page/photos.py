@@ -11,10 +11,11 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.files import encode_jpeg
 from benchkit.ops import from_float
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures.examples import MAX_ERROR, find_examples
+from benchkit.reporting.figures.examples import find_examples
+from benchkit.reporting.figures.grids import ERROR_COLOURS, MAX_ERROR
 
 ROWS_TO_TRY = 5
-_HEAT = matplotlib.colormaps["magma"]
+_HEAT = matplotlib.colormaps[ERROR_COLOURS]
 
 
 def _address(picture: Tensor) -> str:

@@ -12,7 +12,7 @@ def ablation_table(ablation: Ablation) -> Table:
         {"Value": format_value(value), **format_scores(row.mean), "Seeds": str(len(row.seeds)), "Row": row.name}
         for value, row in points
     ]
-    if setting in ("model", "model.luts") and points[0][1].method == "lut3d" and board.split == "test":
+    if setting in ("model", "model.luts") and ablation.method == "lut3d" and board.split == "test":
         rows += [
             {"Value": f"{each.variant}, cited from {each.source}", **format_scores(each.scores, absent="")}
             for each in cited_scores(board.dataset.published_as, ablated=True)

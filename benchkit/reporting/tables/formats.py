@@ -71,8 +71,10 @@ def print_table(table: Table) -> None:
     for row in cells.to_numpy():
         grid.add_row(*map(Text, row))
     console.print(Text(table.title, style="bold"), grid, sep="\n")
-    left_out = ", ".join(table.cells.columns.difference(cells.columns, sort=False))
-    for note in [*table.notes, *table.hints, *[f"A wider terminal also shows: {left_out}."] * bool(left_out)]:
+    notes = [*table.notes, *table.hints]
+    if left_out := ", ".join(table.cells.columns.difference(cells.columns, sort=False)):
+        notes.append(f"A wider terminal also shows: {left_out}.")
+    for note in notes:
         console.print(Text(note, style="dim"))
     console.print()
 

@@ -25,12 +25,12 @@ def board_tables(board: Board, note: str = "", brief: bool = True) -> Iterator[T
         cells = pd.DataFrame(_cells(row, trainings) for row in rows)
         cells = cells.loc[:, cells.ne("").any()]
         timed = [f"{heading} is one seed's time on {each}." for each, heading in trainings.items() if heading in cells]
-        every = [*[note] * bool(note), *notes, *_notes(board, rows, brief), *timed]
+        every = filter(None, [note, *notes, *_notes(board, rows, brief), *timed])
         return Table(title, cells, numeric, [*dict.fromkeys(every)], expendable, hints)
 
     if main := [row for row in board.rows if row.rank or row.citation]:
         untimed = board.timed_on and any(row.milliseconds is None and row.parameters for row in board.ranked)
-        hints = ["`benchkit speed` without --method times the other built-in models."] * bool(untimed)
+        hints = ["`benchkit speed` without --method times the other built-in models."] if untimed else []
         yield table(board.title, main, board.notes, hints)
     if others := [row for row in board.rows if not (row.rank or row.citation)]:
         yield table(f"{board.title}, unranked", others, *_why_unranked(board, others))

@@ -36,14 +36,11 @@ def datasets() -> Rows:
     for name in card_names():
         if name not in prepared:
             card = find_card(name)
+            kind = InputKind.model_validate(card.input.model_dump(exclude={"bits"}))
             rows.append(
                 {"name": name, "prepared": False, "partial": None}
                 | {"train": card.counts.get("train"), "test": card.counts.get("test"), "unpaired": None}
-                | {
-                    "input": str(InputKind.model_validate(card.input.model_dump(exclude={"bits"}))),
-                    "synthetic": False,
-                    "fingerprint": None,
-                }
+                | {"input": str(kind), "synthetic": False, "fingerprint": None}
             )
     return rows
 
