@@ -84,7 +84,8 @@ def test_fivek_and_its_xyz_come_from_one_drive_folder(cli, internet, release):
     result = cli.json("prepare fivek-xyz")
     assert (result["input"]["encoding"], result["published_as"]) == ("fivek-xyz", None)
     assert len(internet.asked("/uc?")) == 5  # Only its own inputs.
-    assert set(read(Path(result["path"], "train/input")).values()) < set(release.values())
+    stored = read(Path(result["path"], "train/input"))
+    assert len(stored) == 4 and all(release[f"input/PNG/480p_16bits_XYZ_WB/{name}"] == stored[name] for name in stored)
 
 
 def test_fivek_falls_back_on_the_copy(cli, internet, release):

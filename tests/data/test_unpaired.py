@@ -36,6 +36,7 @@ def test_copies_stay_in_one_half(folders):
     for path in [path for folder in folders for path in folder.iterdir()]:
         shutil.copy(path, path.with_stem(f"{path.stem} copy"))
     inputs, targets = prepare_pairs("doubled", *folders, test_fraction=0).unpaired("test")
+    assert len(inputs) == len(targets) == 12
     assert not {name[:3] for name in stems(inputs)} & {name[:3] for name in stems(targets)}
 
 

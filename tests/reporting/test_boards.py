@@ -323,8 +323,9 @@ def test_hostile_names_stay_text(cli):
 
 def test_a_record_with_scores_missing_is_named_and_skipped(cli):
     store("whole", IMAGES)
-    path = store("short", IMAGES + 1)
-    path.write_text(path.read_text().replace("0.5,", "", 9))
+    path, record = store("short", IMAGES + 1), evaluation("short", IMAGES + 1)
+    record.scores.protocols["standard"].per_image["psnr"].pop()
+    record.save(path)  # With a true checksum, so that only the count can give it away.
     outcome = cli.attempt("report leaderboard")
     assert outcome.status == 0 and "short" not in outcome.out and str(path) in outcome.err
 

@@ -27,6 +27,13 @@ def test_the_examples_are_the_outputs_that_were_scored(shared, cli, tiny):
         )
 
 
+def test_the_examples_are_found_though_validation_pairs_are_now_drawn_otherwise(cli, tiny, monkeypatch):
+    """Format 1 kept only pairs of one input together, so its records may name other pairs than today's."""
+    [evaluation] = read_evaluations([Path(cli.json("run --method auto --dataset tiny --split val")["path"])])
+    monkeypatch.setattr("benchkit.data.dataset.VALIDATION_FRACTION", 0.5)
+    assert [each.name for each in find_examples(evaluation)] == evaluation.scores.images
+
+
 @pytest.mark.slow
 def test_results_stages_and_luts_are_drawn(cli, tiny):
     for options in ("lut3d", "bilateralops --set operators=none"):

@@ -67,7 +67,9 @@ def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: S
     dataset = open_dataset(evaluation.dataset.name)
     if dataset.manifest.fingerprint != evaluation.dataset.fingerprint:
         raise BenchkitError(f"{evaluation.dataset.name!r} is not the dataset that was scored; prepare that one again")
-    pairs, held = dataset.divide(evaluation.split)[1], dataset.manifest.input
+    # By the record's names, for format 1 drew its validation pairs by another rule.
+    by_name = {pair.name: pair for pair in dataset.manifest.splits["test" if evaluation.split == "test" else "train"]}
+    pairs, held = [by_name[name] for name in evaluation.scores.images], dataset.manifest.input
     folder = Path(evaluation.outside_folder or outputs_folder(evaluation.folder, dataset, evaluation.split))
     saved = find_images(folder) if folder.is_dir() else {}
     model = None if all(name_key(pair.name) in saved for pair in pairs) else rebuild_model(evaluation, trusted)
