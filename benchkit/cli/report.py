@@ -107,9 +107,8 @@ def ablation(
     as_json: Json = False,
 ) -> None:
     """A metric against each setting in which otherwise equal trainings differ."""
-    from benchkit.reporting.ablations import find_ablations
+    from benchkit.reporting.ablations import ablation_table, find_ablations
     from benchkit.reporting.files import write_ablations
-    from benchkit.reporting.tables.ablation import ablation_table
 
     found = find_ablations(_boards(runs, protocol), setting)
     listed = [

@@ -8,7 +8,10 @@ from benchkit.errors import BenchkitError, unknown
 from benchkit.models.catalog import methods
 from benchkit.progress import note
 from benchkit.reporting.boards import Board
+from benchkit.reporting.published import cited_scores
 from benchkit.reporting.rows import Row
+from benchkit.reporting.tables.formats import Table
+from benchkit.reporting.tables.numbers import format_scores, headings
 from benchkit.user_toml import flatten
 
 
@@ -78,6 +81,21 @@ def find_ablations(boards: Sequence[Board], setting: str | None) -> list[Ablatio
     if setting and setting not in {each.setting for each in found}:
         raise unknown("swept setting", setting, {each.setting for each in found})
     return [each for each in found if setting in (None, each.setting)]
+
+
+def ablation_table(ablation: Ablation) -> Table:
+    board, setting, points = ablation
+    rows = [
+        {"Value": format_value(value), **format_scores(row.mean), "Seeds": str(len(row.seeds)), "Row": row.name}
+        for value, row in points
+    ]
+    if setting in ("model", "model.luts") and ablation.method == "lut3d" and board.split == "test":
+        rows += [
+            {"Value": f"{each.variant}, cited from {each.source}", **format_scores(each.scores, absent="")}
+            for each in cited_scores(board.dataset.published_as, ablated=True)
+            if each.protocol == board.protocol
+        ]
+    return Table(ablation.title, rows, [*headings(), "Seeds"], [board.title], expendable=["Row"])
 
 
 def format_value(value: object) -> str:

@@ -8,13 +8,12 @@ from matplotlib.figure import Figure
 from benchkit.errors import unknown
 from benchkit.metrics.protocols import METRICS
 from benchkit.records.speeds import Speed
-from benchkit.reporting.ablations import Ablation
+from benchkit.reporting.ablations import Ablation, ablation_table
 from benchkit.reporting.boards import Board
 from benchkit.reporting.figures import charts
 from benchkit.reporting.figures.style import save_figure
 from benchkit.reporting.page.html import write_page
 from benchkit.reporting.tables import leaderboard, speed
-from benchkit.reporting.tables.ablation import ablation_table
 from benchkit.reporting.tables.formats import Table, to_csv, to_latex, to_markdown
 from benchkit.reporting.timings import by_conditions
 from benchkit.storage import digest, folder_name, write_file
