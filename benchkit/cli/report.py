@@ -107,17 +107,12 @@ def ablation(
     as_json: Json = False,
 ) -> None:
     """A metric against each setting in which otherwise equal trainings differ."""
-    from benchkit.reporting.ablations import find_ablations
+    from benchkit.reporting.ablations import ablation_table, find_ablations
     from benchkit.reporting.files import write_ablations
-    from benchkit.reporting.tables.ablation import ablation_table
 
     found = find_ablations(_boards(runs, protocol), setting)
     listed = [
-        {
-            "setting": each.setting,
-            "dataset": each.board.dataset,
-            "points": [{"value": v, "row": r} for v, r in each.points],
-        }
-        for each in found
+        {"setting": varied, "dataset": board.dataset, "points": [{"value": value, "row": row} for value, row in points]}
+        for board, varied, points in found
     ]
     _show(map(ablation_table, found), write_ablations(found, metric, out or runs / "report"), as_json, ablations=listed)
