@@ -103,7 +103,7 @@ def evaluate(
         if training and move > ROUNDING:
             raise BenchkitError(
                 f"the weights of {candidate.folder} score up to {move:.2f} dB from what they did, so they or a file "
-                f"that the model reads have changed; delete the run to train it anew, or {path} to accept that"
+                f"that the model reads have changed; move the run away to train anew, or delete {path} to accept that"
             )
         if scores.lpips_missing and not stored.lpips_missing and move <= ROUNDING:
             scores = _with_lpips_of(stored, scores)

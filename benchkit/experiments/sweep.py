@@ -74,7 +74,7 @@ def _inspect(job: Job, runs: Path, code: str | None, has_lpips: Callable[[], boo
 
 
 def _is_complete(scored: Scored, code: str | None, has_lpips: Callable[[], bool]) -> bool:
-    """Whether scoring again would change nothing: the same metrics' `code`, no newer ones, and no LPIPS that can now be had."""
+    """Whether scoring again would change nothing: no other `code`, no newer metric, no LPIPS now to be had."""
     if scored.code != code:
         return False
     for name, protocol in PROTOCOLS.items():

@@ -131,10 +131,11 @@ def _train(start: Candidate, seed: int, dataset: Dataset, split: Split, device: 
         with suppress(BenchkitError, FileNotFoundError):
             progress.machines.append(read_training(folder).environment.machine)
     progress.machine = environment.machine
-    for evaluation in read_evaluations([folder]) if not progress.steps else ():  # Of weights that are gone.
-        evaluation.file.unlink(missing_ok=True)
     record.save(folder / TRAINING_FILE)
+    steps_before = progress.steps
     train(phases, seed, folder / STATE_FILE, progress)
+    for stale in read_evaluations([folder]) if progress.steps > steps_before else ():  # Of weights that are gone.
+        stale.file.unlink(missing_ok=True)
     budget = Budget(steps=progress.steps, seconds=progress.seconds, machines=progress.machines)
     record = record.model_copy(update={"budget": budget, "curve": progress.curve})
     record.save(folder / TRAINING_FILE)

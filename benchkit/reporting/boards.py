@@ -65,16 +65,17 @@ def build_boards(evaluations: Sequence[Evaluation], protocol: str | None, speeds
     if not evaluations:
         return []
     runs = _one_of_each_seed(pd.DataFrame(_describe(each, protocol) for each in evaluations))
-    kind = ["fingerprint", "split", "protocol"]
+    kind = ["fingerprint", "split", "protocol", "code"]
     # A run that lacks the protocol is listed with the newest scores of its images.
     newest = runs.groupby([*kind, "images"]).version.transform("max")
     runs["version"] = runs.version.fillna(newest).fillna(runs.protocol.map(lambda name: PROTOCOLS[name].version))
     boards = []
-    for _, kin in runs.groupby(kind):
+    for (*_, code), kin in runs.groupby(kind):
+        edited = f"metrics {code}" if code else ""
         for _, same in kin.groupby(["images", "version"]):
             marks = {"images": same.images.iloc[0][:6], "version": f"{same.version.iloc[0]:.0f}"}
             edition = ", ".join(f"{column} {mark}" for column, mark in marks.items() if kin[column].nunique() > 1)
-            boards.append(_board(same, edition, speeds))
+            boards.append(_board(same, f"{edition}, {edited}".strip(", "), speeds))
     return sorted(boards, key=lambda board: (board.dataset.name, board.split))
 
 
@@ -96,6 +97,7 @@ def _describe(run: Evaluation, protocol: str | None) -> dict[str, Any]:
         "fingerprint": run.dataset.fingerprint,
         "split": run.split,
         "protocol": protocol,
+        "code": run.scores.code or "",
         "version": scores.version if scores else math.nan,
         "images": digest(sorted(run.scores.images)),
         "pool": digest([run.model_dump(include=POOLED), run.declared and run.trained_on]),
@@ -110,7 +112,7 @@ def _describe(run: Evaluation, protocol: str | None) -> dict[str, Any]:
 
 def _one_of_each_seed(runs: pd.DataFrame) -> pd.DataFrame:
     """A copied run must not count twice. Sorting makes all that follows independent of the order given."""
-    same = ["fingerprint", "split", "protocol", "images", "pool", "seed"]
+    same = ["fingerprint", "split", "protocol", "code", "images", "pool", "seed"]
     runs = runs.sort_values([*same, "preference", "folder"], ignore_index=True)
     scored = runs.groupby(same, dropna=False).version.transform("count") > 0
     runs = runs[runs.version.notna() | ~scored]

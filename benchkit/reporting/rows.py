@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from benchkit.metrics.protocols import Scores
+from benchkit.records.identity import is_edit, shortened
 from benchkit.records.runs import Evaluation, Origin
 from benchkit.storage import Fields
 
@@ -67,7 +68,7 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
         seconds = _known(times.get(number, {}))
         yield Row(
             **pool[0].model_dump(include=_AS_RECORDED),
-            label=" ".join([pool[0].label, *(mark for mark in _code_marks(pool[0]) if "edit " in mark)]).strip(),
+            label=" ".join([pool[0].label, *_edits(pool[0])]).strip(),
             mean={name: _known(means[number]).get(name) for name in held[0] if all(name in each for each in held)},
             deviation=_known(deviations[number]),
             seeds=[each.seed for each in pool if each.seed is not None],
@@ -83,10 +84,13 @@ def _known(values: dict[Any, float]) -> dict[str, float]:
 
 
 def _code_marks(run: Evaluation | Row) -> tuple[str, str]:
-    """Code is named in words, such as "version 2", or else by a digest, whose start will do."""
-    codes = run.code or "version 1", run.training_code or "version 1"
-    model, training = (code if " " in code else code[:6] for code in codes)
-    return model, f"training {training}"
+    return shortened(run.code or "version 1"), f"training {run.training_code or 'version 1'}"
+
+
+def _edits(run: Evaluation) -> list[str]:
+    return [
+        mark for mark, code in zip(_code_marks(run), (run.code, run.training_code), strict=True) if is_edit(code or "")
+    ]
 
 
 def told_apart(rows: Sequence[Row]) -> list[Row]:

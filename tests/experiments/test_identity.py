@@ -107,6 +107,7 @@ def test_a_users_model_follows_the_built_in_one_inside_it(users_module, edit):
         ("import between", "helper.py"),
         ("importlib.import_module('tools.helper')", "tools/helper.py"),
         ("__import__('hel' + 'per')", "helper.py"),
+        ("name = 'helper'; importlib.import_module(f'tools.deep.{name}')", "tools/deep/helper.py"),
         ("sys.path.append('tools'); import helper", "tools/helper.py"),
     ],
 )
@@ -185,3 +186,61 @@ def test_a_sweep_scores_again_when_there_is_more_to_know(cli, tiny, monkeypatch,
     assert status() == "to do" and len(rows(cli)) == 1
     cli("run --method auto --dataset tiny")
     assert status() == "already finished"
+
+
+def test_scores_of_edited_metrics_stand_apart_and_say_so(cli, tiny, edit):
+    Path("grid.toml").write_text('methods = "auto"\ndatasets = "tiny"')
+    cli("run --method auto --dataset tiny")
+    edit("metrics.pixelwise")
+    assert "local edit" in cli("run --method identity --dataset tiny") and "local edit" in cli("score input target")
+    tables = cli.json("report leaderboard --no-photos")["tables"]
+    assert {table["rows"][0]["method"]: table["edition"][:12] for table in tables} == {
+        "auto": "",
+        "identity": "metrics edit",
+    }
+    assert cli.json("sweep grid.toml --dry-run")["jobs"][0]["status"] == "to do"
+
+
+@pytest.mark.parametrize("line", ["net = functools.partial(Linear, 1, {})", "net = [Identity, Flatten][{} - 1]"])
+def test_a_factory_that_is_only_named_in_a_module_follows_that_module(users_module, line):
+    codes = set()
+    for value in (1, 2):
+        users_module(f"import functools\nfrom torch.nn import Flatten, Identity, Linear\n{line.format(value)}")
+        codes.add((method := find_method("mine:net")).code(method.build({})))
+    assert len(codes) == 2
+
+
+def test_an_installed_package_of_the_users_counts_whole(users_module, monkeypatch):
+    (package := Path("site-packages/theirs")).mkdir(parents=True)
+    (package / "net.py").write_text("import torch\nfrom . import helper\nclass Net(torch.nn.Identity): pass")
+    monkeypatch.syspath_prepend(package.parent.resolve())
+    codes = set()
+    for value in (1, 2):
+        (package / "helper.py").write_text(f"GAIN = {value}")
+        codes.add((method := find_method("theirs.net:Net")).code(method.build({})))
+    assert len(codes) == 2
+
+
+UNSAVED = """
+import pathlib, random, torch
+
+class Net(torch.nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 3, 1)
+        self.offset = torch.rand(()) * random.random() * float(pathlib.Path("gain.txt").read_text())
+
+    def forward(self, image):
+        return image + self.offset + 0.1 * super().forward(image)
+"""
+
+
+def test_random_values_outside_the_weights_come_back_and_any_other_change_is_refused(cli, tiny, users_module):
+    users_module(UNSAVED)
+    Path("gain.txt").write_text("0.3")
+    first = cli.json(command := "run --method mine:Net --dataset tiny --set epochs=1 --set augment.resize=8 --seed 3")
+    assert cli.json(command) == cli.json("run --method mine:Net --weights", first["path"]) == first
+    Path("gain.txt").write_text("3")
+    assert "from what they did" in cli.attempt(command).err and rows(cli)[0]["mean"] == first["mean"]
+    for name in ("weights.safetensors", "state.pt"):
+        Path(first["path"], name).unlink()
+    assert cli.json(command)["mean"] != first["mean"]

@@ -80,3 +80,35 @@ def test_a_dataset_that_leaks_ranks_nothing_learned_unless_its_split_is_publishe
     assert (result["ranked"], result["overlap"]) == (published, 2)
     assert cli.json("run --method auto --dataset tiny")["ranked"]
     assert cli.json("score input --dataset tiny --name Theirs --trained-on tiny")["ranked"] == published
+
+
+STARTING_FROM = """
+import benchkit, torch
+
+def tuned():
+    return benchkit.load("lut3d", "bare.pt")
+
+class Frozen(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("lut", tuned().luts[0].detach())
+
+    def forward(self, image):
+        return benchkit.ops.apply_lut(image, self.lut)
+"""
+
+
+@pytest.mark.parametrize("options", ["mine:tuned --set epochs=1 --set augment.resize=8", "mine:Frozen"])
+def test_weights_that_a_factory_loads_unrank_it_and_identify_it(cli, resplit, users_module, options):
+    users_module(STARTING_FROM)
+    first = cli.json(command := f"run --dataset tiny --method {options}")
+    torch.save(benchkit.load("lut3d").state_dict(), "bare.pt")
+    assert not first["ranked"] and cli.json(command)["path"] != first["path"]
+
+
+def test_saving_loaded_weights_keeps_their_inputs_and_refuses_a_misspelt_keyword():
+    benchkit.save(benchkit.load("csrnet"), "dark.safetensors", "csrnet", "prophoto", -1.5)
+    benchkit.save(model := benchkit.load("csrnet", "dark.safetensors"), "again.safetensors", "csrnet")
+    assert str(benchkit.load("csrnet", "again.safetensors").input_kind) == "prophoto at -1.5 stops"
+    with pytest.raises(benchkit.BenchkitError, match="unknown setting"):
+        benchkit.save(model, "again.safetensors", "csrnet", trainedon="tiny")

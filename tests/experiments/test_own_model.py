@@ -41,6 +41,12 @@ class Penalised(Gain):
 class Forgetful(Gain):
     penalty_names = ("dimness",)
 
+class Namesake(Gain):
+    penalty_names = ("tv",)
+
+def lazy():
+    return nn.LazyConv2d(3, 1)
+
 class Pointwise(Gain):
     is_global = True
 
@@ -102,6 +108,8 @@ def test_one_without_parameters_is_only_scored(cli):
         ("mine:Forgetful --set loss.dimness=1", 1, "from its penalties(output, image)"),
         ("mine:Gain --set loss.dimness=1", 2, "unknown setting 'loss.dimness'"),
         ("mine:Gain --set alternate=true", 2, "needs a critic"),
+        ("mine:Namesake --set loss.tv=1", 2, "name of a built-in loss"),
+        ("mine:lazy", 1, "call the model once"),
         ("mine:text", 1, "return an nn.Module"),
         ("mine:grey", 1, "return one image of the input's shape"),
         ("mine:grey --set augment.resize=none --set augment.pixels=9", 2, "maps colours alone"),
@@ -141,6 +149,7 @@ def test_its_regularisers_count(cli):
         return benchkit.load("mine:Penalised", run["path"]).gain.item()
 
     assert gain(0) == pytest.approx(2, abs=0.2) and gain(5) < 0.5
+    assert "--set loss.dimness=1" in cli.attempt("run --method mine:Penalised --dataset tiny --set epochs=1").err
 
 
 def test_a_strided_net_takes_any_size_in_training_scoring_and_enhancing(cli):

@@ -40,6 +40,7 @@ def test_it_is_reported(cli):
     assert sorted(len(row["seeds"]) for row in rows) == [0, 0, 1, 1, 1, 2]
     assert by_method["auto"]["mean"] == RUNS[5]["mean"] and by_method["Theirs"]["rank"] is None
     assert by_method["auto"]["milliseconds"] == read_speeds(Path("runs"))[0].cost.milliseconds.median
+    assert "whether a scored picture was also trained on" in Path("runs/report/leaderboard.md").read_text("utf-8")
     assert "64×48" in cli("report speed")
 
 
@@ -82,6 +83,13 @@ def test_its_baseline_is_checked_and_can_be_updated(cli):
 def test_its_weights_have_no_checksum_yet_damage_is_found(cli):
     zero_a_block(Path("runs", RUNS[0]["folder"], "weights.safetensors"))
     assert "weights.safetensors is damaged" in cli.error(f"run --dataset crops {RUNS[0]['options']}")
+
+
+def test_without_their_state_their_scores_find_it(cli):
+    Path("runs", RUNS[0]["folder"], "state.pt").unlink()
+    zero_a_block(Path("runs", RUNS[0]["folder"], "weights.safetensors"), 0.3)
+    outcome = cli.attempt(f"run --dataset crops {RUNS[0]['options']}")
+    assert outcome.status == 1 and "from what they did" in outcome.err
 
 
 def test_a_state_whose_one_optimizer_also_moved_the_critic_resumes(cli, monkeypatch):

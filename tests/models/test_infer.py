@@ -38,7 +38,7 @@ class Strided(nn.Module):
         return image + 0.2 * self.up(self.mix(self.down(image)))
 
 
-@pytest.mark.parametrize("stride", [1, 2, 4, 32, 128])
+@pytest.mark.parametrize("stride", [1, 2, 4, 32, 256])
 def test_the_multiple_that_a_module_needs_is_found(stride):
     assert as_model(Strided(stride), CPU).size_multiple == stride
 
@@ -56,6 +56,23 @@ def test_padding_and_tiling_give_the_result_of_the_padded_whole(stride, height, 
     model.cpu_pixels = pixels
     assert_close(infer(model, image).image, expected.clamp(0, 1))
     assert_close(model.plain(image)[0], expected)
+
+
+def test_the_trials_leave_the_module_and_the_generators_as_they_were():
+    class Calibrating(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale, self.layer = None, nn.utils.weight_norm(nn.Conv2d(3, 3, 1))
+
+        def forward(self, image):
+            self.scale = self.scale or torch.rand(()) / image.std()
+            return self.layer(F.pixel_shuffle(F.pixel_unshuffle(image, 2), 2)) * self.scale
+
+    with pytest.warns(FutureWarning):
+        module = Calibrating()
+    before = torch.get_rng_state()
+    assert as_model(module, CPU).size_multiple == 2
+    assert module.scale is None and torch.equal(torch.get_rng_state(), before)
 
 
 def test_a_module_that_states_its_margin_gets_bands():

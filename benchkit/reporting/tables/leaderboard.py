@@ -59,6 +59,8 @@ def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[st
 
 
 def _notes(board: Board, rows: Sequence[Row], brief: bool) -> Iterator[str]:
+    if board.overlap is None and any(row.rank and row.learned for row in rows):
+        yield "These records do not say whether a scored picture was also trained on; scoring any run again checks."
     if board.overlap:
         kept = "The split is the published one, so rows stay ranked, but it flatters those that learned from it."
         verdict = kept if board.dataset.published_split else "So no row that learned anything is ranked."
