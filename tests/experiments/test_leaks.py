@@ -102,7 +102,7 @@ class Frozen(torch.nn.Module):
 def test_weights_that_a_factory_loads_unrank_it_and_identify_it(cli, resplit, users_module, options):
     users_module(STARTING_FROM)
     first = cli.json(command := f"run --dataset tiny --method {options}")
-    torch.save(benchkit.load("lut3d").state_dict(), "bare.pt")
+    torch.save(benchkit.load("lut3d", head_gain=0.5).state_dict(), "bare.pt")
     assert not first["ranked"] and cli.json(command)["path"] != first["path"]
 
 
