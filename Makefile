@@ -46,7 +46,7 @@ reports: install
 	$(BIN)/benchkit report leaderboard --runs reports/records --out reports/fivek-sample --no-photos \
 		--note "A 263-pair sample of FiveK in another rendering: not comparable with published figures."
 
-# Makes the records again, which takes about an hour on two cores.
+# Makes the records again, which takes over half an hour on two cores.
 sample-runs: install
 	$(BIN)/benchkit prepare pairs --name fivek-sample --input $(SAMPLE)/input --target $(SAMPLE)/target \
 		--test-list $(SAMPLE)/test.txt --input-exposure -1.5
