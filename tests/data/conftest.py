@@ -1,19 +1,24 @@
+from pathlib import Path
+
 import pytest
+import skimage.data
+import torch
 
 from benchkit.data.alignment import resize
 from benchkit.data.prepare import card
 from benchkit.imaging.files import read_image
+from benchkit.ops import from_float, to_float
 from tests.internet import internet  # noqa: F401 (a fixture)
 
 
 @pytest.fixture
-def photos(shared):
-    """Gives the n-th landscape FiveK sample as an input and a target of any size."""
-    sample = shared / "data/fivek-sample"
-    names = ["a0001-jmac_DSC1459", "a0003-NKIM_MG_8178", "a0006-IMG_2787", "a0009-kme_372", "a0011-DSC_0082"]
+def photos():
+    """Gives the n-th of scikit-image's photos, darkened and as it is: an input and a target of any size."""
+    names = ["coffee.png", "chelsea.png", "motorcycle_left.png", "astronaut.png", "rocket.jpg"]
 
     def photo(index, size=(32, 48)):
-        return [resize(read_image(sample / role / f"{names[index]}.jpg"), size) for role in ("input", "target")]
+        target = resize(read_image(Path(skimage.data.data_dir, names[index])), size)
+        return [from_float(0.7 * to_float(target) ** 1.2, torch.uint8), target]
 
     return photo
 

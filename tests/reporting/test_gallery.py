@@ -8,6 +8,7 @@ import torch
 from benchkit.metrics.scoring import score_pair
 from benchkit.records.runs import read_evaluations
 from benchkit.reporting.figures.examples import find_examples
+from tests.models.perturbed import with_own_weights
 
 OWN = "import torch\nclass Double(torch.nn.Module):\n    def forward(self, image):\n        return image * 1.9\n"
 
@@ -16,8 +17,8 @@ def kinds(result):
     return sorted(Path(name).name.split("-tiny")[0] for name in result["files"] if name.endswith(".png"))
 
 
-def test_the_examples_are_the_outputs_that_were_scored(shared, cli, tiny):
-    result = cli.json("run --method neurop --weights fivek-dark --dataset tiny")
+def test_the_examples_are_the_outputs_that_were_scored(cli, tiny):
+    result = cli.json(f"run --dataset tiny {with_own_weights('neurop', encoding='prophoto', exposure=-1.5)}")
     [evaluation] = read_evaluations([Path(result["path"])])
     examples = find_examples(evaluation)
     assert [each.kind for each in examples] == ["best", "median", "worst"]

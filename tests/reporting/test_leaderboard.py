@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchkit.reporting.tables.formats import Table, print_table, to_markdown
+from tests.models.perturbed import with_own_weights
 
 QUICK = "run --method lut3d --dataset tiny --recipe fast --set epochs=1"
 
@@ -36,12 +37,12 @@ def test_other_data_or_another_split_is_another_table(cli, tiny):
     assert sorted(table["count"] for table in cli.json("report leaderboard")["tables"]) == [1, 3, 6]
 
 
-def test_weights_from_elsewhere_are_listed_apart(shared, cli, tiny):
+def test_weights_from_elsewhere_are_listed_apart(cli, tiny):
     cli("run --method identity --dataset tiny")
-    cli("run --method lut3d --weights fivek --dataset tiny")
+    cli(f"run --dataset tiny {with_own_weights('lut3d')}")
     ranked, unranked = cli("report leaderboard").split("unranked")
-    assert "identity" in ranked and "lut3d fivek" not in ranked
-    assert "lut3d fivek" in unranked and "may have seen" in unranked
+    assert "identity" in ranked and "lut3d own" not in ranked
+    assert "lut3d own" in unranked and "may have seen" in unranked
 
 
 def test_infinite_psnr_is_valid_json_and_explained(cli, folders):
