@@ -9,6 +9,7 @@ import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 
 import filelock
@@ -26,6 +27,11 @@ class NoSpace(BenchkitError):
 def home() -> Path:
     """The folder of prepared datasets and downloads."""
     return Path(os.environ.get("BENCHKIT_HOME") or platformdirs.user_cache_path("benchkit")).expanduser()
+
+
+def shipped(folder: str) -> Path:
+    """A folder of the cards and sources that are installed with the package."""
+    return Path(str(files("benchkit") / "catalog" / folder))
 
 
 def digest(content: object) -> str:

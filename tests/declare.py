@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from benchkit.metrics.protocols import CARD, scoring_card
+from benchkit.metrics.card import CARD, scoring_card
 from benchkit.models.catalog import read_card
 from benchkit.training.phases import CARDS, objectives
 

@@ -49,6 +49,10 @@ def modules_of(layer):
     return ", ".join(f"benchkit.{layer}.{path.stem}" for path in (ROOT / "benchkit" / layer).glob("[!_]*.py"))
 
 
+def test_the_commands_load_no_records_until_one_runs():
+    assert {"pydantic", "benchkit.storage"}.isdisjoint(imported_by("import benchkit.cli"))
+
+
 def test_records_need_no_pytorch():
     assert "torch" not in imported_by(f"import {modules_of('records')}")
 

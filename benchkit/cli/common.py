@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from benchkit.metrics.protocols import PROTOCOLS
+
 if TYPE_CHECKING:
     from benchkit.records.runs import Scored
 
@@ -35,7 +37,7 @@ TrainedOn = Annotated[
     str | None,
     typer.Option(metavar="DATASET", help="To be ranked: your word that it saw only this one's training pairs."),
 ]
-Protocol = Annotated[str, typer.Option(help="How to score: standard, lut3d or neurop.")]
+Protocol = Annotated[str, typer.Option(help=f"How to score: one of {', '.join(PROTOCOLS)}.")]
 
 
 def users_prints_aside() -> AbstractContextManager[object]:

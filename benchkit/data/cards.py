@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from benchkit.errors import UsageError, unknown
 from benchkit.imaging.input_kind import MAX_STOPS, Encoding
-from benchkit.storage import Fields
+from benchkit.storage import Fields, shipped
 from benchkit.user_toml import invalid, read_toml
 
 Url = Annotated[str, Field(pattern=r"^https?://[^/]+/.")]
@@ -79,14 +78,14 @@ class Card(Table):
 
 
 def card_names() -> list[str]:
-    cards = (files("benchkit") / "catalog" / "datasets").iterdir()
+    cards = shipped("datasets").iterdir()
     return sorted(card.name.removesuffix(".toml") for card in cards if card.name.endswith(".toml"))
 
 
 def find_card(name: str) -> Card:
     """One of ours by name, or a user's TOML file."""
     if name in card_names():
-        values = tomllib.loads((files("benchkit") / "catalog" / "datasets" / f"{name}.toml").read_text("utf-8"))
+        values = tomllib.loads((shipped("datasets") / f"{name}.toml").read_text("utf-8"))
     elif Path(name).is_file():
         values = read_toml(Path(name))
     elif Path(name).is_dir():

@@ -1,8 +1,6 @@
 """A model together with the conversions that let it take ordinary photos."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +17,7 @@ from benchkit.models.infer import CONVERTED_AT_A_TIME, infer
 from benchkit.models.weights import expected_input, load_weights
 from benchkit.ops import to_float
 from benchkit.ops.pieces import in_pieces
+from benchkit.storage import shipped
 from benchkit.user_toml import read_toml
 
 SRGB = InputKind()
@@ -42,7 +41,7 @@ def load_enhancer(name: str, weights: str | None, settings: Mapping[str, object]
     module, provenance, *_ = load_weights(method, source, settings)
     if not convertible(SRGB, expects := expected_input(provenance, SRGB)):
         raise BenchkitError(f"these weights expect {expects}, which no photo converts to; choose other --weights")
-    cards = {card.stem: card for card in Path(str(files("benchkit") / "catalog" / "datasets")).glob("*.toml")}
+    cards = {card.stem: card for card in shipped("datasets").glob("*.toml")}
     if source in method.weights:
         terms = f"{name} weights {source!r}: licence {method.weights[source].licence}. Trained on {FIVEK_TERMS}."
     elif provenance.trained_on in cards:

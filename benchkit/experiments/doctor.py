@@ -5,9 +5,8 @@ from typing import Any
 
 import torch
 
-from benchkit.errors import BenchkitError
 from benchkit.experiments.environment import describe_environment
-from benchkit.metrics.perceptual import load_lpips
+from benchkit.metrics.perceptual import why_no_lpips
 from benchkit.ops import available_backends, backend
 from benchkit.ops.self_check import find_fault, operators
 from benchkit.storage import home
@@ -17,11 +16,7 @@ def diagnose() -> dict[str, Any]:
     devices = [backend.CPU, *(torch.device("cuda", index) for index in range(torch.cuda.device_count()))]
     devices += [torch.device("mps")] if torch.backends.mps.is_available() else []
     environment = describe_environment(backend.CPU)
-    try:
-        load_lpips(backend.CPU, download=False)
-        lpips = "ready"
-    except BenchkitError as error:
-        lpips = str(error)
+    lpips = why_no_lpips(backend.CPU, download=False) or "ready"
     return {
         "software": environment.software | {"cuda": torch.version.cuda or "none", "system": environment.system},
         "devices": {str(device): describe_environment(device).machine for device in devices},

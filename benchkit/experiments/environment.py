@@ -3,7 +3,6 @@
 import platform
 import re
 from importlib.metadata import version
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import torch
 from benchkit.models.catalog import find_method
 from benchkit.ops import backend_name
 from benchkit.records.environment import Environment
-from benchkit.storage import digest, file_digest
+from benchkit.storage import digest, file_digest, shipped
 
 
 def describe_environment(device: torch.device) -> Environment:
@@ -29,7 +28,7 @@ def describe_environment(device: torch.device) -> Environment:
 
 def describe_engine() -> str:
     """The digest of what all models run on. `identity` is nothing but the inference that they share."""
-    kernels = [*Path(str(files("benchkit") / "catalog" / "cuda")).iterdir()]
+    kernels = [*shipped("cuda").iterdir()]
     kernels += [Path(spec.origin)] if (spec := find_spec("benchkit.ops._cpu")) and spec.origin else []
     releases = [version("photo-benchkit"), version("torch")]
     return digest([releases, find_method("identity").source_now(), sorted(map(file_digest, kernels))])[:12]

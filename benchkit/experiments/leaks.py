@@ -5,9 +5,7 @@ from typing import Any
 from benchkit.data.cards import card_names
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
 from benchkit.errors import unknown
-from benchkit.records.runs import Provenance, Split
-
-NOTHING = "none"
+from benchkit.records.runs import NOTHING, Provenance, Split
 
 
 def declared(trained_on: str) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments import candidates, trainings
 from benchkit.experiments.candidates import Candidate
 from benchkit.experiments.evaluate import evaluate, outputs_folder
-from benchkit.experiments.leaks import NOTHING, declared
+from benchkit.experiments.leaks import declared
 from benchkit.models.catalog import Method, count_parameters, find_method
-from benchkit.records.runs import Evaluation, Split
+from benchkit.records.runs import NOTHING, Evaluation, Split
 from benchkit.storage import Fields
 from benchkit.training.resolve import resolve_recipe
 from benchkit.user_toml import model_settings

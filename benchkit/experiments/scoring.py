@@ -14,8 +14,9 @@ from benchkit.data.pairing import FilePair, find_images, pair_folders
 from benchkit.data.stored_pictures import read_stored
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size, decode, profile_of
+from benchkit.metrics.card import scoring_card
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score, scoring_card
+from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score
 from benchkit.metrics.scoring import score_pair
 from benchkit.progress import note, track
 from benchkit.records.runs import ProtocolScores, Scored, Split

@@ -18,8 +18,9 @@ import torch
 from benchkit.devices import choose_device
 from benchkit.errors import BenchkitError, describe
 from benchkit.experiments.run import Job, find, run
+from benchkit.metrics.card import scoring_card
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS, scoring_card
+from benchkit.metrics.protocols import METRICS, PROTOCOLS
 from benchkit.progress import track
 from benchkit.records.runs import Scored, evaluation_path, read_evaluation
 from benchkit.storage import Fields, home

@@ -1,15 +1,10 @@
-"""The metrics, and the named, versioned sets of their definitions. Nothing here imports PyTorch."""
+"""The metrics, and the named, versioned sets of their definitions. `--help` reads them, so this imports little."""
 
 import statistics
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from benchkit.errors import unknown
-from benchkit.records.identity import Versioned
-from benchkit.user_toml import read_toml
-
-CARD = Path(__file__).with_name("card.toml")
 
 Scores = dict[str, float | None]
 
@@ -59,16 +54,3 @@ def mean_score(values: Sequence[float | None]) -> float | None:
     """None unless every image has a score: a mean over some of them would not be comparable."""
     known = [value for value in values if value is not None]
     return statistics.fmean(known) if known and len(known) == len(values) else None
-
-
-class ScoringCard(Versioned):
-    decisive = r"benchkit\.(metrics\.(?!protocols)|imaging\.(encodings|matrices))"
-
-    def modules(self) -> list[str]:
-        functions = [each.function for each in METRICS.values()]
-        functions += [function for each in PROTOCOLS.values() for function in each.functions.values()]
-        return [*super().modules(), *(function.partition(":")[0] for function in functions)]
-
-
-def scoring_card() -> ScoringCard:
-    return ScoringCard(**read_toml(CARD))

@@ -87,7 +87,7 @@ def _find_multiple(module: nn.Module, device: torch.device) -> int:
 
 
 def as_model(module: nn.Module, device: torch.device, input_kind: InputKind | None = None) -> Model[Any]:
-    """On `device`, in eval mode. Only this module asks for a model's class."""
+    """On `device`, in eval mode."""
     module.to(device)
     model = module if isinstance(module, Model) and type(module).forward is Model.forward else Adapter(module, device)
     model.input_kind = input_kind

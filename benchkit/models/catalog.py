@@ -5,7 +5,6 @@ import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.settings import checked, essential
 from benchkit.records.identity import Versioned, joined, users_digest
-from benchkit.storage import Fields, digest
+from benchkit.storage import Fields, digest, shipped
 from benchkit.user_toml import invalid, read_toml
 
 if TYPE_CHECKING:
@@ -131,7 +130,7 @@ def read_card(path: Path) -> Method:
 
 @cache
 def methods() -> dict[str, Method]:
-    folders = (Path(str(files("benchkit") / "catalog" / folder)) for folder in ("methods", "baselines"))
+    folders = map(shipped, ("methods", "baselines"))
     cards = [read_card(path) for folder in folders for path in sorted(folder.glob("*.toml"))]
     return {card.name: card for card in cards}
 

@@ -18,6 +18,7 @@ TRAINING_FILE = "training.json"
 WEIGHTS_FILE = "weights.safetensors"
 STATE_FILE = "state.pt"
 EVALUATIONS = "evaluations"
+NOTHING = "none"  # What a user declares as `trained_on` for a method that learned from no pictures.
 
 Split = Literal["test", "val"]
 Origin = Literal["trained here", "re-scored", "no training", "outside outputs"]

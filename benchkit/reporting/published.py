@@ -2,10 +2,9 @@
 
 import csv
 from functools import cache
-from importlib.resources import files
 
 from benchkit.metrics.protocols import METRICS, Scores
-from benchkit.storage import Fields
+from benchkit.storage import Fields, shipped
 
 
 class Cited(Fields):
@@ -36,7 +35,7 @@ class Cited(Fields):
 
 @cache
 def cited_figures() -> list[Cited]:
-    lines = (files("benchkit") / "catalog" / "baselines" / "published.csv").read_text("utf-8").splitlines()
+    lines = (shipped("baselines") / "published.csv").read_text("utf-8").splitlines()
     return [Cited.model_validate({key: text for key, text in row.items() if text}) for row in csv.DictReader(lines)]
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from benchkit.metrics.protocols import Scores
 from benchkit.records.identity import is_edit, shortened
-from benchkit.records.runs import Evaluation, Origin
+from benchkit.records.runs import NOTHING, Evaluation, Origin
 from benchkit.storage import Fields
 
 _AS_RECORDED = {"method", "origin", "code", "training_code", "trained_on", "declared", "parameters"}
@@ -53,7 +53,7 @@ class Row(Fields):
 
     @property
     def learned(self) -> bool:
-        return self.origin != "no training" and not (self.declared and self.trained_on == "none")
+        return self.origin != "no training" and not (self.declared and self.trained_on == NOTHING)
 
 
 def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:

@@ -1,0 +1,22 @@
+"""Which code a score came from."""
+
+from pathlib import Path
+
+from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.records.identity import Versioned
+from benchkit.user_toml import read_toml
+
+CARD = Path(__file__).with_name("card.toml")
+
+
+class ScoringCard(Versioned):
+    decisive = r"benchkit\.(metrics\.(?!protocols)|imaging\.(encodings|matrices))"
+
+    def modules(self) -> list[str]:
+        functions = [each.function for each in METRICS.values()]
+        functions += [function for each in PROTOCOLS.values() for function in each.functions.values()]
+        return [*super().modules(), *(function.partition(":")[0] for function in functions)]
+
+
+def scoring_card() -> ScoringCard:
+    return ScoringCard(**read_toml(CARD))
