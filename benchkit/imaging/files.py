@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
+from benchkit.imaging.formats import SUFFIXES as SUFFIXES
+from benchkit.imaging.formats import is_picture as is_picture
 from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.profiles import embedded_encoding, profile_name, to_srgb
 from benchkit.storage import write_file
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 250_000_000
 
 pyvips.cache_set_max(0)  # Its cache would keep decoded images alive.
