@@ -4,6 +4,7 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+from benchkit.data.matching import match as match
 from benchkit.errors import BenchkitError, nearest
 from benchkit.imaging.files import SUFFIXES
 from benchkit.storage import name_key
