@@ -10,7 +10,8 @@ import xxhash
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import SUFFIXES, Picture, decode, encode_png
+from benchkit.imaging.files import Picture, decode, decode_verbatim, encode_png
+from benchkit.imaging.formats import true_suffix
 from benchkit.imaging.input_kind import Encoding
 from benchkit.progress import track
 from benchkit.records.stored import Stored
@@ -53,8 +54,8 @@ class Converted(NamedTuple):
 def convert_file(data: bytes, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Converted:
     """Check a file and keep its bytes, or make it a PNG if it needs converting."""
     picture = decode(data, source, declared, only_srgb)
-    if picture.verbatim and source.suffix.lower() in SUFFIXES:
-        return Converted(data, source.suffix.lower(), picture)
+    if picture.verbatim:
+        return Converted(data, true_suffix(data, source), picture)
     return as_png(picture.pixels, picture.encoding)
 
 
@@ -81,8 +82,8 @@ def read_stored(folder: Path, file: File) -> bytes:
 
 
 def read_picture(folder: Path, file: File) -> Tensor:
-    """(3, H, W) code values. Declaring any encoding leaves them alone."""
-    return decode(read_stored(folder, file), folder / file.path, declared="srgb").pixels
+    """(3, H, W) code values."""
+    return decode_verbatim(read_stored(folder, file), folder / file.path)
 
 
 def pixel_digest(pixels: Tensor) -> str:

@@ -1,7 +1,5 @@
 """Image files to and from (3, H, W) uint8 or uint16 tensors."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +9,18 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
+from benchkit.imaging.captions import xmp_orientation
+from benchkit.imaging.exif import ORIENTATION, integer
 from benchkit.imaging.formats import SUFFIXES as SUFFIXES
 from benchkit.imaging.formats import is_picture as is_picture
 from benchkit.imaging.input_kind import Encoding
-from benchkit.imaging.profiles import embedded_encoding, profile_name, to_srgb
+from benchkit.imaging.opened import MAX_PIXELS as MAX_PIXELS
+from benchkit.imaging.opened import Opened, readable
+from benchkit.imaging.profiles import encoding_of, profile_name, to_srgb
+from benchkit.imaging.readers import open_picture
+from benchkit.imaging.readers.common import STREAMED
+from benchkit.progress import note
 from benchkit.storage import write_file
-
-MAX_PIXELS = 250_000_000
 
 pyvips.cache_set_max(0)  # Its cache would keep decoded images alive.
 
@@ -25,29 +28,7 @@ pyvips.cache_set_max(0)  # Its cache would keep decoded images alive.
 class Picture(NamedTuple):
     pixels: Tensor
     encoding: Encoding
-    verbatim: bool  # Whether a reader that knows no orientation, profile or alpha gets these same pixels.
-
-
-def check_pixels(width: int, height: int, source: Path) -> None:
-    if width * height > MAX_PIXELS:
-        raise BenchkitError(f"{source} has more than {MAX_PIXELS // 10**6} megapixels; scale it down")
-
-
-@contextmanager
-def readable(source: Path, data: bytes) -> Iterator[None]:
-    """libvips decodes only when pixels are asked for, so a damaged file can fail anywhere in the block."""
-    try:
-        yield
-    except pyvips.Error:
-        cause = "is truncated, damaged or not an image" if data else "is empty"
-        raise BenchkitError(f"{source} {cause}; replace or remove it") from None
-
-
-def open_image(data: bytes, source: Path) -> pyvips.Image:
-    """Only the header is read. The pixels can be read once, from the top down."""
-    image = pyvips.Image.new_from_buffer(data, "", fail_on="error", access="sequential")
-    check_pixels(image.width, image.height, source)
-    return image
+    verbatim: bool  # Whether any reader, knowing no orientation, profile or alpha, gets these same pixels.
 
 
 def _in_memory(image: pyvips.Image) -> tuple[pyvips.Image, np.ndarray]:
@@ -58,44 +39,55 @@ def _in_memory(image: pyvips.Image) -> tuple[pyvips.Image, np.ndarray]:
     return held, samples
 
 
-def load(image: pyvips.Image, source: Path) -> tuple[pyvips.Image, np.ndarray | None]:
-    """Decode it. The samples are given too, if they are the file's own."""
-    if image.interpretation in ("labq", "labs"):
-        converted = image.colourspace("rgb16").copy()
-        converted.remove("icc-profile-data")
-        return _in_memory(converted)[0], None
-    if image.format not in ("uchar", "ushort"):
-        raise BenchkitError(f"{source} holds {image.format} samples; save it with 8 or 16 bits a channel")
-    return _in_memory(image)
+def orientation_of(opened: Opened) -> int:
+    """The turn that its pixels still need, as EXIF numbers it. XMP counts where EXIF is silent."""
+    stated = (integer(opened.exif.main, ORIENTATION), xmp_orientation(opened.xmp))
+    return 1 if opened.is_upright else next((each for each in stated if 1 <= each <= 8), 1)
 
 
 def interpret(
-    image: pyvips.Image, samples: np.ndarray | None, declared: Encoding | None = None, only_srgb: bool = False
-) -> Picture:
-    """A loaded image as upright RGB, without alpha.
+    opened: Opened, source: Path, declared: Encoding | None = None, only_srgb: bool = False
+) -> tuple[Picture, pyvips.Image]:
+    """The picture as upright RGB without alpha, and all of the file's bands, upright.
 
-    A `declared` encoding overrides an RGB file's profile. Otherwise a profile that is none of our
-    encodings is converted to sRGB, and with `only_srgb` so is every other.
+    A `declared` encoding overrides what an RGB or grey file says of its colours. Otherwise colours that are
+    none of our encodings are converted to sRGB, and with `only_srgb` so is every other.
     """
-    encoding = declared if declared and image.interpretation != "cmyk" else embedded_encoding(image)
-    if image.bands != 3 or (image.get_typeof("orientation") and image.get("orientation") != 1):
-        image, samples = image.autorot(), None
-    if encoding is None or (only_srgb and encoding != "srgb"):
-        image, encoding, samples = to_srgb(image), "srgb", None
-    verbatim = samples is not None
-    if samples is None:
-        _, samples = _in_memory(image[:3] if image.bands >= 3 else image[0].bandjoin([image[0], image[0]]))
-    return Picture(torch.from_numpy(samples).permute(2, 0, 1), encoding, verbatim)
+    encoding = declared if declared and opened.space in ("rgb", "grey") else encoding_of(opened, source)
+    whole, samples = _in_memory(opened.load())
+    if (orientation := orientation_of(opened)) != 1:
+        whole = whole.copy()
+        whole.set_type(pyvips.GValue.gint_type, "orientation", orientation)
+        whole = whole.autorot()
+    is_converted = encoding is None or (only_srgb and encoding != "srgb")
+    is_untouched = whole.bands == 3 and orientation == 1 and not is_converted
+    if not is_untouched:
+        image = whole[: whole.bands - whole.hasalpha()]
+        image = to_srgb(image, opened) if is_converted else image
+        _, samples = _in_memory(image if image.bands == 3 else image.bandjoin([image, image]))
+    for remark in opened.remarks:
+        note(f"{source} {remark}.")
+    if opened.pictures > 1:
+        note(f"{source} has {opened.pictures} pages or frames, and only the main one is used.")
+    verbatim = is_untouched and opened.is_plain and opened.pictures == 1
+    pixels = torch.from_numpy(samples).permute(2, 0, 1)
+    return Picture(pixels, encoding if encoding and not is_converted else "srgb", verbatim), whole
 
 
 def decode(data: bytes, source: Path, declared: Encoding | None = None, only_srgb: bool = False) -> Picture:
-    with readable(source, data):
-        return interpret(*load(open_image(data, source), source), declared, only_srgb)
+    with readable(source):
+        return interpret(open_picture(data, source), source, declared, only_srgb)[0]
+
+
+def decode_verbatim(data: bytes, source: Path) -> Tensor:
+    """The samples of a file that was found `verbatim`, by this version or by one that read less of its metadata."""
+    with readable(source):
+        return torch.from_numpy(_in_memory(pyvips.Image.new_from_buffer(data, "", **STREAMED))[1]).permute(2, 0, 1)
 
 
 def profile_of(data: bytes, source: Path) -> str:
-    with readable(source, data):
-        return profile_name(open_image(data, source))
+    with readable(source):
+        return profile_name(open_picture(data, source))
 
 
 def read_image(path: Path) -> Tensor:

@@ -1,44 +1,39 @@
 """A user's photo in any common format, and its edit saved with all that the original carried."""
 
-import io
-import re
-import struct
 import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
-import pillow_heif
 import pyvips
-import tifffile
 import torch
 from PIL import ExifTags, Image
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.exif import read_exif, with_exif
-from benchkit.imaging.files import SUFFIXES, check_pixels, interpret, load, open_image, readable, to_vips
+from benchkit.imaging import captions
+from benchkit.imaging.exif import PREFIX, parse_exif, portable, with_exif
+from benchkit.imaging.files import interpret, orientation_of, to_vips
+from benchkit.imaging.formats import format_at
 from benchkit.imaging.input_kind import Encoding
-from benchkit.imaging.raw import RAW_SUFFIXES, develop
+from benchkit.imaging.opened import Opened, blob, readable
+from benchkit.imaging.readers import open_picture
 from benchkit.progress import note
 
 Format = Literal["jpg", "png", "tif", "webp"]
 
-HEIF_SUFFIXES = (".heic", ".heif", ".hif")
-PHOTO_SUFFIXES = (*SUFFIXES, ".jfif", ".mpo", *HEIF_SUFFIXES, *RAW_SUFFIXES)
-_FORMATS: dict[Format, tuple[str, ...]] = {
-    "jpg": (".jpg", ".jpeg", ".jfif", ".mpo"),
-    "png": (".png", *HEIF_SUFFIXES),
-    "webp": (".webp",),
-}
+_FORMATS: dict[str | None, Format] = {"JPEG": "jpg", "WebP": "webp", "TIFF": "tif", "raw": "tif", None: "tif"}
 _LOSSLESS: dict[str, dict[str, object]] = {
     "png": {"compression": 3, "filter": "sub"},
     "tif": {"compression": "deflate"},
 }
-_P3_PRIMARIES, _SRGB_PRIMARIES, _HDR_CURVES = 12, (1, 2), (16, 18)  # The codes of ITU-T H.273.
+# The embedded preview, which shows the photo as it was, and each way to state the colours that it had.
+_OUTDATED = (
+    *("jpeg-thumbnail-data", "exif-ifd1-", "exif-ifd4-", "exif-ifd2-Gamma"),
+    *("exif-ifd0-WhitePoint", "exif-ifd0-PrimaryChromaticities", "exif-ifd0-TransferFunction"),
+)
+_LARGEST_IN_JPEG = 65_500  # Bytes of one kind of metadata.
 _SOFTWARE = "benchkit"
-_BLOB = pyvips.GValue.blob_type
 
 
 class Photo(NamedTuple):
@@ -51,73 +46,38 @@ class Photo(NamedTuple):
 
 def usual_format(path: Path) -> Format:
     """The file's own or, for those that cannot be written, one that keeps its depth and alpha."""
-    return next((kind for kind, suffixes in _FORMATS.items() if path.suffix.lower() in suffixes), "tif")
+    return _FORMATS.get(format_at(path), "png")
 
 
 def read_photo(path: Path) -> Photo:
-    data, suffix = path.read_bytes(), path.suffix.lower()
-    with readable(path, data):
-        if suffix in RAW_SUFFIXES:
-            image = to_vips(develop(data, path))
-        elif pillow_heif.is_supported(data):
-            image = _open_heif(data, path)
-        elif data.startswith((b"II*\0", b"MM\0*")):
-            image = _open_tiff(data, path)
-        else:
-            image = open_image(data, path)
-        if not image.get_typeof("exif-data") and (exif := read_exif(data)):
-            image = image.copy()
-            image.set_type(_BLOB, "exif-data", exif)
-        if image.get_typeof("n-pages") and image.get("n-pages") > 1:
-            note(f"{path} has {image.get('n-pages')} pages, and only the first is used.")
-        image, samples = load(image, path)
-        pixels, encoding, _ = interpret(image, samples)
-    dtype = torch.uint8 if image.format == "uchar" else torch.uint16
-    return Photo(pixels, encoding, dtype, image.bands < 3, image.autorot())
+    data = path.read_bytes()
+    with readable(path):
+        opened = open_picture(data, path)
+        (pixels, encoding, _), whole = interpret(opened, path)
+        original = _described(whole, opened, path)
+    dtype = torch.uint8 if whole.format == "uchar" else torch.uint16
+    return Photo(pixels, encoding, dtype, opened.space == "grey", original)
 
 
-def _from_array(samples: np.ndarray) -> pyvips.Image:
-    is_grey, is_deep = samples.ndim == 2 or samples.shape[2] < 3, samples.dtype == np.uint16
-    names = ("b-w", "grey16") if is_grey else ("srgb", "rgb16")
-    return pyvips.Image.new_from_array(samples, interpretation=names[is_deep]).copy()
-
-
-def _open_heif(data: bytes, path: Path) -> pyvips.Image:
-    """The decoder turns the picture upright itself, so the orientation in its EXIF is not passed on."""
-    try:
-        file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-        check_pixels(file.size[0], file.size[1], path)
-        image = _from_array(np.array(file))
-    except (ValueError, EOFError, RuntimeError, SyntaxError) as error:
-        raise pyvips.Error(str(error)) from None
-    for field, key in {"icc-profile-data": "icc_profile", "exif-data": "exif", "xmp-data": "xmp"}.items():
-        if file.info.get(key):
-            image.set_type(_BLOB, field, file.info[key])
-    image.set_type(pyvips.GValue.gint_type, "orientation", 1)
-    codes = {} if file.info.get("icc_profile") else file.info.get("nclx_profile", {})
-    primaries = codes.get("color_primaries", 1)
-    if codes.get("transfer_characteristics") in _HDR_CURVES or primaries not in (*_SRGB_PRIMARIES, _P3_PRIMARIES):
-        raise BenchkitError(f"{path} is HDR, or in a video colour space; export it as sRGB or Display P3")
-    if primaries == _P3_PRIMARIES:
-        image.set_type(_BLOB, "icc-profile-data", pyvips.Image.profile_load("p3"))
+def _described(image: pyvips.Image, opened: Opened, source: Path) -> pyvips.Image:
+    """As far as it is true of an upright edit that has nothing appended."""
+    exif = (
+        PREFIX + opened.exif_block.removeprefix(PREFIX)
+        if opened.exif_block and opened.exif.main
+        else portable(opened.exif)
+    )
+    if not exif and (opened.exif_block or opened.space == "raw"):
+        note(f"{source} has no EXIF that can be read, so its result has none.")
+    xmp = captions.without(opened.xmp, captions.APPENDED_PARTS, captions.FORMER_LOOK)
+    if opened.is_upright or orientation_of(opened) != 1:
+        xmp = captions.upright_xmp(xmp)
+    elif captions.xmp_orientation(xmp) > 1:
+        note(f"{source} is upright by its EXIF and not by its XMP. EXIF is followed, and both are kept.")
+    image = image.copy()
+    for field, value in {"exif-data": exif, "xmp-data": xmp, "iptc-data": opened.iptc}.items():
+        if value and value != blob(image, field):
+            image.set_type(pyvips.GValue.blob_type, field, value)
     return image
-
-
-def _open_tiff(data: bytes, path: Path) -> pyvips.Image:
-    """libvips cannot read tiles that hold one channel each."""
-    try:
-        with tifffile.TiffFile(io.BytesIO(data)) as file:
-            page = file.pages.first
-            if not (page.is_tiled and page.axes == "SYX" and page.photometric == tifffile.PHOTOMETRIC.RGB):
-                return open_image(data, path)
-            check_pixels(page.imagewidth, page.imagelength, path)
-            image = _from_array(np.ascontiguousarray(page.asarray().transpose(1, 2, 0)))
-            image.set_type(pyvips.GValue.gint_type, "orientation", int(page.tags.valueof("Orientation", 1)))
-            if page.iccprofile:
-                image.set_type(_BLOB, "icc-profile-data", page.iccprofile)
-            return image
-    except (ValueError, IndexError, RuntimeError, struct.error) as error:
-        raise pyvips.Error(str(error)) from None
 
 
 def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> bytes:
@@ -132,15 +92,7 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
         image = (image / 257 + 0.5).cast("uchar").copy(interpretation="srgb")
     if kind == "jpg" and image.hasalpha():
         image = image.flatten(background=255)
-    image = image.copy(xres=original.xres, yres=original.yres)
-    # Not the embedded preview, which shows the photo as it was.
-    for field in original.get_fields():
-        if field.startswith(("exif-", "xmp-", "iptc-")) and not field.startswith(("exif-ifd1", "exif-ifd4")):
-            image.set_type(original.get_typeof(field), field, original.get(field))
-    image.set_type(pyvips.GValue.gint_type, "orientation", 1)
-    if image.get_typeof("xmp-data"):
-        image.set("xmp-data", re.sub(rb"(tiff:Orientation(?:=.|>))\d", rb"\g<1>1", image.get("xmp-data")))
-    image = marked(image)
+    image = marked(_with_metadata_of(original, image, kind))
     try:
         data = image.write_to_buffer(f".{kind}", profile="srgb", **_LOSSLESS.get(kind, {"Q": quality}))
     except pyvips.Error:
@@ -149,8 +101,23 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
         ) from None
     if kind == "tif":  # libvips makes its EXIF only when it writes a format that has it.
         carrier = pyvips.Image.new_from_buffer(image.crop(0, 0, 1, 1).pngsave_buffer(), "")
-        return with_exif(data, carrier.get("exif-data"))
+        return with_exif(data, parse_exif(carrier.get("exif-data")))
     return data
+
+
+def _with_metadata_of(original: pyvips.Image, image: pyvips.Image, kind: Format) -> pyvips.Image:
+    image = image.copy()
+    iptc = (captions.iptc_for_jpeg if kind == "jpg" else captions.iptc_for_tiff)(blob(original, "iptc-data"))
+    for name, value in {"exif": blob(original, "exif-data"), "xmp": blob(original, "xmp-data"), "iptc": iptc}.items():
+        if kind == "jpg" and name != "exif" and len(value) > _LARGEST_IN_JPEG:
+            note(f"A photo's {name.upper()} is too long for a JPEG and is left out; --format tif keeps it.")
+        elif value:
+            image.set_type(pyvips.GValue.blob_type, f"{name}-data", value)
+    for field in image.get_fields():  # libvips has made one of each EXIF tag, and writes those that remain.
+        if field.startswith(_OUTDATED):
+            image.remove(field)
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)
+    return image.copy(xres=original.xres, yres=original.yres)
 
 
 def marked(image: pyvips.Image) -> pyvips.Image:

@@ -17,14 +17,20 @@ from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import from_linear
-from benchkit.imaging.files import check_pixels
+from benchkit.imaging.opcodes import GAIN_MAP, MAP_POLYNOMIAL, NAMES, apply_gain_map, read_opcodes
+from benchkit.imaging.opened import check_pixels
 from benchkit.ops import from_float
+from benchkit.progress import note
 
-RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw")
 # Cameras expose to spare the highlights, and count on the developer to lift the rest by about this many stops.
 LIFT = 1.0
 CONTRAST, MID_GREY = 1.3, 0.18
-_WANTED_TAGS = ("ActiveArea", "BaselineExposure", "DefaultCropOrigin", "DefaultCropSize", "Model", "UniqueCameraModel")
+_LOSSY = 34892  # A DNG's compression.
+_OPCODE_LISTS = ("OpcodeList1", "OpcodeList2", "OpcodeList3")
+_WANTED_TAGS = (
+    *("ActiveArea", "BaselineExposure", "Compression", "DefaultCropOrigin", "DefaultCropSize"),
+    *("Model", "UniqueCameraModel", *_OPCODE_LISTS),
+)
 
 Output = Literal["srgb", "xyz"]
 Tags = dict[str, Any]
@@ -36,9 +42,13 @@ def develop(data: bytes, source: Path, output: Output = "srgb", shading: Tensor 
     Brightness never adapts to the picture, so a dark photo stays dark. `srgb` gets a fixed tone curve, and `xyz` is
     rawpy's XYZ with its default BT.709 curve.
     `shading` (4, h, w) holds gains across the sensor for red, the greens of red and of blue rows, and blue.
+    It takes the place of a DNG's own gain maps.
     """
     tags = read_tags(io.BytesIO(data))
-    damaged = BenchkitError(f"{source} is truncated, damaged or not a raw file that LibRaw knows; replace it")
+    damaged = BenchkitError(
+        f"{source} is truncated, damaged or not a raw file that LibRaw knows; "
+        "if the camera's own software opens it, export a TIFF from that"
+    )
     try:
         with rawpy.imread(io.BytesIO(data)) as raw:
             sizes = raw.sizes
@@ -47,6 +57,7 @@ def develop(data: bytes, source: Path, output: Output = "srgb", shading: Tensor 
                 raise damaged
             if shading is not None:
                 _correct_shading(raw, shading, source)
+            _follow_opcodes(raw, tags, source, is_shaded=shading is not None)
             pixels = raw.postprocess(
                 use_camera_wb=True,
                 no_auto_bright=True,
@@ -65,6 +76,14 @@ def develop(data: bytes, source: Path, output: Output = "srgb", shading: Tensor 
     if pixels.shape[2] == 1:  # A monochrome sensor.
         pixels = pixels.repeat(3, axis=2)
     return torch.from_numpy(pixels.copy()).permute(2, 0, 1)
+
+
+def sensor_pixels(data: bytes) -> int:
+    """As LibRaw finds from the headers, or 0 if it sees no raw file."""
+    with suppress(rawpy.LibRawError), rawpy.RawPy() as raw:
+        raw.open_buffer(io.BytesIO(data))
+        return raw.sizes.raw_width * raw.sizes.raw_height
+    return 0
 
 
 def read_tags(file: IO[bytes]) -> Tags:
@@ -123,3 +142,28 @@ def _correct_shading(raw: rawpy.RawPy, shading: Tensor, source: Path) -> None:
         grid = shading[2 * int(row != red_row) + int(column != red_column)]
         gain = F.interpolate(grid[None, None], plane.shape, mode="bilinear", align_corners=True)[0, 0].numpy()
         plane[:] = ((plane.astype(np.float32) - black) * gain + black).round().clip(0, raw.white_level)
+
+
+def _follow_opcodes(raw: rawpy.RawPy, tags: Tags, source: Path, is_shaded: bool) -> None:
+    """LibRaw does none but the curves of a lossy DNG. We add the gain maps that come before demosaicing."""
+    skipped = set()
+    try:
+        for name in _OPCODE_LISTS:
+            for number, body in read_opcodes(bytes(tags.get(name, b""))):
+                if (name, number) == ("OpcodeList2", GAIN_MAP):
+                    if not is_shaded:
+                        apply_gain_map(body, *_active_area(raw, tags), raw.white_level)
+                elif (name, number, tags.get("Compression")) != ("OpcodeList2", MAP_POLYNOMIAL, _LOSSY):
+                    skipped.add(NAMES.get(number, f"opcode {number}"))
+    except ValueError as error:
+        raise BenchkitError(f"{source} has a damaged {name} ({error}); replace it with a good copy") from None
+    if skipped:
+        note(f"{source} asks for corrections that are not applied: {', '.join(sorted(skipped))}.")
+
+
+def _active_area(raw: rawpy.RawPy, tags: Tags) -> tuple[np.ndarray, np.ndarray]:
+    """LibRaw's own samples (H, W, planes), and the black level of each."""
+    samples, levels = np.atleast_3d(raw.raw_image), np.array(raw.black_level_per_channel, np.uint16)
+    blacks = levels[raw.raw_colors][..., None] if raw.raw_image.ndim == 2 else levels[: samples.shape[2]]
+    top, left, bottom, right = tags.get("ActiveArea", (0, 0, None, None))
+    return samples[top:bottom, left:right], np.broadcast_to(blacks, samples.shape)[top:bottom, left:right]

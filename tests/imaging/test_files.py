@@ -5,7 +5,7 @@ import pyvips
 import torch
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging import files
+from benchkit.imaging import opened
 from benchkit.imaging.files import decode, read_image, write_png
 from benchkit.ops import from_float, to_float
 from tests.pictures import smooth_picture
@@ -31,7 +31,7 @@ def test_a_truncated_file_is_named(suffix, kept):
 
 
 def test_too_many_pixels_are_refused(monkeypatch):
-    monkeypatch.setattr(files, "MAX_PIXELS", 99)
+    monkeypatch.setattr(opened, "MAX_PIXELS", 99)
     with pytest.raises(BenchkitError, match="scale it down"):
         decode(pyvips.Image.black(10, 10).pngsave_buffer(), Path("large.png"))
 
@@ -55,9 +55,9 @@ def test_orientation_is_honoured(shared):
     ("name", "dtype"),
     [
         ("png/basn0g16.png", torch.uint16),
-        ("png/basn3p08.png", torch.uint8),
+        ("png/basn3p08.png", torch.uint16),  # These two state a gamma of 1, and are converted.
+        ("png/pil123rgba.png", torch.uint16),
         ("png/basn6a16.png", torch.uint16),
-        ("png/pil123rgba.png", torch.uint8),
         ("jpeg/hopper_gray.jpg", torch.uint8),
         ("jpeg/pil_sample_cmyk.jpg", torch.uint16),
         ("tiff/tiff_strip_planar_16bit_RGB.tiff", torch.uint16),

@@ -1,0 +1,73 @@
+"""XMP and IPTC, which pass from a photo to its edit unchanged, but for what is no longer true."""
+
+import re
+import struct
+
+# Properties, each as its namespace and name.
+APPENDED_PARTS = re.compile(
+    rb"https?://ns\.("
+    rb"adobe\.com/(hdr-gain-map|xmp/note)/"  # The second names the rest of an XMP that one JPEG segment cannot hold.
+    rb"|google\.com/photos/(dd|1\.0/(container|depthmap|image|audio|focus))/"
+    rb"|apple\.com/(HDRGainMap|pixeldatainfo|depthData|portraitEffectsMatte)/"
+    rb"|(oplus|xiaomi)\.com/photos/1\.0/camera/"
+    rb"|google\.com/photos/1\.0/camera/(MotionPhoto|MicroVideo|SpecialTypeID)"
+    rb")"
+)
+FORMER_LOOK = re.compile(
+    rb"http://ns\.adobe\.com/(xap/1\.0/Thumbnails|photoshop/1\.0/ICCProfile|exif/1\.0/(ColorSpace|Gamma)"
+    rb"|tiff/1\.0/(WhitePoint|PrimaryChromaticities|TransferFunction))$"
+)
+RAW_SETTINGS = re.compile(rb"http://ns\.adobe\.com/camera-raw-settings/")
+
+_ORIENTATION = re.compile(rb"(tiff:Orientation\s*+(?:=\s*+[\"']|>)\s*+)([1-8])")
+# No match passes a "<", so the time is linear whatever the text. An XML library would rewrite it all, or refuse it.
+_TAG = re.compile(rb"""(<(?:[^<>"']|"[^<"]*+"|'[^<']*+')*+>)""")
+_NAME = re.compile(rb"<([^\s/>]*)")
+_ATTRIBUTE = re.compile(rb"""(?<!\s)\s++([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
+_NAMESPACE = re.compile(rb"""xmlns:([\w.-]++)\s*+=\s*+["']([^"'<]{0,200})""")
+
+_PHOTOSHOP, _IPTC_RESOURCE = b"Photoshop 3.0\0", b"8BIM\x04\x04"
+
+
+def xmp_orientation(xmp: bytes) -> int:
+    """0 if there is none."""
+    return int(match[2]) if (match := _ORIENTATION.search(xmp)) else 0
+
+
+def upright_xmp(xmp: bytes) -> bytes:
+    return _ORIENTATION.sub(rb"\g<1>1", xmp)
+
+
+def without(xmp: bytes, *unwanted: re.Pattern[bytes]) -> bytes:
+    """A property may be an attribute or an element, under any prefix."""
+    namespaces = dict(_NAMESPACE.findall(xmp))
+
+    def is_unwanted(name: bytes) -> bool:
+        prefix, _, local = name.partition(b":")
+        full = namespaces.get(local, b"") if prefix == b"xmlns" else namespaces.get(prefix, b"") + local
+        return any(pattern.match(full) for pattern in unwanted)
+
+    kept, depth = [], 0  # Within an unwanted element.
+    for index, piece in enumerate(_TAG.split(xmp)):
+        name = match[1] if index % 2 and (match := _NAME.match(piece)) else None
+        if name is not None and (depth or is_unwanted(name)):
+            depth += -1 if piece.startswith(b"</") else not piece.endswith((b"/>", b"-->", b"?>"))
+        elif not depth:
+            kept.append(_ATTRIBUTE.sub(lambda each: b"" if is_unwanted(each[1]) else each[0], piece) if name else piece)
+    return b"".join(kept)
+
+
+def iptc_for_jpeg(iptc: bytes) -> bytes:
+    """A JPEG holds the records as one of Photoshop's resources."""
+    if not iptc or iptc.startswith((_PHOTOSHOP, b"8BIM")):
+        return iptc and _PHOTOSHOP + iptc.removeprefix(_PHOTOSHOP)
+    return _PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, len(iptc)) + iptc + bytes(len(iptc) % 2)
+
+
+def iptc_for_tiff(iptc: bytes) -> bytes:
+    """A TIFF holds them bare, in words of four bytes."""
+    if iptc.startswith((_PHOTOSHOP, b"8BIM")):
+        resource = iptc.partition(_IPTC_RESOURCE)[2]
+        sized = resource[(sum(resource[:1]) + 2) // 2 * 2 :]  # After its name, which is padded to an even length.
+        iptc = sized[4 : 4 + int.from_bytes(sized[:4])]
+    return iptc + bytes(-len(iptc) % 4)
