@@ -2,16 +2,21 @@
 
 import math
 import os
-import warnings
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib.metadata import distribution
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional as F
 
 from benchkit.devices import full_precision
 from benchkit.download.files import cache_path, fetch
 from benchkit.errors import BenchkitError
+from benchkit.metrics.strips import as_floats, reads_in_parts
 from benchkit.models.checkpoints import read_tensors
 from benchkit.records.stored import damaged
 from benchkit.storage import file_digest
@@ -24,8 +29,19 @@ _REMEDY = "set BENCHKIT_LPIPS_WEIGHTS to torchvision's ImageNet AlexNet"
 MIN_SIDE = 31
 TOO_SMALL = f"is under {MIN_SIDE} pixels a side, too small for AlexNet"
 
+_STRIDES = (4, 8, 16, 16, 16)  # Pixels from one feature to the next, in each layer.
+# A last feature reads from 66 pixels before its own 16 to 81 after them. Tiles start where features do.
+_MARGIN_BEFORE, _MARGIN_AFTER = 80, 81
+CPU_TILE, GPU_TILE = 1024, 2048
 
-def load_lpips(device: torch.device, download: bool = True) -> nn.Module:
+
+class Layer(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    head: Tensor  # (C,): how much a difference in each channel counts.
+
+
+def load_lpips(device: torch.device, download: bool = True) -> Callable[..., Tensor]:
     """The network, or a BenchkitError that says why there is none."""
     if named := os.environ.get("BENCHKIT_LPIPS_WEIGHTS"):
         return _build(Path(named).expanduser(), device)
@@ -46,7 +62,7 @@ def why_no_lpips(device: torch.device, download: bool = True) -> str | None:
 
 
 @cache
-def _build(backbone: Path, device: torch.device) -> nn.Module:
+def _build(backbone: Path, device: torch.device) -> Callable[..., Tensor]:
     if backbone.name == Path(ALEXNET_URL).name and backbone.is_file() and file_digest(backbone) != ALEXNET_SHA256:
         raise damaged(backbone, "delete it, and it is downloaded again")
     state = read_tensors(backbone, _REMEDY)
@@ -55,22 +71,64 @@ def _build(backbone: Path, device: torch.device) -> nn.Module:
         if weight is None or not math.isclose(weight.norm().item(), norm, abs_tol=0.01):
             raise BenchkitError(f"{backbone} is not the backbone that LPIPS was calibrated on; {_REMEDY}")
 
-    from lpips import LPIPS  # Slow to import, and only now sure to be used.
+    # Only its heads are taken from the package, whose import costs seconds and whose network cannot be tiled.
+    file = Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")))
+    heads, layers = read_tensors(file, "reinstall lpips"), []
+    for index, layer in enumerate(_WEIGHT_NORMS):
+        weight, bias = (state[f"features.{layer}.{kind}"].to(device, torch.float32) for kind in ("weight", "bias"))
+        head = heads[f"lin{index}.model.1.weight"].flatten().to(device)
+        layers.append(Layer(weight.contiguous(memory_format=torch.channels_last), bias, head))
+    return partial(_distance, layers)
 
-    # `pnet_rand` keeps it from downloading; every random weight is replaced just below.
-    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
-        network = LPIPS(net="alex", pnet_rand=True, verbose=False)
-    network.net.load_state_dict({key: state[f"features.{key.partition('.')[2]}"] for key in network.net.state_dict()})
-    return network.to(device, memory_format=torch.channels_last)
+
+def _distance(layers: list[Layer], output: Tensor, target: Tensor, signed: bool) -> Tensor:
+    """Each layer's mean over the whole (3, H, W) pair, summed. With its margin, a tile's features are the whole's."""
+    side = CPU_TILE if target.is_cpu else GPU_TILE
+    totals, counts = [torch.zeros((), device=target.device) for _ in layers], [0] * len(layers)
+    for (rows, own_rows), (columns, own_columns) in product(*(_spans(length, side) for length in target.shape[1:])):
+        tiles = (_features(layers, image[:, rows, columns], signed) for image in (output, target))
+        for index, (first, second) in enumerate(zip(*tiles, strict=True)):
+            stride = _STRIDES[index]
+            own = tuple(slice(each.start // stride, each.stop // stride) for each in (own_rows, own_columns))
+            gaps = _unit(first[own]).sub_(_unit(second[own])).square_()
+            totals[index] += (gaps.sum((0, 1)) * layers[index].head).sum()
+            counts[index] += gaps.shape[0] * gaps.shape[1]
+    return torch.stack([total / count for total, count in zip(totals, counts, strict=True)]).sum()
 
 
+def _spans(length: int, most: int) -> Iterator[tuple[slice, slice]]:
+    """Even tiles along one side: the pixels to read, and which of those are the tile's own."""
+    step = math.ceil(length / math.ceil(length / most) / _STRIDES[-1]) * _STRIDES[-1]
+    for first in range(0, length, step):
+        start = max(0, first - _MARGIN_BEFORE)
+        yield slice(start, first + step + _MARGIN_AFTER), slice(first - start, first - start + step)
+
+
+def _features(layers: list[Layer], image: Tensor, signed: bool) -> Iterator[Tensor]:
+    """(3, H, W) -> each layer's (h, w, C)."""
+    maps = as_floats(image[None].contiguous(memory_format=torch.channels_last))
+    shift, scale = maps.new_tensor([[-0.030, -0.088, -0.188], [0.458, 0.448, 0.450]])[..., None, None]
+    maps = maps.mul_(1 + signed).sub_(shift + signed).div_(scale)
+    for index, (weight, bias, _) in enumerate(layers):
+        if index in (1, 2):
+            maps = F.max_pool2d(maps, 3, stride=2)
+        maps = F.conv2d(maps, weight, bias, stride=1 if index else 4, padding=2 if index < 2 else 1).relu_()
+        yield maps[0].permute(1, 2, 0)
+
+
+def _unit(features: Tensor) -> Tensor:
+    return features / (torch.linalg.vector_norm(features, dim=-1, keepdim=True) + 1e-10)
+
+
+@reads_in_parts
 def lpips(output: Tensor, target: Tensor, signed: bool = True) -> float | None:
     """`signed` scales the images to [−1, 1]. None if AlexNet needs a larger image."""
     if min(target.shape[1:]) < MIN_SIDE:
         return None
     with full_precision():
-        return load_lpips(output.device)(output[None], target[None], normalize=signed).item()
+        return load_lpips(output.device)(output, target, signed=signed).item()
 
 
+@reads_in_parts
 def unsigned_lpips(output: Tensor, target: Tensor) -> float | None:
     return lpips(output, target, signed=False)

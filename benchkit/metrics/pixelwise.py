@@ -7,18 +7,21 @@ from torch import Tensor
 
 from benchkit.imaging.encodings import mix_channels, to_linear
 from benchkit.imaging.matrices import matrix
-from benchkit.metrics.strips import mean_over_strips
+from benchkit.metrics.strips import mean_over_strips, reads_in_parts
 
 
+@reads_in_parts
 def psnr(output: Tensor, target: Tensor) -> float:
     error = mean_over_strips(lambda x, y: (x - y).square(), output, target)
     return -10 * math.log10(error) if error else math.inf
 
 
+@reads_in_parts
 def delta_e(output: Tensor, target: Tensor) -> float:
     return mean_over_strips(lambda x, y: (to_lab(x) - to_lab(y)).square().sum(0).sqrt(), output, target)
 
 
+@reads_in_parts
 def delta_e2000(output: Tensor, target: Tensor) -> float:
     return mean_over_strips(lambda x, y: ciede2000(to_lab(x), to_lab(y)), output, target)
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.metrics.strips import mean_over_strips
+from benchkit.metrics.strips import as_floats, mean_over_strips, reads_in_parts, strip_pixels
+from benchkit.ops.samples import pick
 
 C1, C2 = 0.01**2, 0.03**2
 WINDOW = 11
@@ -40,15 +41,18 @@ def _ssim(output: Tensor, target: Tensor, taps: Sequence[float], variance_scale:
     return mean_over_strips(similarity, output, target, overlap=len(taps) - 1)
 
 
+@reads_in_parts
 def gaussian_ssim(output: Tensor, target: Tensor) -> float:
     return _ssim(output, target, _GAUSSIAN)
 
 
+@reads_in_parts
 def uniform_ssim(output: Tensor, target: Tensor) -> float:
     """scikit-image's defaults: a 7×7 box and the sample variance."""
     return _ssim(output, target, [1 / 7] * 7, variance_scale=49 / 48)
 
 
+@reads_in_parts
 def side_by_side_ssim(output: Tensor, target: Tensor) -> float:
     """What the MATLAB script for grey images computes when given RGB, as in the 3D LUT paper."""
     _, height, width = target.shape
@@ -58,8 +62,18 @@ def side_by_side_ssim(output: Tensor, target: Tensor) -> float:
         indices = torch.arange(length + factor - 1, device=target.device) - (factor - 1) // 2
         return torch.minimum(torch.maximum(indices, -1 - indices), 2 * length - 1 - indices)
 
+    def side_by_side(image: Tensor) -> Tensor:
+        return image.transpose(0, 1).flatten(1)[None]
+
     def plane(image: Tensor) -> Tensor:
-        boxes = F.avg_pool2d(image[:, mirrored(height)][:, :, mirrored(width)], factor, stride=(factor, 1))
-        return torch.cat(list(boxes), dim=1)[None, :, ::factor]
+        if factor == 1:
+            return side_by_side(image)
+        rows, columns = mirrored(height)[: -(-height // factor) * factor], mirrored(width)
+        kept = torch.empty(1, len(rows) // factor, -(-3 * width // factor), device=image.device)
+        step = max(1, strip_pixels(image) // (width * factor))
+        for boxed, strip in zip(rows.split(step * factor), kept.split(step, dim=1), strict=True):
+            boxes = F.avg_pool2d(as_floats(pick(image[None], boxed[:, None], columns)[0]), factor, stride=(factor, 1))
+            strip.copy_(side_by_side(boxes)[:, :, ::factor])
+        return kept
 
     return gaussian_ssim(plane(output), plane(target))

@@ -79,7 +79,7 @@ def test_a_batch_scores_the_mean_of_its_images():
     ("output", "target", "message"),
     [
         (torch.rand(3, 20, 20), torch.rand(3, 20, 21), "shapes"),
-        (torch.rand(20, 20, 3), torch.rand(20, 20, 3), "shapes"),
+        (torch.rand(20, 20, 5), torch.rand(20, 20, 5), "shape"),
         (torch.rand(3, 10, 20), torch.rand(3, 10, 20), "too small"),
         (torch.full((3, 20, 20), math.nan), torch.rand(3, 20, 20), "NaN"),
         (torch.rand(3, 20, 20), torch.rand(3, 20, 20) * 255, r"not within \[0, 1\]"),
