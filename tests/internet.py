@@ -15,6 +15,7 @@ import pytest
 from benchkit.storage import digest
 
 HTML = {"Content-Type": "text/html; charset=utf-8"}
+CONFIRMED = "drive.usercontent.google.com/download"
 QUOTA_PAGE = b'<!DOCTYPE html><p class="uc-error-subcaption">Too many users have viewed this file recently.</p>'
 
 
@@ -36,12 +37,11 @@ class Internet(ThreadingHTTPServer):
         self.files = {}  # By host and path, or by Drive's id.
         self.drive_folders = {}
         self.scanned = set()  # Drive files that come after a warning.
-        self.faults = defaultdict(
-            list
-        )  # For each address, what its next requests get: a Reply, or bytes to stop after.
+        self.faults = defaultdict(list)  # What each address's next requests get: a Reply, or bytes to stop after.
         self.honours_ranges = True
         self.page_size = 1000
         self.seen, self.pauses = [], []
+        self.sent = 0  # Bytes, in all replies' bodies.
 
     def handle_error(self, request, address):
         """Clients may hang up."""
@@ -53,7 +53,7 @@ class Internet(ThreadingHTTPServer):
         self.files[identifier] = content
         self.scanned.add(identifier)
 
-    def add_drive_folder(self, identifier, files):
+    def add_drive_folder(self, identifier, files, title="Shared"):
         children = defaultdict(dict)
         for path, content in files.items():
             name, _, rest = path.partition("/")
@@ -65,9 +65,9 @@ class Internet(ThreadingHTTPServer):
                 self.files[child] = inside[""]
                 links.append(f'<a href="https://drive.google.com/file/d/{child}/view?usp=drive_web">{name}</a>')
             else:
-                self.add_drive_folder(child, inside)
+                self.add_drive_folder(child, inside, name)
                 links.append(f'<a href="https://drive.google.com/drive/folders/{child}"><div>{name}</div></a>')
-        self.drive_folders[identifier] = f"<!DOCTYPE html><title>Shared</title>{''.join(links)}".encode()
+        self.drive_folders[identifier] = f"<!DOCTYPE html><title>{title}</title>{''.join(links)}".encode()
 
     def answer(self, address, query, headers):
         if address == "drive.google.com/embeddedfolderview" and query["id"] in self.drive_folders:
@@ -76,7 +76,7 @@ class Internet(ThreadingHTTPServer):
             fields = (
                 f'<input type="hidden" name="id" value="{query["id"]}"><input type="hidden" name="confirm" value="t">'
             )
-            form = f'<form id="download-form" action="https://drive.usercontent.google.com/download">{fields}</form>'
+            form = f'<form id="download-form" action="https://{CONFIRMED}">{fields}</form>'
             return Reply(200, f"<!DOCTYPE html>{form}".encode(), HTML)
         if address.startswith("www.dropbox.com") and query.get("dl") != "1":
             return Reply(200, b"<!DOCTYPE html>A preview", HTML)
@@ -121,7 +121,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(reply.body[:fault] if isinstance(fault, int) else reply.body)
+            body = reply.body[:fault] if isinstance(fault, int) else reply.body
+            self.server.sent += len(body)
+            self.wfile.write(body)
 
     do_HEAD = do_POST = do_GET
 

@@ -1,13 +1,13 @@
 """Requests that go through the mirror, and are tried again when a server falters."""
 
-import io
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from time import sleep
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import requests
@@ -22,6 +22,7 @@ T = TypeVar("T")
 PAUSES = (1, 2, 4, 8, 16, 32)  # Seconds before each further attempt.
 LONGEST_PAUSE = 600
 TIMEOUT = 60
+CHUNK_BYTES = 1 << 16
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _answering_hosts: set[str] = set()
 
@@ -56,27 +57,37 @@ def locate(url: str) -> str | Path:
     return Path(unquote(mirror.removeprefix("file://")), *url_parts(url), *identifier).expanduser()
 
 
-def get(url: str, headers: Mapping[str, str] = {}) -> requests.Response:
-    """One attempt. The body is still to be read."""
+def ask(url: str, headers: Mapping[str, str] = {}) -> requests.Response:
+    """One attempt, whatever its status. The body is still to be read."""
     source = locate(url)
     if isinstance(source, Path):
-        return _from_folder(source)
-    # Offsets and lengths must count the file's own bytes.
-    response = requests.get(source, headers={"Accept-Encoding": "identity", **headers}, stream=True, timeout=TIMEOUT)
+        return _from_folder(source, headers)
+    # Offsets and lengths must count the file's own bytes, and Google Drive's refusals are known by their words.
+    always = {"Accept-Encoding": "identity", "Accept-Language": "en"}
+    response = requests.get(source, headers={**always, **headers}, stream=True, timeout=TIMEOUT)
     _answering_hosts.add(urlsplit(source).netloc)
+    return response
+
+
+def checked(response: requests.Response) -> requests.Response:
     if not response.ok and response.status_code != requests.codes.range_not_satisfiable:
         response.close()
         response.raise_for_status()
     return response
 
 
-def _from_folder(path: Path) -> requests.Response:
-    """A folder answers as a server that ignores ranges."""
+def _from_folder(path: Path, headers: Mapping[str, str]) -> requests.Response:
+    """A folder answers as a server that sends parts, and does not resume."""
     if not path.is_file():
         raise NotFound(f"could not fetch {path} (No such file or directory)")
-    response = requests.Response()
+    response, size = requests.Response(), path.stat().st_size
     response.status_code, response.raw = HTTPStatus.OK, path.open("rb")
-    response.headers["Content-Length"] = str(path.stat().st_size)
+    if (part := re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", ""))) and int(part[2]) < size:
+        response.status_code = HTTPStatus.PARTIAL_CONTENT
+        response.headers["Content-Range"] = f"bytes {part[1]}-{part[2]}/{size}"
+        response.raw.seek(int(part[1]))
+    else:
+        response.headers["Content-Length"] = str(size)
     return response
 
 
@@ -120,34 +131,4 @@ def _diagnose(error: requests.RequestException, source: str) -> tuple[str, float
 
 def read_url(url: str) -> bytes:
     """A listing or an index, which is not worth keeping."""
-    return persist(url, lambda: get(url).content)
-
-
-class RemoteFile(io.RawIOBase):
-    """A file on a server, of which only the parts that are read get fetched."""
-
-    def __init__(self, url: str, size: int) -> None:
-        self.url, self.size, self.position = url, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        start, end = self.position, min(self.position + len(buffer), self.size)
-
-        def attempt() -> bytes:
-            response = get(self.url, {"Range": f"bytes={start}-{end - 1}"})
-            whole = response.status_code != requests.codes.partial_content
-            return response.content[start:end] if whole else response.content
-
-        data = persist(self.url, attempt) if start < end else b""
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
+    return persist(url, lambda: checked(ask(url)).content)

@@ -8,12 +8,15 @@ from time import sleep, time
 from types import SimpleNamespace
 
 import pytest
+import requests
 
-from benchkit.data.sources.listings import direct_url, list_bucket
+from benchkit.data.sources.listings import direct_url, list_bucket, list_drive_folder
 from benchkit.download.files import AT_ONCE, CHUNK_BYTES, cache_path, download, fetch
-from benchkit.download.web import PAUSES, DownloadError, RemoteFile, locate
+from benchkit.download.ranges import RemoteFile
+from benchkit.download.web import PAUSES, DownloadError, locate
 from benchkit.errors import BenchkitError
 from benchkit.storage import digest
+from tests.data.files import write
 from tests.internet import HTML, QUOTA_PAGE, Reply
 
 ADDRESS = "host.example/some folder/file.bin"
@@ -134,10 +137,41 @@ def test_drive_asks_before_each_attempt(internet):
     assert internet.seen[-1] == ("drive.usercontent.google.com/download?id=some-id&confirm=t", f"bytes={CHUNK_BYTES}-")
 
 
-def test_drive_s_quota_is_named(internet):
-    internet.faults["drive.google.com/uc"] = [Reply(200, QUOTA_PAGE, HTML)]
-    with pytest.raises(DownloadError, match="quota"):
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (Reply(200, QUOTA_PAGE, HTML), "quota .* 24 hours"),
+        (Reply(200, b"<title>Sign in</title>", HTML), r"has closed the link .* \(Sign in\)"),
+        (Reply(403, b'<p class="uc-error-subcaption">Ask the owner.</p>', HTML), "has closed the link .*Ask the owner"),
+        (Reply(404, b"<title>Not found</title>", HTML), "HTTP 404"),
+    ],
+)
+def test_drive_s_quota_is_told_from_a_closed_link(internet, reply, message):
+    internet.faults["drive.google.com/uc"] = [reply]
+    with pytest.raises(DownloadError, match=message):
         fetched(DRIVE)
+
+
+def test_drive_s_passing_fault_and_a_form_cut_to_the_range_are_got_past(internet):
+    internet.add_drive_file("some-id", CONTENT)
+    internet.faults["drive.google.com/uc"] = [Reply(503, b"<title>Error</title>", HTML), Reply(206, b"<!DO", HTML)]
+    assert RemoteFile(DRIVE, len(CONTENT)).read(4) == CONTENT[:4]
+
+
+def test_gdown_lists_a_folder_as_the_mirror_does(internet, monkeypatch):
+    url, request = f"https://drive.google.com/drive/folders/{'f' * 33}", requests.Session.request
+    internet.add_drive_folder("f" * 33, {"a.png": b"", "inner/b (1).png": b""})
+    mirrored = list_drive_folder(url)
+    assert [str(each.path) for each in mirrored] == ["Shared/a.png", "Shared/inner/b (1).png"]
+
+    def to_the_server(session, method, url, **options):
+        return request(session, method, f"{internet.url}/{url.partition('://')[2]}", **options)
+
+    monkeypatch.setattr(requests.Session, "request", to_the_server)
+    monkeypatch.delenv("BENCHKIT_MIRROR")
+    assert list_drive_folder(url) == mirrored
+    with pytest.raises(DownloadError, match="the link may be closed"):
+        list_drive_folder(url + "x")
 
 
 def test_free_space_is_checked_first(host, monkeypatch):
@@ -175,12 +209,35 @@ def test_a_listing_is_followed_to_its_last_page(internet):
     assert len(internet.asked("/o?")) == 2
 
 
-@pytest.mark.parametrize("honours_ranges", [True, False])
-def test_part_of_a_file_can_be_read(host, honours_ranges):
-    host.honours_ranges = honours_ranges
+def test_part_of_a_file_can_be_read(serve):
+    serve(CONTENT)
     with io.BufferedReader(RemoteFile(URL, len(CONTENT))) as file:
         file.seek(-5, io.SEEK_END)
         assert file.read(100) == CONTENT[-5:]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(200, CONTENT),
+        Reply(206, CONTENT[1:5], {"Content-Range": f"bytes 1-4/{len(CONTENT)}"}),
+        Reply(206, CONTENT[:4], {"Content-Range": "bytes 0-3/99"}),
+        Reply(200, b"<html>", HTML),
+    ],
+    ids=["whole", "shifted", "changed", "page"],
+)
+def test_a_reply_that_is_not_the_range_is_refused(host, reply):
+    host.faults[ADDRESS] = [reply]
+    with pytest.raises(DownloadError, match=r"did not send the part|a web page"):
+        RemoteFile(URL, len(CONTENT)).read(4)
+
+
+@pytest.mark.parametrize("over_ours", [False, True])
+def test_a_wrong_file_that_somebody_saved_in_the_cache_is_kept(serve, over_ours):
+    serve(CONTENT)
+    path = fetch(URL, digest(CONTENT)) if over_ours else cache_path(URL)
+    write({path: b"theirs"})
+    assert fetch(URL, digest(CONTENT)).read_bytes() == CONTENT and path.read_bytes() == b"theirs"
 
 
 def test_an_address_cannot_leave_the_cache_or_share_a_place_in_it():
