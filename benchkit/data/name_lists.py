@@ -1,59 +1,102 @@
 """Lists of pairs' names, one a line: bare, or as a file name or path. No name in one is ever passed over."""
 
+import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 
 from benchkit.errors import BenchkitError, nearest
-from benchkit.imaging.files import SUFFIXES
+from benchkit.imaging.formats import SUFFIXES
+from benchkit.progress import format_bytes
 from benchkit.storage import name_key
 
-_LISTED_SUFFIXES = (*SUFFIXES, ".dng")
+MAX_BYTES, MAX_LINE, MAX_WORDS = 10**7, 500, 40  # Reading a line takes time in the square of its words.
+
 _COMMENT = re.compile(r"#+(\s|$)")
 _WORD = re.compile(r"""[^\s,;:|&+"'\[\]]+""")
 _SLASH = re.compile(r"[/\\]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+_LEADING_ZEROS = re.compile(r"(?<!\d)(?<!\d\.)0+(?=\d)")
 
 Pattern = re.Pattern[str] | None
+
+
+def unpadded(name: str) -> str:
+    return _LEADING_ZEROS.sub("", name) if "0" in name else name
+
+
+class _Keys:
+    """Names, each also found with other zeros before its numbers, unless that could be another of them."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        self.exact = {*keys}
+        self.depth = max((key.count("/") for key in self.exact), default=0)
+        self.unpadded: dict[str, str | None] = {}
+        for key in self.exact:
+            bare = unpadded(key)
+            self.unpadded[bare] = None if bare in self.unpadded else key
+
+    def spelling(self, text: str) -> str:
+        return text if text in self.exact else self.unpadded.get(unpadded(text)) or text
+
+    def __contains__(self, text: str) -> bool:
+        return self.spelling(text) in self.exact
 
 
 def known_names(data: bytes, source: object, known: Sequence[str], pair_by: Pattern = None) -> set[str]:
     """The `known` names that a list gives. Any other is an error, for a misspelt test pair would be trained on."""
     by_key = {name_key(name): name for name in known}
-    listed = listed_keys(data, source, by_key, pair_by)
-    for key, (number, line) in listed.items():
+    names = set()
+    for key, number, line in listed_keys(data, source, by_key, pair_by):
         if key not in by_key:
-            guess = nearest(key, by_key)
+            guess = nearest(key[:80], by_key)
             remedy = f"did you mean {by_key[guess]!r}?" if guess else "remove the line, or add that pair"
             hint = " (a comment starts with '# ')" * line.startswith("#")
             raise BenchkitError(f"{source}, line {number}: no pair is named {line[:80]!r}{hint}; {remedy}")
-    return {by_key[key] for key in listed}
+        names.add(by_key[key])
+    return names
 
 
-def listed_keys(data: bytes, source: object, keys: Collection[str], pair_by: Pattern) -> dict[str, tuple[int, str]]:
+def listed_keys(data: bytes, source: object, keys: Collection[str], pair_by: Pattern) -> Iterator[tuple[str, int, str]]:
     """The key, line number and text of each name in a list, be it among `keys` or not."""
-    try:
-        lines = [line.strip() for line in data.decode("utf-8-sig").splitlines()]
-    except UnicodeError:
-        raise BenchkitError(f"{source} is not UTF-8 text; save it as UTF-8, one name a line") from None
-    has_comments = not any(map(_COMMENT.match, keys))
-    listed: dict[str, tuple[int, str]] = {}
-    for number, line in enumerate(lines, 1):
+    has_comments, known, is_empty = not any(map(_COMMENT.match, keys)), _Keys(keys), True
+    for number, line in _lines(data, source):
         if has_comments and _COMMENT.match(_unquoted(line)):
             continue
-        found = _keys_in(name_key(line), keys, pair_by)
+        found = {*map(known.spelling, _keys_in(name_key(line), known, pair_by))}
         if len(found) > 1:
             raise BenchkitError(f"{source}, line {number}: {line[:80]!r} names several pairs; write one name a line")
         for key in found:
-            listed.setdefault(key, (number, line))
-    if not listed:
+            is_empty = False
+            yield key, number, line
+    if is_empty:
         raise BenchkitError(f"{source} lists no names; write one on each line")
-    return listed
 
 
-def _keys_in(line: str, keys: Collection[str], pair_by: Pattern) -> set[str]:
+def _lines(data: bytes, source: object) -> Iterator[tuple[int, str]]:
+    if len(data) > MAX_BYTES:
+        raise BenchkitError(
+            f"{source} is over {format_bytes(MAX_BYTES)}, too large for a list of names; check the path"
+        )
+    try:
+        lines = io.StringIO(data.decode("utf-8-sig"), newline=None)
+    except UnicodeError:
+        raise BenchkitError(f"{source} is not UTF-8 text; save it as UTF-8, one name a line") from None
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if _CONTROL.search(line):
+            raise BenchkitError(
+                f"{source}, line {number} is damaged, or not plain text; save it as UTF-8, one name a line"
+            )
+        if len(line) > MAX_LINE or (not _COMMENT.match(line) and len(_WORD.findall(line)) > MAX_WORDS):
+            raise BenchkitError(f"{source}, line {number} is too long for a name; write one name a line")
+        if line:
+            yield number, line
+
+
+def _keys_in(line: str, keys: _Keys, pair_by: Pattern) -> set[str]:
     """All that a line may stand for. A real name may hold dots or commas, so the literal reading comes first."""
 
     def stem(text: str) -> str:
-        return text.rpartition(".")[0] if text not in keys and text.endswith(_LISTED_SUFFIXES) else text
+        return text.rpartition(".")[0] if text.endswith(SUFFIXES) and text not in keys else text
 
     def key(text: str) -> str:
         match = pair_by and stem(text) not in keys and re.search(pair_by.pattern, stem(text), re.IGNORECASE)
@@ -62,8 +105,16 @@ def _keys_in(line: str, keys: Collection[str], pair_by: Pattern) -> set[str]:
     if stem(line) in keys:
         return {stem(line)}
     *folders, last = _SLASH.split(cell := _unquoted(line))
+    # A pair in a subfolder is named by its path, of which the line may give more.
+    paths = ("/".join([*folders[start:], last]) for start in range(len(folders))[-keys.depth - 1 :])
+    nested = next((stem(path) for path in paths if stem(path) in keys), None)
+    if nested and not any(part != cell and (stem(part) != part or part in keys) for part in _parts(cell)):
+        return {nested}
     if not folders and not last:
         return set()
+    if nested:
+        above = len(folders) - nested.count("/")
+        folders, last = folders[:above], "/".join([*folders[above:], last])
     if folders and cell.startswith("#"):  # A folder, or a path that was commented out?
         return {line}
     # What looks like folders may be other names, and so may what `pair_by` cuts off.
