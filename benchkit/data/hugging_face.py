@@ -1,28 +1,50 @@
 """A prepared dataset as Hugging Face's `DatasetDict`."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+from PIL.TiffImagePlugin import BITSPERSAMPLE
+
 import datasets
 from benchkit.data.dataset import open_dataset
-from benchkit.data.stored_pictures import File, read_picture
+from benchkit.data.stored_pictures import File, changed, is_intact, read_picture
+from benchkit.threads import map_ahead
 
 _PICTURE_COLUMNS = {"input_file_name": "input", "target_file_name": "target", "file_name": "image"}
+_PLAIN_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
 
 
 def load_dataset(name: str) -> datasets.DatasetDict:
     """A prepared dataset. `input` and `target` are read on access, as (H, W, 3) arrays of uint8 or uint16.
 
-    Hugging Face's own `Image` feature would reduce 16 bits to 8, so the columns hold paths and a transform reads them.
+    Pictures of 8 bits have Hugging Face's `Image` feature. It would reduce 16 bits to 8, so a dataset with any such
+    picture holds paths, and a transform reads them.
     """
     folder, manifest = open_dataset(name)
-    read = partial(_read_pictures, folder, {str(folder / file.path): file for file in manifest.files()})
+    files = {str(folder / file.path): file for file in manifest.files()}
+    has_8_bits = all(map(_pillow_reads_exactly, files))
+    if has_8_bits:  # The feature checks nothing as it reads.
+        for file, is_sound in zip(files.values(), map_ahead(partial(is_intact, folder), files.values()), strict=True):
+            if not is_sound:
+                raise changed(folder, file)
     splits = datasets.DatasetDict()
     for split in manifest.splits:
         if rows := [_with_paths(row, folder / split) for row in manifest.metadata_rows(split)]:
-            splits[split] = datasets.Dataset.from_list(rows).with_transform(read)
-    return splits
+            table = datasets.Dataset.from_list(rows)
+            for column in rows[0].keys() & _PICTURE_COLUMNS.values() if has_8_bits else ():
+                table = table.cast_column(column, datasets.Image())
+            splits[split] = table
+    return splits.with_format("numpy") if has_8_bits else splits.with_transform(partial(_read_pictures, folder, files))
+
+
+def _pillow_reads_exactly(path: str) -> bool:
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=_PLAIN_FORMATS) as image:
+        is_deep = ";16" in str(image.tile) or max(getattr(image, "tag_v2", {}).get(BITSPERSAMPLE, [8])) > 8
+        return image.mode == "RGB" and not is_deep
+    return False
 
 
 def _with_paths(row: dict[str, str], folder: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,6 +63,45 @@ def test_a_loaded_dataset_can_be_filtered_mapped_and_sliced(tiny):
     assert len(loaded["test"][:2]["target"]) == 2 and loaded["test"]["target"][0].ndim == 3
 
 
+def test_8_bits_have_the_image_feature_and_all_that_comes_with_it(tiny):
+    test, expected = benchkit.load_dataset("tiny")["test"], tiny.read(tiny.manifest.splits["test"][0].input)
+    assert isinstance(test.features["input"], datasets.Image) and test[0]["input"].dtype == np.uint8
+    assert torch.equal(test.with_format("torch")[0]["input"], expected)
+    assert np.array_equal(next(iter(test.to_iterable_dataset()))["input"], expected.permute(1, 2, 0))
+    first, second, *_ = (tiny.folder / file.path for file in tiny.manifest.files())
+    first.write_bytes(second.read_bytes())
+    with pytest.raises(benchkit.BenchkitError, match="has changed"):
+        benchkit.load_dataset("tiny")
+
+
+@pytest.mark.parametrize(
+    "cell", [lambda data: data, lambda data: {"bytes": data, "path": None}], ids=["bare", "record"]
+)
+def test_plain_bytes_are_pictures_too(cli, cell):
+    publish(train=2, test=1)
+    for path in Path("repo/data").iterdir():
+        rows = datasets.Dataset.from_parquet(str(path)).data.to_pylist()
+        plain = [{column: cell(row[column]["bytes"]) for column in ("raw", "edit")} for row in rows]
+        datasets.Dataset.from_list(plain).to_parquet(f"plain/data/{path.name}")
+    assert cli.json(f"{PREPARE} plain")["fingerprint"] == cli.json(f"{PREPARE} repo --name r")["fingerprint"]
+
+
+@pytest.fixture
+def no_download(monkeypatch):
+    monkeypatch.setattr(datasets.DatasetBuilder, "download_and_prepare", lambda *_, **__: pytest.fail("downloaded"))
+
+
+def test_a_folder_for_each_side_is_sent_to_prepare_pairs(cli, no_download):
+    write({f"repo/Train/{side}/00690.png": encoded(smooth_picture(16, 24, 0), ".png") for side in ("Input", "GT")})
+    assert "download its folders, and give them to `benchkit prepare pairs`" in cli.error(f"{PREPARE} repo", status=2)
+
+
+def test_pairs_of_two_sizes_are_found_out_before_the_download(cli, no_download):
+    row = {"raw": encoded(smooth_picture(24, 16, 0), ".png"), "edit": encoded(smooth_picture(16, 24, 0), ".png")}
+    datasets.Dataset.from_list([row] * 11).to_parquet("repo/train.parquet")
+    assert "none of the first 10 rows of repo makes a pair: train/raw/0.png is" in cli.error(f"{PREPARE} repo")
+
+
 @pytest.mark.parametrize(
     ("splits", "options", "expected"),
     [
@@ -85,7 +125,7 @@ def test_their_splits_become_ours(cli, splits, options, expected):
         ("repo --config other", 1, "could not load repo"),
     ],
 )
-def test_a_mistake_gets_one_line(cli, options, status, message):
+def test_a_mistake_gets_one_line_before_the_download(cli, no_download, options, status, message):
     publish(train=1, test=1)
     assert message in cli.error(f"{PREPARE} {options}", status=status)
 
@@ -104,17 +144,23 @@ def test_a_repository_is_downloaded_from_the_hub(cli, internet, tmp_path):
     files = {path.relative_to("repo").as_posix(): path.read_bytes() for path in Path("repo").rglob("*.parquet")}
     tree = [{"type": "file", "path": path, "size": len(data), "oid": digest(data)[:40]} for path, data in files.items()]
 
+    streamed = []
+
     def hub(address, query, headers):
         request, _, rest = address.partition("owner/pairs")
         if request == "datasets/" and (data := files.get(rest.split("/", 3)[-1])):
-            return Reply(200, data, {"ETag": f'"{digest(data)}"', "X-Repo-Commit": COMMIT})
+            about = {"ETag": f'"{digest(data)}"', "X-Repo-Commit": COMMIT}
+            if not (part := re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", ""))):
+                return Reply(200, data, about)
+            streamed.append(rest)
+            return Reply(206, data[int(part[1]) : int(part[2]) + 1], about)
         if request != "api/datasets/":
             return Reply(404, b"", {"X-Error-Code": "EntryNotFound"})
         if rest.startswith("/tree"):
             folder = [{"type": "directory", "path": "data", "oid": COMMIT}]
             everything = folder + tree if query.get("recursive", "").lower() == "true" else folder
             return Reply(200, json.dumps(tree if rest.endswith("data") else everything).encode())
-        about = {"id": "owner/pairs", "sha": COMMIT, "siblings": [{"rfilename": path} for path in files]}
+        about = {"id": "owner/pairs", "sha": COMMIT, "siblings": [{"rfilename": p, "size": 10**9} for p in files]}
         return Reply(200, json.dumps([] if "paths-info" in rest else about).encode())
 
     internet.answer = hub
@@ -124,4 +170,5 @@ def test_a_repository_is_downloaded_from_the_hub(cli, internet, tmp_path):
     command = [sys.executable, "-m", "benchkit", *PREPARE.split(), "owner/pairs", "--json"]
     result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    assert streamed and "owner/pairs has 2.0 GB" in result.stderr
     assert json.loads(result.stdout)["fingerprint"] == cli.json(f"{PREPARE} repo --name local")["fingerprint"]

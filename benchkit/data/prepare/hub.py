@@ -5,7 +5,7 @@ from benchkit.data.dataset import Dataset
 from benchkit.data.prepare.folders import DEFAULT_TEST_FRACTION
 from benchkit.data.prepare.staging import convert_all, staging
 from benchkit.data.prepare.writing import finish, input_kind, split_pairs
-from benchkit.data.sources.hub import Repository, choose_splits, pending_pairs
+from benchkit.data.sources.hub import Repository, pending_pairs
 from benchkit.errors import UsageError
 
 
@@ -17,12 +17,12 @@ def prepare_hf(
     if columns["input"] == columns["target"]:
         raise UsageError(f"both columns are {columns['input']!r}; name the edited photos with --target-column")
     with staging(name, overwrite) as stage:
-        tables = source.load()
-        used = choose_splits(repo, [*map(str, tables)], test_split, test_fraction)
+        tables = source.load(test_split, test_fraction, inputs.encoding)
+        used = {split: theirs for split, (theirs, _) in tables.items()}
         pending = [
             pair
-            for split, theirs in used.items()
-            for pair in pending_pairs(tables[theirs], split, theirs, columns, inputs.encoding)
+            for split, (theirs, table) in tables.items()
+            for pair in pending_pairs(table, split, theirs, columns, inputs.encoding)
         ]
         done, rejected = convert_all(stage, pending, skip_bad=True)
         if test_fraction is None:
