@@ -198,8 +198,7 @@ def operators(
     else:
         data = prepare_scenes(open_dataset(dataset or "fivek-dark"), "test", scenes, levels, seed, overwrite)
     folder, manifest = data
-    sheet, count = folder / "contact-sheet.png", len(manifest.scenes)
-    write_contact_sheet(sheet, data)
+    sheet, count = write_contact_sheet(folder / "contact-sheet.png", data), len(manifest.scenes)
     if images:
         write_images(data, images)
     if as_json:

@@ -3,17 +3,32 @@
 import re
 import tomllib
 from pathlib import Path
+from string import digits
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from benchkit.errors import UsageError, unknown
 from benchkit.imaging.input_kind import MAX_STOPS, Encoding
-from benchkit.storage import Fields, shipped
+from benchkit.storage import Fields, digest, name_key, shipped
 from benchkit.user_toml import invalid, read_toml
 
 Url = Annotated[str, Field(pattern=r"^https?://[^/]+/.")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
+NumberedName = Annotated[str, Field(pattern=r"^(.*[^0-9])?[0-9]{1,9}$")]
+MAX_NUMBERED = 10**6
+# Format 1 knew our cards only by their digests, which began so.
+FORMER_DIGESTS = {
+    "c36962aa28cd": "fivek",
+    "fcb7b7174c3a": "fivek-dark",
+    "77bb1b2babd3": "fivek-official",
+    "eb4fa456b2e7": "fivek-xyz",
+    "4571bf140bf9": "hdrplus",
+    "9acd451d152d": "hdrplus-official",
+    "6cba28e0a356": "lol",
+    "d480ac2dfdca": "velol",
+    "7a80eac067eb": "velol-syn",
+}
 
 
 class Table(Fields):
@@ -23,6 +38,8 @@ class Table(Fields):
 class Download(Table):
     url: Url
     sha256: Sha256 | None = None
+    size: PositiveInt | None = None  # About how many bytes it has.
+    used: PositiveInt | None = None  # About how many of them this card needs.
 
 
 class Folders(Table):
@@ -30,6 +47,29 @@ class Folders(Table):
 
     input: str = Field(min_length=1)
     target: str = Field(min_length=1)
+
+
+class Numbered(Table):
+    """Names that differ in the number at their end."""
+
+    first: NumberedName
+    last: NumberedName
+    without: list[str] = []
+
+    @model_validator(mode="after")
+    def _counts_up(self) -> Self:
+        if self.first.rstrip(digits) != self.last.rstrip(digits) or not 0 < len(self._numbers()) <= MAX_NUMBERED:
+            raise ValueError(f"`last` is `first` with a higher number, by less than {MAX_NUMBERED:,}")
+        return self
+
+    def _numbers(self) -> range:
+        first, last = (int(name.removeprefix(name.rstrip(digits))) for name in (self.first, self.last))
+        return range(first, last + 1)
+
+    def keys(self) -> set[str]:
+        prefix = self.first.rstrip(digits)
+        names = (prefix + str(number).zfill(len(self.first) - len(prefix)) for number in self._numbers())
+        return {*map(name_key, names)} - {*map(name_key, self.without)}
 
 
 class NameList(Table):
@@ -40,6 +80,8 @@ class NameList(Table):
     half: Literal["input", "target"] | None = None
     url: Url | None = None
     sha256: Sha256 | None = None
+    names_sha256: Sha256 | None = None  # Of its names in lower case, sorted, each with a line feed.
+    rest: Numbered | None = None  # No file is read: the list is these names, less those of the other lists.
 
 
 class Inputs(Table):
@@ -56,6 +98,7 @@ class Card(Table):
     input: Inputs = Inputs()
     ignore_target_profiles: bool = False
     counts: dict[Literal["train", "test", "bursts"], int] = {}
+    whole_by_lists: bool = False  # The counts are hearsay, so its own lists say what is all of it.
     downloads: list[Download] = []  # Alternatives, tried in order.
     layouts: list[dict[Literal["train", "test", "all"], Folders]] = []  # Alternatives, tried in order.
     lists: list[NameList] = []
@@ -75,6 +118,14 @@ class Card(Table):
             if ("all" in layout) != bool(self.lists):
                 raise ValueError("a layout has `all` and [[lists]] to divide it, or `train` and `test` and no lists")
         return self
+
+    def identities(self, name: str) -> list[str]:
+        """How a manifest may name this card: as we do now, or by the first 12 digits of its digest in format 1."""
+        if name in card_names():  # A card of ours may gain sources and layouts, and still means the same dataset.
+            return [name, *(start for start, former in FORMER_DIGESTS.items() if former == name)]
+        stated = self.model_dump(mode="json", exclude_defaults=True)
+        added = {"downloads": {"__all__": {"size", "used"}}, "lists": {"__all__": {"names_sha256", "rest"}}}
+        return [digest(stated), digest(self.model_dump(mode="json", exclude=added | {"whole_by_lists": True}))[:12]]
 
 
 def card_names() -> list[str]:
@@ -97,5 +148,5 @@ def find_card(name: str) -> Card:
     try:
         return Card.model_validate(values)
     except ValidationError as error:
-        keys = [key for table in (Card, Download, Folders, NameList, Inputs) for key in table.model_fields]
+        keys = [key for table in (Card, Download, Folders, NameList, Numbered, Inputs) for key in table.model_fields]
         raise invalid(error, name, keys) from None

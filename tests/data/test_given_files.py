@@ -136,7 +136,7 @@ def test_a_cards_lists_lose_no_name(cli, test, message):
 
 def test_files_that_lie_where_the_dataset_would_go_are_safe(cli):
     write(FILES, "home/datasets/lol")
-    assert "no prepared dataset" in cli.error("prepare lol --from home/datasets/lol --overwrite")
+    assert "benchkit did not prepare" in cli.error("prepare lol --from home/datasets/lol --overwrite")
     assert read("home/datasets/lol") == FILES
 
 
@@ -150,8 +150,8 @@ def test_a_card_as_windows_saves_it_equals_prepare_pairs(cli):
         -1,
     )
     assert (result["name"], result["partial"], result["fingerprint"]) == ("mine", False, same["fingerprint"])
-    Path("given/test.txt").write_text("p03\np7")
-    assert "line 2: no pair is named 'p7'" in cli.error(command)
+    Path("given/test.txt").write_text("p03\np70")
+    assert "line 2: no pair is named 'p70'" in cli.error(command)
 
 
 @pytest.mark.parametrize(

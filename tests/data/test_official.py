@@ -73,7 +73,10 @@ def test_fivek_s_raws_are_framed_like_the_edits(cli, internet, fivek, photos):
     plain, turned, small, cropped = fivek
     assert turned == "a0532-jmacdscf0021 (1)"
     internet.faults[f"{MIT}/img/dng/{turned}.dng"] = [Reply(429), 1000]
+    assert "about 310.0 GB, each deleted once it is converted" in cli.attempt("prepare fivek-official").err
+    internet.seen.clear()
     result = cli.json("prepare fivek-official")
+    assert not internet.seen  # The one pair that it lacks can never be made.
     assert list(result["rejected"]) == [cropped] and (result["partial"], result["published_as"]) == (True, None)
     pairs = stored("fivek-official")
     developed = {name: develop(internet.files[f"{MIT}/img/dng/{name}.dng"], Path()).int() for name in fivek}

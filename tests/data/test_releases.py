@@ -1,43 +1,19 @@
 """Our cards of ready-made pairs, each against a server laid out as its host is."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-import torch
 
 from benchkit.data.cards import card_names, find_card
 from benchkit.data.dataset import open_dataset
 from benchkit.download.files import CHUNK_BYTES
-from benchkit.imaging.files import Picture
-from benchkit.storage import digest
 from tests.data.files import encoded, lol, read, under, write, zipped
 from tests.internet import HTML, QUOTA_PAGE, Reply
 
-ZENG, LLF_LUT = "1Y1Rv3uGiJkP6CIrNTSKxPn1p-WFAc48a", "1Z4krjqK8a_k5eBEXmOSQc2JS_5Ioc023"
 LOL = "157bjO1_cFuSd0HWDUuAmcHRJDVyWpOxB"
+LOL_FOLDERS = {"train": "our485", "test": "eval15"}
 BUSY = Reply(429, headers={"Retry-After": "3"})
-
-
-@pytest.fixture
-def lists(shared):
-    return {path.name: path.read_bytes() for path in shared.glob("mirror/**/FiveK/*.txt")}
-
-
-@pytest.fixture
-def release(photos, lists):
-    """The 480p release with two photos of each training half, and one to test on."""
-    ids = [
-        name
-        for file, n in (("train_input", 2), ("train_label", 2), ("test", 1))
-        for name in lists[f"{file}.txt"].decode().split()[:n]
-    ]
-    files = dict(lists)
-    for index, name in enumerate(ids):
-        before, after = photos(index)
-        files[f"input/JPG/480p/{name}.jpg"] = encoded(before, ".jpg")
-        files[f"input/PNG/480p_16bits_XYZ_WB/{name}.png"] = encoded(before, ".png", 16)
-        files[f"expertC/JPG/480p/{name}.jpg"] = encoded(after, ".jpg")
-    return files
 
 
 def stems(files):
@@ -48,59 +24,6 @@ def test_every_card_is_valid_and_gives_credit():
     assert len(card_names()) == 9
     for card in map(find_card, card_names()):
         assert card.summary and card.page and card.citation and card.counts and card.downloads
-
-
-@pytest.mark.slow
-def test_the_whole_of_fivek_has_the_papers_split(cli, shared, lists, monkeypatch):
-    def decode(data, *_):  # Decoding 10,000 files would only add time.
-        return Picture(torch.tensor([*data[-5:], data[0]]).byte().view(3, 1, 2), "srgb", verbatim=True)
-
-    monkeypatch.setattr("benchkit.data.stored_pictures.decode", decode)
-    ids = [line[:5] for line in (shared / "data/fivek-names.txt").read_text().splitlines()]
-    files = {f"{side}/JPG/480p/{name}.jpg": f"{side}{name}".encode() for name in ids for side in ("input", "expertC")}
-    Path("fiveK.zip").write_bytes(zipped(files))  # Without its lists, so the pinned ones are fetched.
-    result = cli.json("prepare fivek --from fiveK.zip")
-    assert (result["splits"], result["partial"], result["published_as"]) == (
-        {"train": 4500, "test": 498},
-        False,
-        "fivek",
-    )
-    dataset = open_dataset("fivek")
-    found = [*map(stems, dataset.unpaired("test")), {pair.name for pair in dataset.divide("test")[1]}]
-    assert found == [set(lists[f"{name}.txt"].decode().split()) for name in ("train_input", "train_label", "test")]
-    inputs, targets = map(stems, dataset.unpaired("val"))
-    assert inputs < found[0] and targets < found[1]
-    assert inputs | targets == {pair.name for pair in dataset.divide("val")[0]}
-
-
-def test_fivek_and_its_xyz_come_from_one_drive_folder(cli, internet, release):
-    internet.add_drive_folder(ZENG, under("fiveK", release))
-    internet.faults["drive.google.com/uc"] = [None, BUSY, 100]
-    outcome = cli.attempt("prepare fivek")
-    assert "Prepared fivek (partial): 4 training and 1 test pairs" in outcome.out
-    assert "Licence: research only" in outcome.out and "Citation: Bychkovsky" in outcome.out
-    assert "train 4 of 4,500, test 1 of 498" in outcome.err
-    internet.seen.clear()
-    result = cli.json("prepare fivek-xyz")
-    assert (result["input"]["encoding"], result["published_as"]) == ("fivek-xyz", None)
-    assert len(internet.asked("/uc?")) == 5  # Only its own inputs.
-    stored = read(Path(result["path"], "train/input"))
-    assert len(stored) == 4 and all(release[f"input/PNG/480p_16bits_XYZ_WB/{name}"] == stored[name] for name in stored)
-
-
-def test_fivek_falls_back_on_the_copy(cli, internet, release):
-    internet.add_drive_file(LLF_LUT, archive := zipped(under("FiveK", release)))
-    assert cli.json("prepare fivek")["splits"] == {"train": 4, "test": 1}
-    assert open_dataset("fivek").manifest.sources["sha256"] == digest(archive)
-
-
-def test_an_edited_list_does_not_move_the_split(cli, release, lists):
-    write(release | {"test.txt": lists["train_input.txt"], "train_input.txt": lists["test.txt"]}, "edited")
-    write(release, "plain")
-    assert (
-        cli.json("prepare fivek --from edited")["fingerprint"]
-        == cli.json("prepare fivek --from plain --name p")["fingerprint"]
-    )
 
 
 def test_fivek_dark_is_the_same_from_either_release(cli, internet, photos, expecting):
@@ -120,7 +43,7 @@ def test_fivek_dark_is_the_same_from_either_release(cli, internet, photos, expec
 
 
 @pytest.mark.parametrize(("bits", "published_as"), [(16, "hdrplus"), (8, None)])
-def test_hdrplus_follows_its_own_lists(cli, internet, photos, expecting, bits, published_as):
+def test_hdrplus_follows_its_own_lists(cli, internet, photos, bits, published_as):
     files = {"train.txt": b"0\r\n1\r\n3\r\n4\r\n", "test.txt": b"2.png"}
     for index in range(5):
         before, after = photos(index)
@@ -129,13 +52,35 @@ def test_hdrplus_follows_its_own_lists(cli, internet, photos, expecting, bits, p
             f"output_480p/{index}.jpg": encoded(after, ".jpg"),
         }
     internet.add_drive_file("1w5pFeqBX1U5v6qA-OS9CMzEEhnJv-vbi", zipped(under("HDR+", files)))
-    expecting(train=4, test=1)
     assert cli.json("prepare hdrplus")["published_as"] == published_as
     inputs, targets = map(stems, open_dataset("hdrplus").unpaired("test"))
     assert len(inputs) == len(targets) == 2 and inputs | targets == set("0134")
+    assert open_dataset("hdrplus").manifest.sources["counts"] == "train 4 of 675, test 1 of 250"
+    write(files | {"test.txt": b"2\n5"}, "lacking")
+    assert cli.json("prepare hdrplus --from lacking --name lacking")["partial"]
 
 
-def test_both_parts_of_velol_come_from_one_download(cli, internet, photos):
+@pytest.mark.parametrize(
+    ("command", "size"),
+    [
+        ("fivek-dark", "5.0 GB"),
+        ("hdrplus", "1.4 GB"),
+        ("lol", "347.0 MB"),
+        ("fivek-official --keep-originals", "310.0 GB"),
+    ],
+)
+def test_what_cannot_fit_is_refused_before_any_request(cli, internet, monkeypatch, command, size):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**8))
+    status, _, err = cli.attempt(f"prepare {command}")
+    assert status == 1 and f"about {size}" in err and f"needs {size}" in err and not internet.seen
+
+
+def test_the_bucket_s_size_is_stated_before_it_is_listed(cli, internet):
+    internet.faults["storage.googleapis.com/storage/v1/b/hdrplusdata/o"] = [Reply(403)]
+    assert "72.8 GB at most" in cli.attempt("prepare hdrplus-official").err
+
+
+def test_both_parts_of_velol_take_their_share_of_one_zip(cli, internet, photos):
     files = {}
     for index, split in enumerate(["train", "train", "test"]):
         for side, pixels in zip(("Low", "Normal"), photos(index), strict=True):
@@ -143,17 +88,18 @@ def test_both_parts_of_velol_come_from_one_download(cli, internet, photos):
             files[f"VE-LOL-L-Cap-Full/VE-LOL-L-Cap-{side}_{split}/{side.lower()}0069{index}.png"] = content
             files[f"VE-LOL-L-Syn/VE-LOL-L-Syn-{side}_{split}/r0{index}da54ft.png"] = content
     address = "www.dropbox.com/s/vfft7a8d370gnh7/VE-LOL-L.zip"
-    internet.files[address], internet.faults[address] = zipped(under("VE-LOL-L", files)), [BUSY]
+    internet.files[address], internet.faults[address] = zipped(under("VE-LOL-L", dict(sorted(files.items())))), [BUSY]
     for name, tested in (("velol", "00692"), ("velol-syn", "r02da54ft")):
         assert cli.json("prepare", name)["splits"] == {"train": 2, "test": 1}
         assert open_dataset(name).divide("test")[1][0].name == tested
-    assert len(internet.seen) == 2
+    assert internet.sent < 1.2 * len(internet.files[address])
 
 
-def test_lol_survives_a_bad_connection_and_is_then_left_alone(cli, internet, shared):
+def test_lol_survives_a_bad_connection_and_is_then_left_alone(cli, internet, shared, expecting):
     files = {path: content for path, content in read(shared / "data/lol-sample").items() if "/1" in path}
+    expecting(**{split: sum(f"{folder}/low" in p for p in files) for split, folder in LOL_FOLDERS.items()})
     internet.add_drive_file(LOL, zipped(files))
-    internet.faults["drive.usercontent.google.com/download"] = [3 * CHUNK_BYTES, BUSY, CHUNK_BYTES]
+    internet.faults["drive.usercontent.google.com/download"] = [BUSY, *[3 * CHUNK_BYTES] * 20]
     result = cli.json("prepare lol")
     assert Path(result["path"], "test/target/179.png").read_bytes() == files["eval15/high/179.png"]
     internet.seen.clear()

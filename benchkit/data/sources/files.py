@@ -11,18 +11,20 @@ import os
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
+from stat import S_ISREG
 from typing import IO, Any, NamedTuple
 
 import xxhash
 
 from benchkit.data.sources.listings import Remote
-from benchkit.download.files import cache_path, download
+from benchkit.download.files import cache_path, discard, download
+from benchkit.download.zips import DAMAGE, MAGIC
 from benchkit.errors import BenchkitError
+from benchkit.imaging.folders import _LITTER, printable
 from benchkit.progress import format_bytes, note
 from benchkit.storage import check_space, digest
 
@@ -35,7 +37,8 @@ QUIET_BYTES = 10**8  # Unpacked too soon to be worth a note.
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DRIVE_PART = re.compile(r"(.+-\d{8}T\d{6}Z(?:-\d+)?)-\d{3}\.zip")
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
+_DAMAGE = (*DAMAGE, tarfile.TarError, gzip.BadGzipFile)
+_OTHER_ARCHIVES = (b"Rar!", b"7z\xbc\xaf")
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 Member = tuple[str, int, Opener, str | None]  # Its name, size, content and checksum.
@@ -48,6 +51,8 @@ class SourceFile(NamedTuple):
     size: int
     content: Path | Remote | Opener
     checksum: str | None = None  # What stands for the content, where reading it would mean unpacking or fetching it.
+    top: int = 0  # How many parts of `path` lead to the folder or archive that was given.
+    on_damage: Callable[[], None] | None = None  # Only what was downloaded has this, so that it is not used again.
 
     def version(self) -> str:
         """Surer than the stamp, for a file can change and keep its size and times."""
@@ -61,7 +66,7 @@ class SourceFile(NamedTuple):
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
             raise BenchkitError(f"{self.label} is {format_bytes(self.size)}, too large for a picture; remove it")
-        with _reading(self.label), self.open() as stream:
+        with reading(self.label, self.on_damage), self.open() as stream:
             return stream.read(self.size if callable(self.content) else -1)
 
 
@@ -81,9 +86,8 @@ def gather(paths: Sequence[Path], scratch: Path) -> list[SourceFile]:
     found: dict[Path, list[SourceFile]] = {}
     for path in paths:
         if path.is_dir():
-            walked = (Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
-            visible = (file for file in walked if _is_visible(file.relative_to(path).parts) and file.is_file())
-            found[path.resolve()] = [local_file(file) for file in sorted(visible)]
+            top = len(local_file(path).path.parts)
+            found[path.resolve()] = [local_file(file)._replace(top=top) for file in _walk(path)]
         elif path.is_file():
             match = _DRIVE_PART.fullmatch(path.name)
             for part in sorted(path.parent.glob(f"{glob.escape(match[1])}-[0-9][0-9][0-9].zip")) if match else [path]:
@@ -91,6 +95,21 @@ def gather(paths: Sequence[Path], scratch: Path) -> list[SourceFile]:
         else:
             raise BenchkitError(f"{path} does not exist; check the path")
     return [file for files in found.values() for file in files]
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Through links, but for those that lead back."""
+    above = (*above, folder.resolve())
+    for path in sorted(folder.iterdir()):
+        try:
+            if not _is_visible([path.name]):
+                continue
+            if S_ISREG(path.stat().st_mode):
+                yield path
+            elif path.is_dir() and not any(each.is_relative_to(path.resolve()) for each in above):
+                yield from _walk(path, above)
+        except OSError as error:
+            note(f"Passing over {printable(path)}, which cannot be read ({error.strerror})")
 
 
 def unwrap(files: list[SourceFile], suffices: Callable[[list[SourceFile]], object], scratch: Path) -> list[SourceFile]:
@@ -108,8 +127,8 @@ def members(archive: SourceFile, scratch: Path) -> list[SourceFile]:
     """The files in a zip or a tar, known by its content and not by its name."""
     if isinstance(remote := archive.content, Remote):
         path = download(remote.url, cache_path(remote.url), remote.checksum, announce=True)
-        archive = local_file(path)._replace(path=archive.path)
-    with _reading(archive.label):
+        return downloaded_members(path, archive.path, scratch)
+    with reading(archive.label, archive.on_damage):
         path = (
             archive.content if isinstance(archive.content, Path) else _spool(archive, archive.open, scratch / "packed")
         )
@@ -118,20 +137,30 @@ def members(archive: SourceFile, scratch: Path) -> list[SourceFile]:
         if magic[:2] in _DECOMPRESSORS and not magic.endswith(b"ustar"):
             path = _spool(archive, partial(_DECOMPRESSORS[magic[:2]], path), scratch / "plain")
         elif not magic.startswith(b"PK") and not tarfile.is_tarfile(path):
+            if archive.on_damage and not magic.startswith(_OTHER_ARCHIVES):
+                raise EOFError
             raise BenchkitError(f"{archive.label} is not a zip or tar archive; download it again, or unpack it first")
-        listed = list(_zip_members(path) if magic.startswith(b"PK\x03\x04") else _tar_members(path))
+        return as_files(archive, list(_zip_members(path) if magic.startswith(MAGIC) else _tar_members(path)))
+
+
+def downloaded_members(path: Path, name: PurePosixPath, scratch: Path) -> list[SourceFile]:
+    return members(local_file(path)._replace(path=name, on_damage=partial(discard, path)), scratch)
+
+
+def as_files(archive: SourceFile, listed: Sequence[Member]) -> list[SourceFile]:
     _check_growth(archive, sum(size for _, size, _, _ in listed))
     # An archive may hold bare what its name would have wrapped.
     root = archive.path.with_name(_ARCHIVE.sub("", archive.path.name) or "archive")
+    around = archive.top or len(root.parts), archive.on_damage
     return [
-        SourceFile(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener, checksum)
+        SourceFile(root / name, archive.label / name, f"{archive.stamp} {name}", size, opener, checksum, *around)
         for written, size, opener, checksum in listed
         if _is_visible((name := PurePosixPath(written.replace("\\", "/").lstrip("/"))).parts)
     ]
 
 
 def _is_visible(parts: Iterable[str]) -> bool:
-    return not any(part.startswith(".") or part == "__MACOSX" for part in parts)
+    return not any(part.startswith(".") or part.lower() in _LITTER for part in parts)
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
@@ -181,10 +210,13 @@ def _check_growth(archive: SourceFile, unpacked: int) -> None:
 
 
 @contextmanager
-def _reading(label: Path) -> Iterator[None]:
+def reading(label: Path, on_damage: Callable[[], None] | None) -> Iterator[None]:
     try:
         yield
     except _DAMAGE:
+        if on_damage:
+            on_damage()
+            raise BenchkitError(f"{label} came truncated or damaged; run this again to fetch it anew") from None
         raise BenchkitError(f"{label} is truncated or damaged; delete the archive and download it again") from None
     except RuntimeError:  # What zipfile raises for a password or an unknown method.
         raise BenchkitError(f"{label} is encrypted or packed in an unusual way; unpack the archive first") from None

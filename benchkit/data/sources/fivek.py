@@ -13,9 +13,10 @@ from torch import Tensor
 from benchkit.data.cards import Card, Table
 from benchkit.data.dataset import Role
 from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
-from benchkit.data.sources.layouts import ByName, by_key, listed_splits, pictures_in
+from benchkit.data.sources.layouts import ByName, by_key, pictures_in
 from benchkit.data.sources.listings import Remote
-from benchkit.data.sources.rendering import Size, fitted, pending_rendering
+from benchkit.data.sources.lists import listed_splits
+from benchkit.data.sources.rendering import Size, fitted, pending_rendering, state_originals
 from benchkit.data.sources.request import FoundPairs, SourceRequest
 from benchkit.data.stored_pictures import Converted, as_png
 from benchkit.download.web import DownloadError
@@ -30,6 +31,7 @@ NAME_LISTS = ("legal/filesAdobe.txt", "legal/filesAdobeMIT.txt")
 LIGHTROOM_FOLDER = "tiff16_inputAsShotZeroed"
 CATEGORIES = ("location", "time", "light", "subject")
 STRIP_ROWS = 256
+PHOTOS, DNG_BYTES, TIFF_BYTES = 5000, 50e9, 260e9  # Of one whole set.
 
 
 class Settings(Table):
@@ -48,6 +50,10 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
 
     files = unwrap(gather(request.given, request.scratch), lambda seen: any(local(seen)), request.scratch)
     inputs, targets = local(files)
+    sizes = DNG_BYTES if is_raw else TIFF_BYTES, TIFF_BYTES
+    share = min(request.share, len(inputs or targets) / PHOTOS if request.given else 1)
+    if lacking := share * sum(size for size, side in zip(sizes, (inputs, targets), strict=True) if not side):
+        state_originals(request, lacking)
     if request.given:
         names = {key: file.path.stem for key, file in (inputs or targets).items()}
     else:

@@ -1,6 +1,7 @@
 """HDR+ rendered from the merged bursts in Google's bucket."""
 
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,18 +18,20 @@ from benchkit.data.dataset import Role
 from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
 from benchkit.data.sources.listings import Remote, list_bucket
 from benchkit.data.sources.pairs import PendingPair, UnfitPair
-from benchkit.data.sources.rendering import Size, fitted, pending_rendering
+from benchkit.data.sources.rendering import Size, fitted, pending_rendering, state_originals
 from benchkit.data.sources.request import FoundPairs, SourceRequest
 from benchkit.data.stored_pictures import Converted, as_png, convert_file
 from benchkit.download.files import AT_ONCE
-from benchkit.download.web import RemoteFile
+from benchkit.download.ranges import NoRanges, RemoteFile
+from benchkit.download.web import read_url
 from benchkit.errors import BenchkitError
-from benchkit.imaging.raw import develop, read_tags
-from benchkit.progress import note, track
+from benchkit.imaging.raw import Tags, develop, read_tags
+from benchkit.progress import format_bytes, note, track
 from benchkit.storage import digest, write_file
 from benchkit.threads import map_ahead
 
 RESULTS, BURSTS = "results_20171023", "bursts"
+BURST_BYTES = 20 * 10**6  # Of the files that make a pair.
 NEXUS_6P = ("nexus 6p", "angler")  # Its name and its code name.
 _WANTED = re.compile(r"merged\.dng|final\.jpg|reference_frame\.txt|payload_N000\.dng|lens_shading_map_N\d+\.tiff")
 _DAY = re.compile(r"(?<=_)\d{8}(?=_)")
@@ -48,7 +51,9 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
         bursts = _bursts(unwrap(gather(request.given, request.scratch), _bursts, request.scratch))
     else:
         url = request.card.downloads[0].url.rstrip("/")
-        note(f"Listing {url}")
+        most = min(request.card.counts.get("bursts", 0), 2 * request.limit if request.limit else math.inf)
+        total = f", {format_bytes(int(most * BURST_BYTES))} at most" if most else ""
+        note(f"Listing {url}, whose bursts take about {format_bytes(BURST_BYTES)} each{total}")
         bursts = _bursts(remote_file(each) for folder in (RESULTS, BURSTS) for each in list_bucket(f"{url}/{folder}"))
     if not bursts:
         raise request.lacks(f"bursts, such as {RESULTS}/<burst>/merged.dng and final.jpg")
@@ -77,6 +82,8 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
             break
     if not pending:
         raise BenchkitError(f"none of the {len(bursts):,} bursts is from a Nexus 6P; add --set camera=all")
+    if not request.given:
+        state_originals(request, sum(file.size for pair in pending for file in pair.originals))
     return FoundPairs(pending, counts={"bursts": len(bursts)})
 
 
@@ -99,10 +106,7 @@ def _from_camera(request: SourceRequest, bursts: Mapping[str, Burst], camera: st
         frame = bursts[name].get("payload_N000.dng", bursts[name]["merged.dng"])
         remembered = request.scratch / "cameras" / digest(frame.stamp)
         if not remembered.exists():
-            # The tags may lie at either end of the file, so a server is asked for only what is read.
-            remote = frame.content if isinstance(frame.content, Remote) else None
-            with io.BufferedReader(RemoteFile(remote.url, remote.size), 1 << 16) if remote else frame.open() as file:
-                tags = read_tags(file)
+            tags = _tags(frame)
             write_file(remembered, f"{tags.get('Model')} {tags.get('UniqueCameraModel')}".casefold())
         return remembered.read_text("utf-8")
 
@@ -110,6 +114,17 @@ def _from_camera(request: SourceRequest, bursts: Mapping[str, Burst], camera: st
         for said, name in zip(track(models, "Reading camera models", len(names)), names, strict=True):
             if any(spelling in said for spelling in NEXUS_6P):
                 yield name
+
+
+def _tags(frame: SourceFile) -> Tags:
+    """They may lie at either end of the file, so a server is asked for only what is read."""
+    if not isinstance(remote := frame.content, Remote):
+        with frame.open() as file:
+            return read_tags(file)
+    try:
+        return read_tags(io.BufferedReader(RemoteFile(remote.url, remote.size), 1 << 16))
+    except NoRanges:
+        return read_tags(io.BytesIO(read_url(remote.url)))
 
 
 def _shading(files: Mapping[str, SourceFile]) -> Tensor:

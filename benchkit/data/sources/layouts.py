@@ -1,106 +1,157 @@
-"""Finding a card's pairs among source files, and the split that each belongs to."""
+"""Finding a card's folders among source files, and the pairs in them."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from benchkit.data.cards import Card, Folders, NameList
-from benchkit.data.dataset import Role
-from benchkit.data.name_lists import known_names, listed_keys
-from benchkit.data.sources.files import SourceFile, remote_file
-from benchkit.data.sources.listings import Remote
+from benchkit.data.cards import Card, Folders
+from benchkit.data.matching import Matches, match
+from benchkit.data.sources.files import SourceFile
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import SUFFIXES
-from benchkit.progress import note
-from benchkit.storage import digest, name_key
+from benchkit.imaging.folders import printable
+from benchkit.imaging.formats import SUFFIXES, is_picture
+from benchkit.storage import name_key
 
 ByName = dict[str, SourceFile]
-Layout = dict[str, tuple[ByName, ByName]]  # Inputs and targets, by split or under "all".
+Named = list[tuple[str, SourceFile]]  # Each name is the path from the card's folder, without its suffix.
 
 
-class WrongSource(BenchkitError):
-    """Files that are not the dataset that was asked for."""
+class Paired(NamedTuple):
+    """What an input and a target folder hold, by the keys of names."""
+
+    inputs: ByName
+    targets: ByName
+    pairs: dict[str, tuple[str, SourceFile, SourceFile]]  # Its name, input and target.
+    lonely: ByName
+    by_target: dict[str, list[str]]  # The pairs that have each target.
+    matches: Matches  # Of the keys in `pairs`.
 
 
-class Assignment(NamedTuple):
-    key: str
-    split: str
-    half: Role | None = None
+class Layout(NamedTuple):
+    folders: Mapping[str, Folders]  # By split, or under "all".
+    splits: dict[str, Paired]
+    unused: list[SourceFile]  # In those folders.
+
+    @property
+    def has_pairs(self) -> bool:
+        return any(found.pairs for found in self.splits.values())
+
+    def notes(self) -> Iterator[str]:
+        for split, found in self.splits.items():
+            if found.matches.how:
+                yield found.matches.how
+            if not found.inputs and not found.targets:
+                yield f"There are no pictures in {self.folders[split].input} and {self.folders[split].target}"
+        for is_nested in (False, True):
+            if files := [file for file in self.unused if _is_picture(file) == is_nested]:
+                kind = "in subfolders, which this dataset does not have" if is_nested else "not named as pictures"
+                yield f"Passing over {len(files):,} {kind}, such as {printable(files[0].label)}"
 
 
-def shared_name(card: Card, stem: str) -> str:
-    """What a file has in common with its partner, and with its line in a list."""
-    match = card.pair_by.search(stem) if card.pair_by else None
-    return unicodedata.normalize("NFC", match[0] if match and match[0] else stem)
+def find_layout(card: Card, files: Sequence[SourceFile], is_ours: bool) -> Layout:
+    """The first of the card's layouts that has any pair, or else the one that comes nearest.
 
-
-def by_key(card: Card, files: Iterable[SourceFile]) -> ByName:
-    found: ByName = {}
-    for file in files:
-        twin = found.setdefault(name_key(shared_name(card, file.path.stem)), file)
-        if twin.stamp != file.stamp:
-            raise BenchkitError(f"{twin.label} and {file.label} have the same name; give --from one copy only")
-    return found
-
-
-def _ends_with(path: PurePosixPath, ending: str) -> bool:
-    parts = PurePosixPath(name_key(ending).replace("\\", "/").strip("/")).parts
-    return tuple(map(name_key, path.parts[-len(parts) :])) == parts
+    A published dataset is known to have no subfolders and a target for each input, so strays never join it.
+    """
+    tried = []
+    for layout in (dict[str, Folders]([*each.items()]) for each in card.layouts):
+        endings = [ending for folders in layout.values() for ending in (folders.input, folders.target)]
+        inside, unused = _sort_into(endings, files, nested=not is_ours)
+        splits = {split: _pair(card, inside[f.input], inside[f.target], not is_ours) for split, f in layout.items()}
+        tried.append(Layout(layout, splits, unused))
+        if tried[-1].has_pairs:
+            return tried[-1]
+    return max(tried, key=lambda each: max(bool(found.inputs) + bool(found.targets) for found in each.splits.values()))
 
 
 def pictures_in(folder: str, files: Iterable[SourceFile]) -> list[SourceFile]:
     """The pictures directly in any folder whose path ends with `folder`."""
-    return [e for e in files if e.path.suffix.lower() in SUFFIXES and _ends_with(e.path.parent, folder)]
+    return [file for _, file in _sort_into([folder], files, nested=False)[0][folder]]
 
 
-def find_layout(card: Card, files: Sequence[SourceFile]) -> Layout:
-    """The first of the card's layouts that has any pair, or nothing."""
-
-    def sides(folders: Folders) -> tuple[ByName, ByName]:
-        return by_key(card, pictures_in(folders.input, files)), by_key(card, pictures_in(folders.target, files))
-
-    for layout in card.layouts:
-        found: Layout = {split: sides(folders) for split, folders in layout.items()}
-        if any(inputs.keys() & targets.keys() for inputs, targets in found.values()):
-            return found
-    return {}
+def by_key(card: Card, files: Iterable[SourceFile]) -> ByName:
+    return _unique((_shared_name(card, file.path.stem), file) for file in files)
 
 
-def listed_splits(card: Card, files: Sequence[SourceFile], keys: Sequence[str]) -> list[Assignment]:
-    """What the card's lists name, be it among `keys` or not. With no training list, the other keys train."""
-    halves: dict[tuple[str, str], Role | None] = {}
-    lists_training = any(each.split == "train" for each in card.lists)
-    for each in card.lists:
-        file = _find_list(each, files)
-        if lists_training:  # The files at hand may be a part of the dataset.
-            names = {*listed_keys(file.read(), file.label, set(keys), card.pair_by)}
-        else:
-            names = known_names(file.read(), file.label, keys, card.pair_by)
-        for name in sorted(names):
-            earlier = halves.get((name, each.split))
-            if earlier and each.half not in (None, earlier):
-                raise BenchkitError(f"{file.label} lists {name!r}, which is in the other half too; remove it from one")
-            halves[name, each.split] = each.half or earlier
-    unlisted = set(keys) - {name for name, _ in halves}
-    if not lists_training:
-        halves |= {(name, "train"): None for name in unlisted}
-    elif unlisted:
-        note(f"Leaving out {len(unlisted):,} that no list names, such as {min(unlisted)!r}")
-    return [Assignment(name, split, half) for (name, split), half in sorted(halves.items())]
+def ends_with(path: PurePosixPath, ending: str) -> bool:
+    parts = PurePosixPath(name_key(ending).replace("\\", "/").strip("/")).parts
+    return tuple(map(name_key, path.parts[-len(parts) :])) == parts
 
 
-def _find_list(wanted: NameList, files: Sequence[SourceFile]) -> SourceFile:
-    copies = [file for file in files if _ends_with(file.path, wanted.file)]
-    if wanted.url:
-        for file in copies:
-            lines = b"".join(line.strip() + b"\n" for line in file.read().splitlines() if line.strip())
-            if digest(lines) == wanted.sha256:
-                return file
-        checksum = f"sha256:{wanted.sha256}" if wanted.sha256 else None
-        return remote_file(Remote(PurePosixPath(wanted.file), wanted.url, checksum=checksum))
-    if not copies:
-        raise WrongSource(f"the list {wanted.file} is not among the files; give --from the folder that holds it too")
-    if len({file.read() for file in copies}) > 1:
-        raise BenchkitError(f"{copies[0].label} and {copies[-1].label} differ; give --from only the dataset's folder")
-    return copies[0]
+def _sort_into(
+    endings: Sequence[str], files: Iterable[SourceFile], nested: bool
+) -> tuple[dict[str, Named], list[SourceFile]]:
+    """The pictures in each folder, and the other files there. A file belongs to the nearest folder around it."""
+
+    @cache
+    def around(parent: PurePosixPath, top: int) -> tuple[int, list[str]]:
+        for folder in (parent, *parent.parents):
+            if len(folder.parts) >= top and (found := [each for each in {*endings} if ends_with(folder, each)]):
+                return len(folder.parts), found
+        return 0, []
+
+    inside: dict[str, Named] = {ending: [] for ending in endings}
+    unused = []
+    for file in files:
+        depth, found = around(file.path.parent, file.top)
+        if found and _is_picture(file) and (nested or depth == len(file.path.parts) - 1):
+            stem = file.path.stem if file.path.suffix.lower() in SUFFIXES else file.path.name
+            for ending in found:
+                inside[ending].append(("/".join([*file.path.parts[depth:-1], stem]), file))
+        elif found:
+            unused.append(file)
+    return inside, unused
+
+
+def _is_picture(file: SourceFile) -> bool:
+    """Only a file on this disk is worth opening to see."""
+    return is_picture(file.content) if isinstance(file.content, Path) else file.path.suffix.lower() in SUFFIXES
+
+
+def _pair(card: Card, before: Named, after: Named, may_share: bool) -> Paired:
+    """A pair is named by what `pair_by` takes of its input's name or, if other inputs have that too, by all of it."""
+    shared = {name: _shared_name(card, name) for name, _ in before}
+    uses = Counter(map(name_key, shared.values()))
+    named = [
+        (_spelt(name) if may_share and uses[name_key(shared[name])] > 1 else shared[name], name_key(shared[name]), file)
+        for name, file in before
+    ]
+    inputs = _unique((name, file) for name, _, file in named)
+    targets = _unique((_shared_name(card, name), file) for name, file in after)
+    matched = match(sorted(uses), sorted(targets)).target_of
+    claims = Counter(matched.values())
+    pairs, target_of, guessed, by_target = {}, {}, [], dict[str, list[str]]()
+    for name, shared_key, file in named:
+        key, target = name_key(name), matched.get(shared_key)
+        if target and (may_share or shared_key == target or claims[target] == 1) and key not in pairs:
+            pairs[key], target_of[key] = (name, file, targets[target]), target
+            by_target.setdefault(target, []).append(key)
+            guessed += [key] * (shared_key != target)
+    lonely = {key: file for key, file in targets.items() if key not in by_target} | inputs
+    lonely = {key: file for key, file in lonely.items() if key not in pairs}
+    return Paired(inputs, targets, pairs, lonely, by_target, Matches(target_of, [], [], guessed))
+
+
+def _shared_name(card: Card, name: str) -> str:
+    """What a file has in common with its partner, and with its line in a list."""
+    folders, slash, stem = name.rpartition("/")
+    found = card.pair_by.search(stem) if card.pair_by else None
+    return _spelt(folders + slash + (found[0] if found and found[0] else stem))
+
+
+def _spelt(name: str) -> str:
+    return unicodedata.normalize("NFC", printable(name))
+
+
+def _unique(named: Iterable[tuple[str, SourceFile]]) -> ByName:
+    found: ByName = {}
+    for name, file in named:
+        twin = found.setdefault(name_key(name), file)
+        if twin.stamp != file.stamp:
+            raise BenchkitError(
+                f"{twin.label} and {file.label} have the same name; leave only one of them among the files"
+            )
+    return found

@@ -1,41 +1,62 @@
 """The source of most cards: ready-made pairs in folders, an archive or Google Drive."""
 
-from pathlib import PurePosixPath
+from collections.abc import Sequence
+from contextlib import suppress
 
+from benchkit.data.alignment import another_view, grey
 from benchkit.data.dataset import ROLES
-from benchkit.data.sources.files import SourceFile, gather, members, remote_file, unwrap
-from benchkit.data.sources.layouts import Assignment, find_layout, listed_splits, shared_name
-from benchkit.data.sources.listings import Remote, direct_url, is_drive_folder, list_drive_folder
+from benchkit.data.pairing import LOOKED_AT
+from benchkit.data.sources.downloads import Offer, offer, state_size
+from benchkit.data.sources.files import SourceFile, gather, unwrap
+from benchkit.data.sources.layouts import Layout, find_layout
+from benchkit.data.sources.lists import listed_splits
 from benchkit.data.sources.pairs import pending_copy
-from benchkit.data.sources.request import FoundPairs, SourceRequest
-from benchkit.download.files import cache_path
-from benchkit.download.web import url_parts
+from benchkit.data.sources.request import Assignment, FoundPairs, SourceRequest, WrongSource
+from benchkit.download.ranges import NoRanges
+from benchkit.errors import BenchkitError
+from benchkit.imaging.files import decode
+from benchkit.imaging.folders import printable
 from benchkit.progress import note
-from benchkit.storage import file_digest
 
 
 def find_pairs(request: SourceRequest) -> FoundPairs:
     """Pairs that someone has already rendered and laid out in folders."""
+    if not (source := request.download):
+        return _pairs_in(Offer(gather(request.given, request.scratch)), request)
+    state_size(request, source)
+    try:
+        return _pairs_in(offer(request, source, in_parts=True), request)
+    except NoRanges as error:
+        note(f"Taking the whole file: {error.cause}")
+        return _pairs_in(offer(request, source, in_parts=False), request)
+
+
+def _pairs_in(offered: Offer, request: SourceRequest) -> FoundPairs:
     card = request.card
-    files, sources = _release_files(request)
-    files = unwrap(files, lambda seen: find_layout(card, seen), request.scratch)
-    if not (layout := find_layout(card, files)):
-        folders = next(iter(card.layouts[0].values()))
-        raise request.lacks(f"pairs in folders such as {folders.input} and {folders.target}")
-    keys = {split: sorted(inputs.keys() | targets.keys()) for split, (inputs, targets) in layout.items()}
-    if "all" in layout:
-        places = listed_splits(card, files, keys["all"])
+    files = unwrap(offered.files, lambda seen: find_layout(card, seen, request.is_ours).has_pairs, request.scratch)
+    layout = find_layout(card, files, request.is_ours)
+    if not layout.has_pairs:
+        raise _no_pairs(layout, request)
+    for line in layout.notes():
+        note(line)
+    if everything := layout.splits.get("all"):
+        places = listed_splits(card, files, [*everything.pairs, *everything.lonely], everything.by_target)
     else:
-        places = [Assignment(key, split) for split in keys for key in keys[split]]
+        places = [
+            Assignment(key, split)
+            for split, found in layout.splits.items()
+            for key in sorted({*found.pairs, *found.lonely})
+        ]
     pending, rejected, absent = [], {}, []
     for key, split, half in places:
-        before, after = (side.get(key) for side in layout.get(split) or layout["all"])
-        if before and after:
-            name, both = shared_name(card, before.path.stem), dict(zip(ROLES, (before, after), strict=True))
-            pair = pending_copy(name, split, both, card.input.encoding, card.ignore_target_profiles)
+        found = everything or layout.splits[split]
+        if key in found.pairs:
+            name, *both = found.pairs[key]
+            originals = dict(zip(ROLES, both, strict=True))
+            pair = pending_copy(name, split, originals, card.input.encoding, card.ignore_target_profiles)
             pending.append(pair._replace(facts={"half": half}))
-        elif lonely := before or after:
-            rejected[key] = f"{lonely.label} has no partner"
+        elif key in found.lonely:
+            rejected[key] = f"{printable(found.lonely[key].label)} has no partner"
         else:
             absent.append(key)
     if not pending:
@@ -45,17 +66,42 @@ def find_pairs(request: SourceRequest) -> FoundPairs:
     if absent:
         note(f"Skipped {len(absent):,} listed without any file, such as {absent[0]!r}")
     rejected |= dict.fromkeys(absent, "listed, but it has no files")
-    return FoundPairs([*request.within_limit(pending)], rejected, sources=sources)
+    pending = [*request.within_limit(pending)]
+    offered.fetch_ahead(file for pair in pending for file in pair.originals)
+    guessed = {found.pairs[key][1].stamp for found in layout.splits.values() for key in found.matches.guessed}
+    _check_guesses([pair.originals for pair in pending if pair.originals[0].stamp in guessed])
+    return FoundPairs(pending, rejected, sources=offered.sources)
 
 
-def _release_files(request: SourceRequest) -> tuple[list[SourceFile], dict[str, str]]:
-    """The files, and the checksum of the archive that they were downloaded in."""
-    if request.download is None:
-        return gather(request.given, request.scratch), {}
-    url, sha256 = request.download.url, request.download.sha256
-    if is_drive_folder(url):
-        note(f"Listing {url}")
-        return [remote_file(remote) for remote in list_drive_folder(url)], {}
-    archive = Remote(PurePosixPath(url_parts(url)[-1]), direct_url(url), checksum=sha256 and f"sha256:{sha256}")
-    files = members(remote_file(archive), request.scratch)
-    return files, {"sha256": sha256 or file_digest(cache_path(archive.url))}
+def _check_guesses(guessed: Sequence[Sequence[SourceFile]]) -> None:
+    """Two unrelated numberings can fit each other perfectly, and only the pictures tell."""
+
+    def is_wrong(files: Sequence[SourceFile]) -> bool:
+        with suppress(BenchkitError):  # The conversion will report it.
+            return bool(another_view(*(grey(decode(file.read(), file.label).pixels) for file in files)))
+        return False
+
+    sample = guessed[:: max(1, len(guessed) // LOOKED_AT)]
+    if len(wrong := [*filter(is_wrong, sample)]) > len(sample) / 2:
+        before, after = (printable(file.label) for file in wrong[0])
+        raise WrongSource(
+            f"{before} and {after} have like names but show different things, "
+            f"as do {len(wrong)} of the {len(sample)} pairs looked at; give each picture the name of its partner"
+        )
+
+
+def _no_pairs(layout: Layout, request: SourceRequest) -> WrongSource:
+    for found in layout.splits.values():
+        if found.inputs and found.targets:
+            before, after = (printable(next(iter(side.values())).label) for side in (found.inputs, found.targets))
+            remedy = "name partners alike" + ", or say what they share with the card's pair_by" * (not request.is_ours)
+            return WrongSource(
+                f"the folders are there, but no names pair up: {before} and {after} are examples; {remedy}"
+            )
+    for folders, found in ((layout.folders[split], found) for split, found in layout.splits.items()):
+        if side := found.inputs or found.targets:
+            other, example = folders.target if found.inputs else folders.input, next(iter(side.values())).label
+            return request.lacks(f"pictures in a folder {other}, to go with those in {example.parent}")
+    folders = next(iter(layout.folders.values()))
+    unused = f" ({layout.unused[0].label} is not used)" if layout.unused else ""
+    return request.lacks(f"pairs in folders such as {folders.input} and {folders.target}{unused}")

@@ -9,12 +9,14 @@ from torch import Tensor
 
 from benchkit.data.alignment import frame_like, misalignment, resize, scaled
 from benchkit.data.dataset import Role
+from benchkit.data.sources.downloads import check_download_space
 from benchkit.data.sources.files import SourceFile
 from benchkit.data.sources.listings import Remote
-from benchkit.data.sources.pairs import ConvertedPair, PendingPair, UnfitPair
+from benchkit.data.sources.pairs import ConvertedPair, PendingPair, UnfitPair, discarding
 from benchkit.data.sources.request import SourceRequest
 from benchkit.data.stored_pictures import Converted
 from benchkit.download.files import cache_path, download
+from benchkit.progress import format_bytes, note
 from benchkit.storage import digest
 
 SHORT_SIDE = 480
@@ -36,6 +38,14 @@ def fitted(before: Tensor, after: Tensor, size: str) -> tuple[Tensor, Tensor]:
     return before, after
 
 
+def state_originals(request: SourceRequest, size: float) -> None:
+    """Of the originals that are to be downloaded."""
+    fate = "kept" if request.keep_originals else "each deleted once it is converted"
+    note(f"The originals come to about {format_bytes(round(size))}, {fate}")
+    if request.keep_originals:
+        check_download_space(request, request.card.downloads[0].url, round(size))
+
+
 def pending_rendering(
     request: SourceRequest,
     name: str,
@@ -54,7 +64,8 @@ def pending_rendering(
             kept = cache_path(remote.url)
             path = kept if request.keep_originals or kept.exists() else passing[part]
             local[part] = originals[part]._replace(content=download(remote.url, path, remote.checksum))
-        pictures = render(local)
+        with discarding(originals.values()):
+            pictures = render(local)
         digests = {"/".join(file.path.parts[-2:]): digest(file.read()) for file in local.values()}
         return ConvertedPair(pictures, {"originals": digests})
 

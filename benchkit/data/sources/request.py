@@ -6,8 +6,20 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from benchkit.data.cards import Card, Download
-from benchkit.data.sources.layouts import Assignment, WrongSource
+from benchkit.data.dataset import Role
 from benchkit.data.sources.pairs import PendingPair
+from benchkit.errors import BenchkitError
+
+
+class WrongSource(BenchkitError):
+    """Files that are not the dataset that was asked for."""
+
+
+class Assignment(NamedTuple):
+    key: str
+    split: str
+    half: Role | None = None
+
 
 InSplit = TypeVar("InSplit", PendingPair, Assignment)
 
@@ -15,11 +27,18 @@ InSplit = TypeVar("InSplit", PendingPair, Assignment)
 class SourceRequest(NamedTuple):
     name: str
     card: Card
+    is_ours: bool  # Whether the card is.
     given: Sequence[Path]  # What the user fetched by hand.
     download: Download | None
     limit: int | None
     keep_originals: bool
     scratch: Path
+
+    @property
+    def share(self) -> float:
+        """About how much of the whole dataset the limit leaves."""
+        counts = self.card.counts.values()
+        return sum(min(count, self.limit) for count in counts) / sum(counts) if self.limit and any(counts) else 1
 
     def within_limit(self, items: Iterable[InSplit]) -> Iterator[InSplit]:
         """The first of each split."""
