@@ -19,23 +19,29 @@ FORMER_LOOK = re.compile(
 )
 RAW_SETTINGS = re.compile(rb"http://ns\.adobe\.com/camera-raw-settings/")
 
-_ORIENTATION = re.compile(rb"(tiff:Orientation\s*+(?:=\s*+[\"']|>)\s*+)([1-8])")
+_TIFF = b"http://ns.adobe.com/tiff/1.0/"
 # No match passes a "<", so the time is linear whatever the text. An XML library would rewrite it all, or refuse it.
 _TAG = re.compile(rb"""(<(?:[^<>"']|"[^<"]*+"|'[^<']*+')*+>)""")
 _NAME = re.compile(rb"<([^\s/>]*)")
 _ATTRIBUTE = re.compile(rb"""(?<!\s)\s++([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
-_NAMESPACE = re.compile(rb"""xmlns:([\w.-]++)\s*+=\s*+["']([^"'<]{0,200})""")
+_NAMESPACE = re.compile(rb"""xmlns:([\w.-]{1,100}+)\s*+=\s*+["']([^"'<]{0,200})""")
 
-_PHOTOSHOP, _IPTC_RESOURCE = b"Photoshop 3.0\0", b"8BIM\x04\x04"
+PHOTOSHOP, _IPTC_RESOURCE = b"Photoshop 3.0\0", b"8BIM\x04\x04"
+LARGEST_IN_JPEG = 65_500  # Bytes of one kind of metadata.
+
+
+def _orientation(xmp: bytes) -> re.Pattern[bytes]:
+    prefix = next((prefix for prefix, namespace in _NAMESPACE.findall(xmp) if namespace == _TIFF), b"tiff")
+    return re.compile(rb"([\s<]%s:Orientation\s*+(?:=\s*+[\"']|>)\s*+)([1-8])" % re.escape(prefix))
 
 
 def xmp_orientation(xmp: bytes) -> int:
     """0 if there is none."""
-    return int(match[2]) if (match := _ORIENTATION.search(xmp)) else 0
+    return int(match[2]) if (match := _orientation(xmp).search(xmp)) else 0
 
 
 def upright_xmp(xmp: bytes) -> bytes:
-    return _ORIENTATION.sub(rb"\g<1>1", xmp)
+    return _orientation(xmp).sub(rb"\g<1>1", xmp)
 
 
 def without(xmp: bytes, *unwanted: re.Pattern[bytes]) -> bytes:
@@ -57,17 +63,19 @@ def without(xmp: bytes, *unwanted: re.Pattern[bytes]) -> bytes:
     return b"".join(kept)
 
 
-def iptc_for_jpeg(iptc: bytes) -> bytes:
-    """A JPEG holds the records as one of Photoshop's resources."""
-    if not iptc or iptc.startswith((_PHOTOSHOP, b"8BIM")):
-        return iptc and _PHOTOSHOP + iptc.removeprefix(_PHOTOSHOP)
-    return _PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, len(iptc)) + iptc + bytes(len(iptc) % 2)
+def iptc_resources(iptc: bytes) -> bytes:
+    """As a JPEG holds them. Photoshop's other resources stay, unless they would leave no room."""
+    if iptc.startswith((PHOTOSHOP, b"8BIM")) and len(iptc) <= LARGEST_IN_JPEG - len(PHOTOSHOP):
+        return PHOTOSHOP + iptc.removeprefix(PHOTOSHOP)
+    if not (records := iptc_records(iptc)):
+        return b""
+    return PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, len(records)) + records + bytes(len(records) % 2)
 
 
-def iptc_for_tiff(iptc: bytes) -> bytes:
-    """A TIFF holds them bare, in words of four bytes."""
-    if iptc.startswith((_PHOTOSHOP, b"8BIM")):
-        resource = iptc.partition(_IPTC_RESOURCE)[2]
-        sized = resource[(sum(resource[:1]) + 2) // 2 * 2 :]  # After its name, which is padded to an even length.
-        iptc = sized[4 : 4 + int.from_bytes(sized[:4])]
-    return iptc + bytes(-len(iptc) % 4)
+def iptc_records(iptc: bytes) -> bytes:
+    """Without Photoshop's wrapping and its other resources."""
+    if not iptc.startswith((PHOTOSHOP, b"8BIM")):
+        return iptc
+    resource = iptc.partition(_IPTC_RESOURCE)[2]
+    sized = resource[(sum(resource[:1]) + 2) // 2 * 2 :]  # After its name, which is padded to an even length.
+    return sized[4 : 4 + int.from_bytes(sized[:4])]

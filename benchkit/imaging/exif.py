@@ -11,9 +11,10 @@ import numpy as np
 
 from benchkit.imaging.colours import ADOBE_RGB, Colours, from_numbers
 
-ORIENTATION, XMP, IPTC = 274, 700, 33723
+ORIENTATION, XMP, IPTC, PHOTOSHOP = 274, 700, 33723, 34377
 _CURVE, _WHITE, _PRIMARIES, _COLOUR_SPACE, _GAMMA, _INTEROP_INDEX = 301, 318, 319, 40961, 42240, 1
 _PHOTO, _GPS, _INTEROP, _MAKER_NOTE = 34665, 34853, 40965, 37500  # These hold offsets into the structure.
+_NOT_PORTABLE = (_INTEROP, _MAKER_NOTE, 40962, 40963)  # The last two are the width and height.
 # Description, make, model, resolution, software, date, artist, rating, copyright, and Windows' five.
 # The rest of a first directory describes how its own pixels are stored.
 _ABOUT_THE_PHOTO = {270, 271, 272, 282, 283, 296, 305, 306, 315, 18246, 33432, *range(40091, 40096)}
@@ -21,7 +22,7 @@ PREFIX = b"Exif\0\0"
 # By number, from 1. A ratio is two values.
 _TYPES = dict(enumerate(["u1", "u1", "u2", "u4", "u4", "i1", "u1", "i2", "i4", "i4", "f4", "f8", "u4"], 1))
 _BIG_TYPES = {16: "u8", 17: "i8", 18: "u8"}
-_LONG, _RATIOS = 4, (5, 10)
+_LONG, _BYTES, _RATIOS = 4, 7, (5, 10)
 _MOST_ENTRIES, _LARGEST_KEPT = 1000, 1 << 14  # The second in bytes.
 
 
@@ -45,9 +46,10 @@ def parse_exif(data: bytes | memoryview) -> Exif:
     view = memoryview(data)
     while view[:6] == PREFIX:
         view = view[6:]
-    if len(view) < 16 or view[:2] not in (b"II", b"MM"):
+    head = bytes(view[:16])
+    if len(head) < 16 or head[:2] not in (b"II", b"MM"):
         return Exif()
-    order, is_big = "<" if view[:2] == b"II" else ">", view[2:4] in (b"+\0", b"\0+")
+    order, is_big = "<" if head[:2] == b"II" else ">", head[2:4] in (b"+\0", b"\0+")
     count, offset = (struct.Struct(order + code) for code in ("QQ" if is_big else "HI"))
     layout = struct.Struct(f"{order}HH{offset.format[1] * 2}")
 
@@ -106,11 +108,17 @@ def portable(exif: Exif) -> bytes:
     return PREFIX + struct.pack("<2sHI", b"II", 42, 8 + len(values)) + values + _listing(main, "<")
 
 
-def with_exif(tiff: bytes, exif: Exif) -> bytes:
-    """Append the tags, and then a first directory that lists both the file's own and those."""
+def with_exif(tiff: bytes, exif: Exif, iptc: bytes) -> bytes:
+    """Append the tags, and then a first directory that lists both the file's own and those.
+
+    libvips would write only the first quarter of the IPTC.
+    """
     order = "<" if tiff.startswith(b"II") else ">"
     end = len(tiff) + len(tiff) % 2
     main, values = _packed(exif, order, end)
+    if len(iptc) > 4:
+        main[IPTC] = struct.pack(f"{order}HHII", IPTC, _BYTES, len(iptc), end + len(values))
+        values += iptc + bytes(len(iptc) % 2)
     [start] = struct.unpack_from(f"{order}I", tiff, 4)
     for index in range(*struct.unpack_from(f"{order}H", tiff, start)):
         entry = tiff[start + 2 + 12 * index : start + 14 + 12 * index]
@@ -131,7 +139,7 @@ def _packed(exif: Exif, order: str, start: int) -> tuple[dict[int, bytes], bytes
     def entries(directory: Directory, below: dict[int, dict[int, bytes]]) -> dict[int, bytes]:
         packed = {}
         for tag, (kind, array) in directory.items():
-            if kind in _TYPES and array.nbytes <= _LARGEST_KEPT and tag not in (_INTEROP, _MAKER_NOTE):
+            if kind in _TYPES and array.nbytes <= _LARGEST_KEPT and tag not in _NOT_PORTABLE:
                 data = array.astype(order + _TYPES[kind]).tobytes()
                 head = struct.pack(f"{order}HHI", tag, kind, len(array) // (2 if kind in _RATIOS else 1))
                 packed[tag] = head + (placed(data) if len(data) > 4 else data.ljust(4, b"\0"))

@@ -11,10 +11,7 @@ from torch import Tensor
 from benchkit.errors import BenchkitError
 from benchkit.imaging.captions import xmp_orientation
 from benchkit.imaging.exif import ORIENTATION, integer
-from benchkit.imaging.formats import SUFFIXES as SUFFIXES
-from benchkit.imaging.formats import is_picture as is_picture
 from benchkit.imaging.input_kind import Encoding
-from benchkit.imaging.opened import MAX_PIXELS as MAX_PIXELS
 from benchkit.imaging.opened import Opened, readable
 from benchkit.imaging.profiles import encoding_of, profile_name, to_srgb
 from benchkit.imaging.readers import open_picture

@@ -31,7 +31,7 @@ _FORMATS = {
     "PFM": (rb"P[Ff]\s+\d+\s+\d", ".pfm"),
     # It has no signature, so this is what its header can hold.
     "TGA": (
-        rb".(\0[\x02\x03\x0a\x0b]\0{5}|\x01[\x01\x09]\0\0..[\x0f\x10\x18\x20])\0{4}....[\x08\x0f\x10\x18\x20]",
+        rb".(\0[\x02\x03\x0a\x0b]\0{5}|\x01[\x01\x09]\0\0..[\x0f\x10\x18\x20])\0{4}....[\x01\x08\x0f\x10\x18\x20]",
         ".tga",
     ),
 }

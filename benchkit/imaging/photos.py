@@ -1,13 +1,11 @@
 """A user's photo in any common format, and its edit saved with all that the original carried."""
 
-import warnings
-from contextlib import suppress
+import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pyvips
 import torch
-from PIL import ExifTags, Image
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
@@ -32,7 +30,7 @@ _OUTDATED = (
     *("jpeg-thumbnail-data", "exif-ifd1-", "exif-ifd4-", "exif-ifd2-Gamma"),
     *("exif-ifd0-WhitePoint", "exif-ifd0-PrimaryChromaticities", "exif-ifd0-TransferFunction"),
 )
-_LARGEST_IN_JPEG = 65_500  # Bytes of one kind of metadata.
+_PNG_TEXT = re.compile(r"png-comment-\d+-(Title|Author|Description|Copyright|Creation Time|Source|Comment)$")
 _SOFTWARE = "benchkit"
 
 
@@ -101,15 +99,22 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
         ) from None
     if kind == "tif":  # libvips makes its EXIF only when it writes a format that has it.
         carrier = pyvips.Image.new_from_buffer(image.crop(0, 0, 1, 1).pngsave_buffer(), "")
-        return with_exif(data, parse_exif(carrier.get("exif-data")))
+        return with_exif(data, parse_exif(carrier.get("exif-data")), captions.iptc_records(blob(original, "iptc-data")))
     return data
 
 
 def _with_metadata_of(original: pyvips.Image, image: pyvips.Image, kind: Format) -> pyvips.Image:
     image = image.copy()
-    iptc = (captions.iptc_for_jpeg if kind == "jpg" else captions.iptc_for_tiff)(blob(original, "iptc-data"))
-    for name, value in {"exif": blob(original, "exif-data"), "xmp": blob(original, "xmp-data"), "iptc": iptc}.items():
-        if kind == "jpg" and name != "exif" and len(value) > _LARGEST_IN_JPEG:
+    exif, xmp, iptc = (blob(original, f"{name}-data") for name in ("exif", "xmp", "iptc"))
+    iptc = captions.iptc_resources(iptc)
+    if kind == "png":
+        texts = {field: original.get(field) for field in original.get_fields() if _PNG_TEXT.match(field)}
+        if resources := iptc.removeprefix(captions.PHOTOSHOP):  # As ImageMagick and ExifTool write it.
+            texts["png-comment-0-Raw profile type iptc"] = f"\nIPTC profile\n{len(resources):8}\n{resources.hex()}\n"
+        for field, text in texts.items():
+            image.set_type(pyvips.GValue.gstr_type, field, text)
+    for name, value in {"exif": exif, "xmp": xmp, "iptc": iptc if kind == "jpg" else b""}.items():
+        if kind == "jpg" and name != "exif" and len(value) > captions.LARGEST_IN_JPEG:
             note(f"A photo's {name.upper()} is too long for a JPEG and is left out; --format tif keeps it.")
         elif value:
             image.set_type(pyvips.GValue.blob_type, f"{name}-data", value)
@@ -126,13 +131,3 @@ def marked(image: pyvips.Image) -> pyvips.Image:
     for field, value in {"exif-ifd2-ColorSpace": "1", "exif-ifd0-Software": _SOFTWARE}.items():
         image.set_type(pyvips.GValue.gstr_type, field, value)
     return image
-
-
-def is_enhanced(path: Path) -> bool:
-    with (
-        suppress(OSError, Image.DecompressionBombError),
-        warnings.catch_warnings(action="ignore"),
-        Image.open(path) as image,
-    ):
-        return image.getexif().get(ExifTags.Base.Software) == _SOFTWARE
-    return False

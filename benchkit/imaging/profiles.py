@@ -1,5 +1,6 @@
 """What a file's colours mean, through its ICC profile or one made of what it states."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from benchkit.storage import digest
 
 _FIELD = "icc-profile-data"
 _SPACE = slice(16, 20)  # Of a profile's header.
+_HDR_TAG = re.compile(rb"cicp\0{4}.[\x10\x12]\0[\0\x01]", re.DOTALL)  # The codes of PQ and HLG.
 
 
 def _profile(opened: Opened) -> bytes | Unconvertible:
@@ -25,7 +27,7 @@ def _profile(opened: Opened) -> bytes | Unconvertible:
     stated = SRGB if opened.space in ("lab", "raw") else opened.colours or stated_colours(opened.exif)
     if isinstance(stated, Colours):
         return b"" if stated == SRGB or opened.space == "cmyk" else as_profile(stated)
-    return stated
+    return "HDR" if isinstance(stated, bytes) and _HDR_TAG.search(stated) else stated
 
 
 def _encoding(opened: Opened, profile: bytes) -> Encoding | None:

@@ -6,7 +6,7 @@ import operator
 import struct
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 import rawpy
@@ -78,12 +78,17 @@ def develop(data: bytes, source: Path, output: Output = "srgb", shading: Tensor 
     return torch.from_numpy(pixels.copy()).permute(2, 0, 1)
 
 
-def sensor_pixels(data: bytes) -> int:
-    """As LibRaw finds from the headers, or 0 if it sees no raw file."""
+class Sensor(NamedTuple):
+    pixels: int = 0
+    is_turned: bool = False
+
+
+def sensor_of(data: bytes) -> Sensor:
+    """As LibRaw finds from the headers, with no pixels if it sees no raw file."""
     with suppress(rawpy.LibRawError), rawpy.RawPy() as raw:
         raw.open_buffer(io.BytesIO(data))
-        return raw.sizes.raw_width * raw.sizes.raw_height
-    return 0
+        return Sensor(raw.sizes.raw_width * raw.sizes.raw_height, raw.sizes.flip > 0)
+    return Sensor()
 
 
 def read_tags(file: IO[bytes]) -> Tags:

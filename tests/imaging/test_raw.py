@@ -1,17 +1,28 @@
+import io
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tifffile
 import torch
+from PIL import Image
+from PIL.ExifTags import IFD
+from scipy.ndimage import map_coordinates
 
 from benchkit.data.alignment import misalignment, resize
 from benchkit.errors import BenchkitError
+from benchkit.imaging.exif import portable
+from benchkit.imaging.files import read_image
+from benchkit.imaging.formats import format_of
 from benchkit.imaging.raw import develop, tone_curve
+from benchkit.imaging.readers.camera import raw_exif
 from benchkit.ops import to_float
+from tests.imaging.specimens import DEEP, LENS, NORTH, RAW_HEADERS, RGB, Tag, error, read, rewritten, tiff
 from tests.pictures import smooth_picture
-from tests.raws import dng
+from tests.raws import behind_a_thumbnail, dng, gain_map, opcode_list
 
 LIGHT = smooth_picture(48, 64) * 0.8 + 0.05
+OPCODE_LIST_2, OPCODE_LIST_3 = 51009, 51022
 
 
 def developed(content, **options):
@@ -73,3 +84,58 @@ def test_too_many_pixels_are_refused_before_they_are_read():
             file.pages.first.tags[name].overwrite(20_000)
     with pytest.raises(BenchkitError, match="more than 250 megapixels"):
         developed(Path("photo.dng").read_bytes())
+
+
+@pytest.mark.parametrize("name", ["photo.kdc", "photo.tif", "photo.xyz", "caf\udce9.dng"])
+@pytest.mark.parametrize("thumbnail", [False, True])
+def test_a_raw_file_is_developed_whatever_its_name(name, thumbnail):
+    Path(name).write_bytes(dng(LIGHT, orientation=6, thumbnail=thumbnail))
+    assert torch.equal(to_float(read_image(Path(name))), developed(dng(LIGHT, orientation=6)))
+
+
+@pytest.mark.parametrize("samples", [RGB, DEEP], ids=[8, 16])
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_scanners_finished_picture_is_not_developed(samples, is_marked, capsys):
+    tags = [(271, "s", 0, "Nikon"), (272, "s", 0, "LS-5000 ED")]
+    assert error(behind_a_thumbnail(samples, "rgb", tags, is_marked), samples, "scan.nef") < 1e-4
+    assert error(tiff(samples, extratags=tags), samples, "scan.nef") < 1e-4
+    assert capsys.readouterr().err == ""
+
+
+def listed(tag, *opcodes):
+    data = opcode_list(*opcodes)
+    return [(tag, 7, len(data), data)]
+
+
+def test_a_phones_gain_maps_undo_its_lens_shading(capsys):
+    gains = 1 + np.random.default_rng(0).random((3, 3, 5)) / 2
+    places = np.meshgrid((np.arange(48) + 0.5) / 48 * 2, (np.arange(64) + 0.5) / 64 * 4, indexing="ij")
+    shaded = LIGHT / torch.tensor(np.stack([map_coordinates(each, places, order=1) for each in gains]))
+    maps = [gain_map(gains[row + column], (row, column, 48, 64)) for row, column in np.ndindex(2, 2)]
+    right, phones = developed(dng(LIGHT)), dng(shaded, more_tags=listed(OPCODE_LIST_2, *maps))
+    assert (developed(phones) - right).abs().mean() < 2e-4 < 0.02 < (developed(dng(shaded)) - right).abs().mean()
+    assert torch.equal(developed(phones, shading=torch.ones(4, 2, 2)), developed(dng(shaded)))
+    assert capsys.readouterr().err == ""
+
+
+def test_other_corrections_are_named(capsys):
+    tags = listed(OPCODE_LIST_3, (1, bytes(68)), gain_map(np.ones((2, 2)), (0, 0, 48, 64)))
+    assert torch.equal(developed(dng(LIGHT, more_tags=tags)), developed(dng(LIGHT)))
+    assert "not applied: GainMap, WarpRectilinear" in capsys.readouterr().err
+
+
+def test_a_damaged_gain_map_is_refused():
+    with pytest.raises(BenchkitError, match="has a damaged OpcodeList2"):
+        developed(dng(LIGHT, more_tags=listed(OPCODE_LIST_2, gain_map(np.full((2, 2), np.nan), (0, 0, 48, 64)))))
+
+
+@pytest.mark.parametrize("kind", RAW_HEADERS)
+def test_each_makers_exif_is_found(kind):
+    assert format_of(RAW_HEADERS[kind]) == "raw"
+    (kept := Image.Exif()).load(portable(raw_exif(RAW_HEADERS[kind])))
+    assert (kept[Tag.Make], kept.get_ifd(IFD.Exif), kept.get_ifd(IFD.GPSInfo)) == ("A maker", LENS, NORTH)
+
+
+def test_a_raw_files_result_has_its_exif_and_is_turned_once():
+    result = rewritten(dng(LIGHT, orientation=6), "tif")
+    assert read(result).shape == (64, 48, 3) and Image.open(io.BytesIO(result)).getexif()[Tag.Make] == "Maker"

@@ -10,7 +10,7 @@ from benchkit.imaging.captions import RAW_SETTINGS, without
 from benchkit.imaging.exif import IPTC, XMP, Exif, content, parse_exif
 from benchkit.imaging.formats import RAW_SUFFIXES
 from benchkit.imaging.opened import Opened, from_array
-from benchkit.imaging.raw import develop, sensor_pixels
+from benchkit.imaging.raw import develop, sensor_of
 
 _RAF_PREVIEW = 84  # Where the offset and length of its JPEG are.
 _HEADERS = 1 << 20  # Bytes, within which CR3 and MRW have their metadata.
@@ -22,12 +22,12 @@ def open_raw(data: bytes, source: Path) -> Opened:
 
     exif = raw_exif(data)
     xmp = without(content(exif.main, XMP), RAW_SETTINGS)  # An editor would apply them to the finished picture.
-    return Opened(load, "raw", exif=exif, xmp=xmp, iptc=content(exif.main, IPTC), is_upright=True)
+    return Opened(load, "raw", exif=exif, xmp=xmp, iptc=content(exif.main, IPTC), is_upright=sensor_of(data).is_turned)
 
 
 def open_unknown(data: bytes, source: Path) -> Opened:
     """LibRaw knows some cameras whose files have no signature."""
-    if source.suffix.lower() in RAW_SUFFIXES or sensor_pixels(data):
+    if source.suffix.lower() in RAW_SUFFIXES or sensor_of(data).pixels:
         return open_raw(data, source)
     raise BenchkitError(
         f"{source} is truncated, damaged or not an image in a format that benchkit reads; "

@@ -13,7 +13,7 @@ from benchkit.imaging.formats import format_of
 from benchkit.imaging.opened import Opened, check_pixels, from_array, straightened, unsupported
 from benchkit.imaging.readers.common import STREAMED
 
-_TURN = re.compile(rb"\0\0\0\x09(irot|imir)")
+_TURN = re.compile(rb"\0\0\0\x09(irot[\x01-\x03]|imir)")
 _FRAME_COUNT = re.compile(rb"stsz\0{4}....(....)", re.DOTALL)
 _SEQUENCE = re.compile(rb"....ftyp(....){0,10}?(msf1|avis)", re.DOTALL)
 

@@ -13,7 +13,7 @@ from benchkit.imaging.exif import parse_exif
 from benchkit.imaging.opened import Opened, unsupported
 from benchkit.imaging.readers.common import STREAMED, from_vips
 
-_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM", b"eXIf")
+_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM", b"eXIf", b"iCCP")
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 # ImageMagick, GIMP and ExifTool keep other formats' metadata as hexadecimal text.
 _KEYWORD = re.compile(rb"(XML:com\.adobe\.xmp|Raw profile type (exif|APP1|xmp|iptc|8bim|icc|icm))\0")
@@ -75,7 +75,8 @@ def _text(kind: bytes, body: memoryview, is_hexadecimal: bool) -> bytes:
         text = inflater.decompress(text, _LONGEST_TEXT)
         if not inflater.eof:  # Photoshop's lists of ancestors can run to this, and are no loss.
             return b""
-    return bytes.fromhex(text.split(maxsplit=2)[-1].decode()) if is_hexadecimal else text
+    # Its first two lines are a name and a length.
+    return bytes.fromhex(text.lstrip().split(b"\n", 2)[-1].decode()) if is_hexadecimal else text
 
 
 def _colours(found: dict[bytes, bytes], profile: Stated) -> Stated | None:
@@ -84,6 +85,8 @@ def _colours(found: dict[bytes, bytes], profile: Stated) -> Stated | None:
         primaries, transfer, _, is_full = found[b"cICP"]
         if (primaries, transfer) != (2, 2):  # Both "unspecified".
             return from_codes(primaries, transfer, not is_full)
+    if found.get(b"iCCP", b"").startswith(b"ITUR_2100_PQ_FULL\0"):  # How it was said before there was cICP.
+        return "HDR"
     if profile or b"sRGB" in found:
         return profile or SRGB
     chromaticities = [each / 1e5 for each in struct.unpack(">8i", found.get(b"cHRM", bytes(32)))]

@@ -54,11 +54,12 @@ def _bmp_colours(data: bytes, size: int, source: Path) -> Stated | None:
 
 
 def open_qoi(data: bytes, source: Path) -> Opened:
-    width, height, _, is_linear = struct.unpack_from(">IIBB", data, 4)
+    """Its flag for linear light is not believed, as Pillow sets it on every file."""
+    width, height = struct.unpack_from(">II", data, 4)
     check_pixels(width, height, source)
     if not data.endswith(bytes(7) + b"\x01"):  # The decoder would repeat the last pixel.
         raise EOFError
-    return Opened(lambda: from_array(imagecodecs.qoi_decode(data)), "rgb", Colours(curve=1.0) if is_linear else None)
+    return Opened(lambda: from_array(imagecodecs.qoi_decode(data)), "rgb")
 
 
 def open_ppm(data: bytes, source: Path) -> Opened:

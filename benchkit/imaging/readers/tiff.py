@@ -4,18 +4,20 @@ import io
 import logging
 import math
 import operator
+import struct
 from itertools import islice
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pyvips
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC, SAMPLEFORMAT, TiffPage
 
-from benchkit.imaging.exif import IPTC, XMP, content, parse_exif
+from benchkit.imaging.exif import IPTC, PHOTOSHOP, XMP, content, parse_exif
 from benchkit.imaging.formats import RAW_SUFFIXES
-from benchkit.imaging.opened import Opened, Space, check_pixels, from_array, straightened, unsupported
-from benchkit.imaging.raw import sensor_pixels
+from benchkit.imaging.opened import MAX_PIXELS, Opened, Space, check_pixels, from_array, straightened, unsupported
+from benchkit.imaging.raw import sensor_of
 from benchkit.imaging.readers.camera import open_raw
 from benchkit.imaging.readers.common import STREAMED
 
@@ -35,8 +37,10 @@ _SPACES: dict[int, tuple[Space, int]] = {
     PHOTOMETRIC.ICCLAB: ("lab", 3),
 }
 _PLAIN = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PACKBITS)
+_DECODED_TO_RGB = (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
 _LARGEST_PLAIN_STRIP = 1 << 24  # Bytes. libvips refuses those that are much larger.
 _MOST_PAGES, _MOST_CHANNELS = 10_000, 64
+_MOST_BYTES = 10 * MAX_PIXELS  # As many as 16-bit CMYK with alpha may have.
 
 
 def open_tiff(data: bytes, source: Path) -> Opened:
@@ -47,6 +51,8 @@ def open_tiff(data: bytes, source: Path) -> Opened:
     whole = [page for page in (*pages, *below) if not page.subfiletype & (FILETYPE.REDUCEDIMAGE | FILETYPE.MASK)]
     if _is_raw(data, source, [*pages, *below], whole):
         return open_raw(data, source)
+    if first in whole and any(page.size > first.size for page in below):
+        whole.remove(first)  # A thumbnail that does not say so.
     page = whole[0] if whole else first
     _check(page, len(data), source)
     space, colours = _SPACES[page.photometric]
@@ -58,9 +64,10 @@ def open_tiff(data: bytes, source: Path) -> Opened:
     is_plain = page is first and _is_plain(page)
 
     def load() -> pyvips.Image:
-        # libvips needs less memory for the first, and libtiff alone can do the second.
-        if is_plain or (page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG):
-            return pyvips.Image.tiffload_buffer(data, page=pages.index(page), **STREAMED)[:3]
+        if is_plain:  # libvips needs less memory.
+            return pyvips.Image.tiffload_buffer(data, **STREAMED)
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _DECODED_TO_RGB:
+            return from_array(_from_luma_and_chroma(data, page))
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (separate channels, H, W, interleaved ones)
         samples = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
         image = _as_image(samples[..., [*range(colours), *alpha]] if unused else samples, page)
@@ -73,7 +80,7 @@ def open_tiff(data: bytes, source: Path) -> Opened:
         page.iccprofile or first.iccprofile or None,
         exif,
         xmp=content(exif.main, XMP),
-        iptc=content(exif.main, IPTC),
+        iptc=content(exif.main, IPTC) or content(exif.main, PHOTOSHOP),
         pictures=max(1, sum(each.imagedepth for each in whole)),
         is_plain=is_plain,
         remarks=(f"has {unused} channel{'s' * (unused > 1)} besides colour and alpha, left out",) if unused else (),
@@ -83,14 +90,14 @@ def open_tiff(data: bytes, source: Path) -> Opened:
 def _is_raw(data: bytes, source: Path, pages: list[TiffPage], whole: list[TiffPage]) -> bool:
     """A camera's name proves nothing, and LibRaw would also take a scanner's finished picture for a sensor's."""
     first = pages[0]
-    if any(page.photometric in _MOSAICS for page in pages):
+    if any(page.photometric in _MOSAICS or "CFAPattern" in page.tags for page in pages):
         return True
     if not whole and ("SubIFDs" in first.tags or source.suffix.lower() in RAW_SUFFIXES):
         return True  # A thumbnail, of something that we cannot see.
     # Some makers call the mosaic a grey picture, and others list it only in tags of their own.
     finished = [page for page in pages if page is first or page.samplesperpixel >= 3]
     largest = max(page.imagewidth * page.imagelength for page in finished)
-    return "Make" in first.tags and sensor_pixels(data) > 1.5 * largest
+    return "Make" in first.tags and sensor_of(data).pixels > 1.5 * largest
 
 
 def _check(page: TiffPage, file_size: int, source: Path) -> None:
@@ -103,8 +110,8 @@ def _check(page: TiffPage, file_size: int, source: Path) -> None:
         raise unsupported(source, f"holds {'signed' if page.sampleformat == SAMPLEFORMAT.INT else 'float'} samples")
     if page.photometric not in _SPACES or page.tags.valueof("InkSet", 1) != 1:
         raise unsupported(source, f"has colours of TIFF's kind {getattr(page.photometric, 'name', page.photometric)}")
-    if not _SPACES[page.photometric][1] <= page.samplesperpixel <= _MOST_CHANNELS:
-        raise unsupported(source, f"has {page.samplesperpixel} channels")
+    if not _SPACES[page.photometric][1] <= page.samplesperpixel <= _MOST_CHANNELS or page.nbytes > _MOST_BYTES:
+        raise unsupported(source, f"has {page.samplesperpixel} channels of {page.bitspersample} bits")
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise unsupported(source, f"has TIFF's compression {getattr(page.compression, 'name', page.compression)}")
 
@@ -133,6 +140,15 @@ def _as_image(samples: np.ndarray, page: TiffPage) -> pyvips.Image:
     else:
         return image
     return colour.bandjoin(image[count]) if image.bands > count else colour
+
+
+def _from_luma_and_chroma(data: bytes, page: TiffPage) -> np.ndarray:
+    """libtiff alone knows every subsampling. It gets the page as a first one, with no orientation to half apply."""
+    copy, form = bytearray(data), page.parent.tiff
+    struct.pack_into(form.offsetformat, copy, form.offsetsize, page.offset)
+    if tag := page.tags.get("Orientation"):
+        struct.pack_into(f"{form.byteorder}H", copy, tag.valueoffset, 1)
+    return imagecodecs.tiff_decode(copy, asrgb=True)[..., :3]
 
 
 def _palette(page: TiffPage, is_deep: bool) -> np.ndarray:
