@@ -12,7 +12,7 @@ def audit(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to draw the suspects.")] = RUNS / "report",
     as_json: Json = False,
 ) -> None:
-    """Find changed files, misaligned or unedited pairs, and pictures repeated across splits or datasets."""
+    """Find changed files, misaligned or unedited pairs, repeated targets, and leaks between splits or datasets."""
     from benchkit.data.audit import audit
     from benchkit.data.dataset import dataset_folder, open_dataset
     from benchkit.data.stored_pictures import changed
@@ -33,7 +33,9 @@ def audit(
             print_table(findings_table(findings))
         for _, manifest in datasets:
             sizes = ", ".join(f"{count:,} {part}" for part, count in manifest.counts().items())
-            typer.echo(f"Audited {manifest.name}{' (partial)' if manifest.partial else ''}: {sizes}.")
+            targets = [pair.target.path for pairs in manifest.splits.values() for pair in pairs]
+            shared = f", which share {len({*targets}):,} targets" * (len({*targets}) < len(targets))
+            typer.echo(f"Audited {manifest.name}{' (partial)' if manifest.partial else ''}: {sizes}{shared}.")
         typer.echo(f"Found: {', '.join(f'{count:,} {kind}' for kind, count in counts.items()) or 'nothing'}.")
         if picture:
             typer.echo(f"Picture: {picture}")

@@ -13,9 +13,16 @@ from benchkit.ops import from_float, to_float
 
 COARSE_SIDE, FINE_SIDE = 64, 768
 MIN_LIKENESS = 0.4  # Of coarse edges. Unrelated photos score near 0, and a photo and its edit above 0.8.
-MIN_SHIFT = 3  # Pixels at FINE_SIDE or less. A tripod may move by 1 or 2.
+MIN_SHIFT, MIN_DRIFT = 2.75, 0.75  # Pixels: about 3 and about 1. A tripod may move by 1 or 2.
 MIN_PEAK = 6  # Standard deviations by which the best fit must stand out from chance.
+NO_MOVE = (-0.4, -0.2, 0.0, 0.2, 0.4)  # Pixels, along each side.
+MIN_GAIN = 3  # In likeness over no move, as a multiple of what chance gives. Shorter moves can gain less.
+MIN_OUTLINE = 0.3  # The share of a picture's contrast that its large forms must have, or it is all texture or noise.
+AS_GOOD = 0.7  # The share of the best fit from which another is taken to be its equal.
+FAINT = 0.3  # The share of the mean strength below which a frequency counts for less.
+BANDWIDTH = 0.35  # Cycles a pixel.
 TILES = 4  # Along each side.
+MAX_TILE_SIDE = 256
 ZOOM_STEP = 1.03
 ZOOMS = ZOOM_STEP ** np.arange(48)  # Up to 4 times.
 
@@ -55,31 +62,86 @@ def _likeness(first: Tensor, second: Tensor) -> float:
 
 
 def misalignment(first: Tensor, second: Tensor) -> str | None:
-    """How two (3, H, W) pictures of one size fail to line up, if they do."""
+    """How two (3, H, W) pictures of one size plainly fail to line up, if they do."""
     full = first.shape[1:]
-    coarse, fine = (scaled(full, side / max(full)) for side in (COARSE_SIDE, FINE_SIDE))
+    fine = scaled(full, FINE_SIDE / max(full))
     greys = [resize(grey(pixels), fine) for pixels in (first, second)]
-    # A zoom moves the tiles different ways, and a person who walked on moves only a few.
-    tiles = [[tile for band in image.chunk(TILES, 1) for tile in band.chunk(TILES, 2)] for image in greys]
-    shifts = [shift for shift in map(_shift, *tiles) if shift >= MIN_SHIFT]
-    if len(shifts) >= TILES:
-        return f"out of line by about {np.median(shifts) * max(full) / max(fine):.0f} pixels"
-    outlines = [edges(image, coarse) for image in greys]
-    both_have_detail = all(outline.norm() > 0.5 for outline in outlines)
-    if both_have_detail and (likeness := _likeness(*outlines)) < MIN_LIKENESS:
+    if (shift := _moved(*map(_tiles, greys))) >= MIN_SHIFT:
+        return out_of_line(shift * max(full) / max(fine))
+    return another_view(*greys)
+
+
+def drift(first: Tensor, second: Tensor) -> float:
+    """By how many of their own pixels two (3, H, W) pictures are out of line, if that is not many."""
+    return _moved(*([grey(_middle(tile)) for tile in _tiles(pixels)] for pixels in (first, second)))
+
+
+def out_of_line(pixels: float) -> str:
+    return f"out of line by about {pixels:.0f} pixel{'s' * (round(pixels) != 1)}"
+
+
+def another_view(first: Tensor, second: Tensor) -> str | None:
+    """How two grey pictures show different things, if both show enough to tell."""
+    coarse = scaled(first.shape[1:], COARSE_SIDE / max(first.shape[1:]))
+    outlines = [edges(image, coarse) for image in (first, second)]
+    have_detail = all(outline.norm() > 0.5 for outline in outlines)
+    have_forms = all(
+        resize(image, scaled(coarse, 1 / 4)).std(correction=0) > MIN_OUTLINE * image.std(correction=0)
+        for image in (first, second)
+    )
+    if have_detail and have_forms and (likeness := _likeness(*outlines)) < MIN_LIKENESS:
         return f"not the same view (edges agree by {likeness:.2f})"
     return None
+
+
+def _tiles(image: Tensor) -> list[Tensor]:
+    return [tile for band in image.chunk(TILES, 1) for tile in band.chunk(TILES, 2)]
+
+
+def _middle(tile: Tensor) -> Tensor:
+    top, left = (max(0, (side - MAX_TILE_SIDE) // 2) for side in tile.shape[1:])
+    return tile[:, top : top + MAX_TILE_SIDE, left : left + MAX_TILE_SIDE]
+
+
+def _moved(first: Sequence[Tensor], second: Sequence[Tensor]) -> float:
+    """The shift that a quarter of the tiles reach. A zoom moves them different ways, and a passer-by only a few."""
+    shifts = sorted(map(_shift, first, second), reverse=True)
+    return shifts[TILES - 1] if len(shifts) >= TILES else 0
 
 
 def _shift(first: Tensor, second: Tensor) -> float:
     """How far one grey picture must move to fit the other, or 0 if no move is clearly better than none."""
     size = [max(2, side) for side in first.shape[1:]]
-    spectra = [torch.fft.rfft2(edges(image, size)) for image in (first, second)]
-    fits = torch.fft.irfft2((spectra[0] * spectra[1].conj()).sum(0), size)
-    if fits.max() < max(1.2 * fits[0, 0], MIN_PEAK * fits.std()):
+    spectra = [torch.fft.fft2(edges(image, size)) for image in (first, second)]
+    cross = (spectra[0] * spectra[1].conj()).sum(0)
+    down, across = map(torch.fft.fftfreq, size)
+    # A mesh has all its strength at a few frequencies, so each gets one vote. The finest are mostly noise.
+    votes = cross / (cross.abs() + FAINT * cross.abs().mean() + 1e-12)
+    fits = torch.fft.ifft2(votes * torch.exp(-(down[:, None] ** 2 + across**2) / BANDWIDTH**2)).real
+    if fits.max() <= MIN_PEAK * fits.std():
         return 0
-    offsets = np.unravel_index(int(fits.argmax()), size)
-    return math.hypot(*(min(int(offset), side - int(offset)) for offset, side in zip(offsets, size, strict=True)))
+    # A pattern fits as well at each of its periods, and proves no more than the shortest move.
+    nearby = F.max_pool2d(F.pad(fits[None], (1, 1, 1, 1), "circular"), 3, stride=1)[0]
+    is_peak = (fits >= AS_GOOD * fits.max()) & (fits == nearby)
+    distances = torch.hypot(down[:, None] * size[0], across * size[1])
+    row, column = divmod(int(distances.where(is_peak, torch.inf).argmin()), size[1])
+    y, x = _vertex(fits[:, column], row), _vertex(fits[row], column)
+
+    def likeness(ys: Sequence[float], xs: Sequence[float]) -> float:
+        """The best after these moves, which need not be whole."""
+        rows, columns = (torch.exp(2j * math.pi * torch.tensor(m)[:, None] * f) for m, f in ((ys, down), (xs, across)))
+        return float((rows @ cross @ columns.T).real.max()) / cross.numel()
+
+    # Stripes fit anywhere along themselves, so the move must also gain something.
+    shift, gain = math.hypot(y, x), likeness([y], [x]) - likeness(NO_MOVE, NO_MOVE)
+    return shift if gain * math.sqrt(cross.numel()) > MIN_GAIN * min(1, shift / MIN_SHIFT) ** 2 else 0
+
+
+def _vertex(fits: Tensor, peak: int) -> float:
+    """The move, forwards or back, at the top of the parabola through a peak and its neighbours."""
+    before, at, after = fits.roll(1 - peak).repeat(2)[:3].tolist()
+    whole = peak if peak <= len(fits) // 2 else peak - len(fits)
+    return float(whole + (after - before) / (2 * (2 * at - before - after) + 1e-12))
 
 
 def frame_like(pixels: Tensor, target: Tensor) -> Tensor:

@@ -11,7 +11,9 @@ from benchkit.data.alignment import grey, resize, scaled
 from benchkit.data.audit import DatasetFile, Finding
 from benchkit.data.dataset import Dataset
 from benchkit.ops import to_float
-from benchkit.reporting.figures.grids import write_grid
+from benchkit.ownership import Ledger
+from benchkit.reporting.figures.grids import draw_grid
+from benchkit.reporting.figures.style import render
 from benchkit.reporting.tables.formats import Table
 
 LISTED, DRAWN = 10, 4  # Of each kind.
@@ -45,8 +47,8 @@ def write_suspects(path: Path, datasets: Sequence[Dataset], findings: Sequence[F
     if not rows:
         return None
     title = f"Suspects in {', '.join(by_name)}: up to {DRAWN} of each kind"
-    write_grid(path, title, ["First file", "Second file", "Both: grey where they agree"], rows)
-    return path
+    figure = draw_grid(title, ["First file", "Second file", "Both: grey where they agree"], rows)
+    return Ledger().write_beside(path, render(figure, "png"))
 
 
 def _ranks(image: Tensor) -> Tensor:
