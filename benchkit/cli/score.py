@@ -9,7 +9,7 @@ from benchkit.errors import UsageError
 
 def score(
     output_dir: Annotated[Path, typer.Argument(help="Any method's outputs.")],
-    target_dir: Annotated[Path | None, typer.Argument(help="The targets, under the same names.")] = None,
+    target_dir: Annotated[Path | None, typer.Argument(help="The targets, named alike.")] = None,
     dataset: Annotated[str | None, typer.Option(help="Or use its targets, and add a row to its leaderboard.")] = None,
     name: Annotated[str | None, typer.Option(help="What to call that row.")] = None,
     trained_on: TrainedOn = None,
@@ -24,11 +24,14 @@ def score(
     from benchkit.experiments.outside import record_outputs
     from benchkit.experiments.run import open_scored
     from benchkit.experiments.scoring import score_folders
+    from benchkit.imaging.folders import printable
     from benchkit.metrics.protocols import find_protocol
     from benchkit.reporting.tables.formats import Table, print_table
     from benchkit.reporting.tables.numbers import format_scores, headings, score_notes
 
     find_protocol(protocol)
+    if target_dir and split != "test":
+        raise UsageError("a folder of targets has no splits; leave out --split, or give --dataset and --name instead")
     if target_dir and dataset is None and name is None and trained_on is None:
         scored, evaluation = score_folders(output_dir, target_dir, protocol, choose_device(device)), None
     elif dataset is not None and name is not None and not target_dir:
@@ -43,7 +46,7 @@ def score(
         details = {"images": scored.images, "per_image": scores.per_image, "path": folder and folder.resolve()}
         print_json(summarise(scored, protocol) | details | {"ranked": evaluation and evaluation.ranked})
     else:
-        title = f"{name or output_dir}, {len(scored.images)} pairs, {protocol} protocol"
+        title = f"{name or printable(output_dir)}, {len(scored.images)} pairs, {protocol} protocol"
         notes = score_notes(scored, protocol) + [f"Recorded in {folder}."] * bool(folder)
         if evaluation and trained_on is None:
             notes.append("It is ranked only with --trained-on DATASET, or --trained-on none if it learns nothing.")

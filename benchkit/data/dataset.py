@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
-from benchkit.data.cards import card_names
+from benchkit.data.cards import FORMER_DIGESTS, card_names
 from benchkit.data.splits import draw, link
 from benchkit.data.stored_pictures import File, identify, read_picture
 from benchkit.errors import BenchkitError, UsageError, nearest
@@ -21,11 +21,6 @@ VALIDATION_FRACTION = 0.1
 
 Role = Literal["input", "target"]
 ROLES: tuple[Role, Role] = ("input", "target")
-# Format 1 knew our cards only by their digests, which began so.
-_CARDS_OF_FORMAT_1 = (
-    *("c36962aa28cd", "fcb7b7174c3a", "77bb1b2babd3", "eb4fa456b2e7", "4571bf140bf9"),
-    *("9acd451d152d", "6cba28e0a356", "d480ac2dfdca", "7a80eac067eb"),
-)
 
 
 class Pair(Fields):
@@ -59,7 +54,7 @@ class Manifest(Stored):
         if content.get("synthetic"):
             for pair in content["splits"]["train"] + content["splits"]["test"]:
                 pair["crop_of"] = pair["name"].partition("-")[0]
-        return content | {"published_split": str(content["settings"].get("card")).startswith(_CARDS_OF_FORMAT_1)}
+        return content | {"published_split": str(content["settings"].get("card"))[:12] in FORMER_DIGESTS}
 
     def fingerprint_of_contents(self) -> str:
         if self.unpaired:
@@ -77,7 +72,7 @@ class Manifest(Stored):
         """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
         if split == "train" and self.unpaired:
             return [
-                {"name": Path(file.path).stem, "file_name": file.within_split, "half": role}
+                {"name": name_of(file), "file_name": file.within_split, "half": role}
                 for role, side in self.unpaired.items()
                 for file in side
             ]
@@ -86,6 +81,11 @@ class Manifest(Stored):
             paths = {"input_file_name": pair.input.within_split, "target_file_name": pair.target.within_split}
             rows.append({"name": pair.name, **paths, "half": half, **pair.labels})
         return rows
+
+
+def name_of(file: File) -> str:
+    """What it was stored as, subfolders included."""
+    return file.path.split("/", 2)[2].rpartition(".")[0]
 
 
 def fingerprint(kind: InputKind, *splits: Iterable[Pair]) -> str:
@@ -118,9 +118,9 @@ def hold_out(folder: Path, pairs: Sequence[Pair], fraction: float, purpose: str)
 def halves(pairs: Sequence[Pair]) -> list[Role]:
     """The side of each pair that unpaired training may see: the published one, or else a seeded choice.
 
-    Both halves are trained on, so nothing leaks between them, and a scene or an input's bytes are grouping enough.
+    Pairs that share a scene or a file stay in one half, or the training would see an input and its target after all.
     """
-    groups = [pair.scene or pair.input.sha256 for pair in pairs]
+    groups = link([{pair.scene, pair.input.sha256, pair.target.sha256} - {None} for pair in pairs])
     inputs = draw([pair.name for pair in pairs], groups, 0.5, "half", cap=False)
     return [pair.half or ("input" if pair.name in inputs else "target") for pair in pairs]
 
@@ -163,7 +163,8 @@ class Dataset(NamedTuple):
             return self.manifest.unpaired["input"], self.manifest.unpaired["target"]
         pairs = self.divide(split)[0]
         sides = list(zip(pairs, halves(pairs), strict=True))
-        return [p.input for p, half in sides if half == "input"], [p.target for p, half in sides if half == "target"]
+        targets = dict.fromkeys(pair.target for pair, half in sides if half == "target")  # A shared one counts once.
+        return [pair.input for pair, half in sides if half == "input"], list(targets)
 
     def unpaired_fingerprint(self, split: Split) -> str:
         return unpaired_fingerprint(self.manifest.input, *self.unpaired(split))

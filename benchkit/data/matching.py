@@ -42,7 +42,8 @@ def match(inputs: Iterable[str], targets: Iterable[str]) -> Matches:
     exact = {name: by_key[key] for name in inputs if (key := name_key(name)) in by_key}
     found = exact
     if targets and len(exact) < len(inputs):
-        readings = _readings(*({name: _parts(name) for name in side} for side in (inputs, targets)))
+        sides = [{name: _parts(name) for name in side} for side in (inputs, targets)]
+        readings = [*filter(None, _readings(*sides))] or [_by_first_number(*sides)]
         found = _fullest([exact | each for each in readings if exact | each == each | exact]) or exact
     used = set(found.values())
     return Matches(
@@ -63,6 +64,7 @@ def _fullest(readings: Sequence[dict[str, str]]) -> dict[str, str] | None:
 def _readings(inputs: Names, targets: Names) -> Iterator[dict[str, str]]:
     """Ways to pair the names, each by one rule for all."""
     yield _by_beginning(inputs, targets)
+    yield _by_series(inputs, targets)
     backwards = _by_beginning(targets, inputs)
     claims = Counter(backwards.values())
     loose = [
@@ -136,3 +138,28 @@ def _by_beginning(inputs: Names, targets: Names) -> dict[str, str]:
 
     sure = set(filter(is_sure, uses))
     return {name: target for name, (target, tail) in found.items() if tail in sure}
+
+
+def _by_series(inputs: Names, targets: Names) -> dict[str, str]:
+    """Inputs such as "under/a" and "over/a", or "under_a" and "over_a", if each series has every target once."""
+    known, found, members = _owners(targets), {}, set()
+    for name, parts in inputs.items():
+        start = next((n for n in range(1, len(parts)) if parts[n - 1] in _SEPARATORS and parts[n:] in known), 0)
+        # A bare number there is more likely the scene, as in "7/1".
+        if not (any(map(str.isalpha, parts[:start])) and (target := known[parts[start:]])):
+            return {}
+        found[name] = target
+        members.add((parts[:start], target))
+    is_complete = len(inputs) == len(members) == len({series for series, _ in members}) * len(targets)
+    return found if is_complete and len(targets) > 1 else {}
+
+
+def _by_first_number(inputs: Names, targets: Names) -> dict[str, str]:
+    """A last resort, for "7_0.1s" with "7_10s" or "scene7/ev1" with "scene7/gt". It must leave no name alone."""
+
+    def head(parts: Parts) -> Parts:
+        return parts[: next((n for n, part in enumerate(parts, 1) if part.isdecimal()), 0)]
+
+    known = _owners({name: head(parts) for name, parts in targets.items() if head(parts)})
+    found = {name: target for name, parts in inputs.items() if (target := known.get(head(parts)))}
+    return found if len(found) == len(inputs) and len({*found.values()}) == len(targets) > 1 else {}

@@ -1,44 +1,126 @@
-"""Matching files by name, whatever their extension or letter case."""
+"""The pictures of folders by name, and in pairs. Every picture is accounted for."""
 
 import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchkit.data.matching import match as match
+from benchkit.data.alignment import another_view, grey
+from benchkit.data.dataset import Dataset
+from benchkit.data.matching import Matches, match
 from benchkit.errors import BenchkitError, nearest
-from benchkit.imaging.files import SUFFIXES
-from benchkit.storage import name_key
+from benchkit.imaging.files import read_image
+from benchkit.imaging.folders import note_unused, pictures_in, printable
+from benchkit.imaging.formats import RAW_SUFFIXES, SUFFIXES
+from benchkit.progress import note
+from benchkit.storage import home, name_key
+from benchkit.threads import map_ahead
+
+LOOKED_AT = 8  # Of the pairs whose names differ.
 
 
 class FilePair(NamedTuple):
     name: str
     input: Path
     target: Path
+    target_name: str
+
+
+def named_pictures(folder: Path, *leave_out: Path) -> dict[str, Path]:
+    """By their paths from `folder`, less the suffix. Of a camera's raw file and its JPEG, the JPEG counts."""
+    found: dict[str, tuple[str, Path]] = {}
+    doubles = []
+    for path in sorted(pictures_in(folder, [*leave_out, home()]).complete(), key=_is_raw):
+        bare = path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
+        name = unicodedata.normalize("NFC", printable(bare.relative_to(folder).as_posix()))
+        _, twin = found.setdefault(name_key(name), (name, path))
+        if _is_raw(path) and not _is_raw(twin):
+            doubles.append(path)
+        elif twin != path:
+            raise BenchkitError(f"{twin} and {path.relative_to(folder)} have the same name; remove or rename one")
+    if not found:
+        raise BenchkitError(f"{folder} holds no images; give the folder that has the photos")
+    note_unused(doubles, "raw file", "as a finished picture has the same name")
+    return dict(found[key] for key in sorted(found))
 
 
 def find_images(folder: Path) -> dict[str, Path]:
-    """The images directly in `folder`, by the key of their name."""
-    if not folder.is_dir():
-        raise BenchkitError(f"{folder} is not a folder; check the path")
-    found: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.suffix.lower() not in SUFFIXES:
-            continue
-        if (twin := found.setdefault(name_key(path.stem), path)) != path:
-            raise BenchkitError(f"{twin} and {path.name} have the same name; remove or rename one")
-    if not found:
-        raise BenchkitError(f"{folder} holds no images; give the folder that has the {', '.join(SUFFIXES)} files")
-    return found
+    """By the key of their name."""
+    return {name_key(name): path for name, path in named_pictures(folder).items()}
+
+
+def _is_raw(path: Path) -> bool:
+    return path.suffix.lower() in RAW_SUFFIXES
 
 
 def pair_folders(input_folder: Path, target_folder: Path) -> list[FilePair]:
-    inputs, targets = find_images(input_folder), find_images(target_folder)
-    for files, others, other_folder in ((inputs, targets, target_folder), (targets, inputs, input_folder)):
-        if lonely := sorted(files.keys() - others.keys()):
-            more = f", nor have {len(lonely) - 1} more" if len(lonely) > 1 else ""
-            guess = nearest(lonely[0], others.keys() - files.keys())
-            remedy = f"if that is {others[guess].name}, name them alike" if guess else "add it, or remove this file"
-            raise BenchkitError(f"{files[lonely[0]]} has no partner in {other_folder}{more}; {remedy}")
-    return [
-        FilePair(unicodedata.normalize("NFC", inputs[key].stem), inputs[key], targets[key]) for key in sorted(inputs)
-    ]
+    """Either folder may lie inside the other. A pair is named after its input."""
+    inputs, targets = named_pictures(input_folder, target_folder), named_pictures(target_folder, input_folder)
+    found = match(inputs, targets)
+    if not found.target_of:
+        first, second = (next(iter(side.values())) for side in (inputs, targets))
+        raise BenchkitError(
+            f"no name in {input_folder} pairs with one in {target_folder}: they are like {first} and {second}; "
+            "give each picture the name and subfolder of its partner"
+        )
+    lone_inputs, lone_targets = {n: inputs[n] for n in found.lone_inputs}, {n: targets[n] for n in found.lone_targets}
+    _refuse_lone(lone_inputs, lone_targets, target_folder)
+    _refuse_lone(lone_targets, lone_inputs, input_folder)
+    _check_guesses(found, inputs, targets)
+    return [FilePair(name, inputs[name], targets[target], target) for name, target in found.target_of.items()]
+
+
+def _refuse_lone(lone: Mapping[str, Path], others: Mapping[str, Path], other_folder: Path) -> None:
+    for name, path in lone.items():
+        more = f", nor have {len(lone) - 1:,} more" * (len(lone) > 1)
+        guess = nearest(name, others)
+        remedy = f"if that is {others[guess]}, name them alike" if guess else "add it, or move this file away"
+        raise BenchkitError(f"{path} has no partner in {other_folder}{more}; {remedy}")
+
+
+def _check_guesses(found: Matches, inputs: Mapping[str, Path], targets: Mapping[str, Path]) -> None:
+    """Two unrelated numberings can fit each other perfectly, and only the pictures tell."""
+
+    def is_wrong(name: str) -> bool:
+        with suppress(BenchkitError):  # Whoever reads the file in earnest will report it.
+            return bool(another_view(*(grey(read_image(p)) for p in (inputs[name], targets[found.target_of[name]]))))
+        return False
+
+    sample = found.guessed[:: max(1, len(found.guessed) // LOOKED_AT)]
+    wrong = [name for name, verdict in zip(sample, map_ahead(is_wrong, sample), strict=True) if verdict]
+    if len(wrong) > len(sample) / 3:  # Of two folders that seem to share targets, one may be right.
+        raise BenchkitError(
+            f"{inputs[wrong[0]]} and {targets[found.target_of[wrong[0]]]} have like names but show different things, "
+            f"as do {len(wrong)} of the {len(sample)} pairs looked at; give each picture the name of its partner"
+        )
+    if found.how:
+        note(found.how)
+
+
+def find_outputs(folder: Path, dataset: Dataset, wanted: Collection[str]) -> dict[str, Path]:
+    """The one picture in `folder` for each of these pairs. A note tells of the rest."""
+    files = named_pictures(folder)
+    # All the pairs, lest the output of a training pair be taken for that of another with a shorter name.
+    pairs = {pair.name: pair for split in dataset.manifest.splits.values() for pair in split}
+    keys = {name_key(name) for name in wanted}
+    named_alike = [name for name in files if name_key(name) in keys]
+    found = match(named_alike if len(named_alike) == len(keys) else files, pairs)
+    used = {name: pair for name, pair in found.target_of.items() if name_key(pair) in keys}
+    claims = Counter(used.values())
+    if missing := [name for name in wanted if name not in claims]:
+        more = f", nor for {len(missing) - 1:,} more" * (len(missing) > 1)
+        remedy = (
+            "every scored pair needs one" if used else f"name each after its pair, unlike {next(iter(files.values()))}"
+        )
+        raise BenchkitError(f"{folder} has no output for {missing[0]!r}{more}; {remedy}")
+    for pair, count in claims.most_common(1):
+        if count > 1:
+            first, second, *_ = (files[name] for name in used if used[name] == pair)
+            raise BenchkitError(f"{first} and {second} may both be the output for {pair!r}; move one away")
+    targets = {name: dataset.folder / pairs[name].target.path for name in claims}
+    _check_guesses(Matches(used, [], [], [name for name in found.guessed if name in used]), files, targets)
+    others = [path for name, path in files.items() if name not in used]
+    note_unused(others, "picture", "which no scored pair is named after")
+    return {pair: files[name] for name, pair in used.items()}

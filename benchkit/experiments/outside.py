@@ -12,6 +12,7 @@ from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.evaluate import describe_split
 from benchkit.experiments.leaks import declared, is_unseen
 from benchkit.experiments.scoring import score_outputs
+from benchkit.imaging.folders import printable
 from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.models.catalog import find_method
 from benchkit.models.weights import save_weights
@@ -33,7 +34,7 @@ def record_outputs(
         method=name,
         origin="outside outputs",
         configuration=configuration,
-        outside_folder=str(outputs.resolve()),
+        outside_folder=printable(outputs.resolve()),
         **word,
         ranked=is_unseen(Provenance(method=name, **word), dataset, split),
         **describe_split(dataset, split),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair
-from benchkit.data.pairing import FilePair, find_images, pair_folders
+from benchkit.data.pairing import FilePair, find_outputs, pair_folders
 from benchkit.data.stored_pictures import read_stored
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size, decode, profile_of
@@ -20,7 +20,7 @@ from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_s
 from benchkit.metrics.scoring import score_pair
 from benchkit.progress import note, track
 from benchkit.records.runs import ProtocolScores, Scored, Split
-from benchkit.storage import digest, home, name_key
+from benchkit.storage import digest, home
 from benchkit.threads import map_ahead
 
 
@@ -52,15 +52,13 @@ def score_all(
 
 
 def score_outputs(outputs: Path, dataset: Dataset, split: Split, device: torch.device) -> Scored:
-    """A folder of outputs against a split, under every protocol. Other files in the folder are passed over."""
-    files, pairs = find_images(outputs), dataset.divide(split)[1]
-    if missing := [pair.name for pair in pairs if name_key(pair.name) not in files]:
-        more = f", nor for {len(missing) - 1} more" * (len(missing) > 1)
-        raise BenchkitError(f"{outputs} has no output for {missing[0]!r}{more}; a row needs every {split} image")
+    """A folder of outputs against a split, under every protocol."""
+    pairs = dataset.divide(split)[1]
+    files = find_outputs(outputs, dataset, [pair.name for pair in pairs])
 
     def read(pair: Pair) -> tuple[Tensor, Tensor]:
         data, path = read_stored(dataset.folder, pair.target), dataset.folder / pair.target.path
-        return _read_both(files[name_key(pair.name)], path, data, pair.ignored_profile or profile_of(data, path))
+        return _read_both(files[pair.name], path, data, pair.ignored_profile or profile_of(data, path))
 
     return score_all([pair.name for pair in pairs], map_ahead(read, pairs), list(PROTOCOLS), device)
 

@@ -1,16 +1,15 @@
 """The pictures in a folder. Every command finds them here, so that all see the same files and none loses one."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import is_picture
+from benchkit.imaging.formats import is_picture
 from benchkit.progress import note
 
-# What Windows, macOS and Synology leave in folders of photos, besides hidden files.
+# What Windows, macOS and Synology leave in folders of photos.
 _LITTER = {"thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "__macosx", "icon\r", "@eadir"}
 _KINDS_NAMED = 8
 
@@ -27,24 +26,31 @@ class Found(NamedTuple):
 
 
 def pictures_in(folder: Path, leave_out: Iterable[Path] = ()) -> Found:
-    """At any depth and through links, but not in the subfolders `leave_out`. A note tells of other files."""
+    """At any depth and through links, but not in the subfolders `leave_out`. Notes tell of all else."""
     if not folder.is_dir():
         raise BenchkitError(f"{folder} is not a folder; check the path")
-    found, others = Found([], {}), []
-    barred = [path for path in leave_out if path.is_dir()]
+    found, barred = Found([], {}), [path for path in leave_out if path.is_dir()]
+    others: list[Path] = []
+    hidden: list[Path] = []
+    loops: list[Path] = []
 
     def visit(path: Path, above: tuple[Path, ...]) -> None:
         try:
-            if path.is_dir():
-                real = path.resolve()
-                leads_back = any(each.is_relative_to(real) for each in above)
-                if not (leads_back or (above and any(map(path.samefile, barred)))):
-                    for entry in _entries(path):
-                        visit(entry, (*above, real))
+            if above and path.is_dir() and any(map(path.samefile, barred)):
+                return
+            if above and path.name.startswith("."):
+                if path.is_dir() or is_picture(path):
+                    hidden.append(path)
             elif not path.exists():
                 found.unreadable[path] = f"{path} is a link to nothing ({path.readlink()}); mend or remove it"
-            else:
+            elif not path.is_dir():
                 (found.pictures if path.is_file() and is_picture(path) else others).append(path)
+            elif any(each.is_relative_to(path.resolve()) for each in above):
+                loops.append(path)
+            else:
+                for entry in sorted(path.iterdir()):
+                    if entry.name.lower() not in _LITTER and not entry.name.startswith("._"):
+                        visit(entry, (*above, path.resolve()))
         except OSError as error:
             found.unreadable[path] = f"{path} cannot be read ({error.strerror}); check its permissions, or move it away"
 
@@ -52,12 +58,15 @@ def pictures_in(folder: Path, leave_out: Iterable[Path] = ()) -> Found:
     if others:
         kinds = ", ".join(sorted({printable(path.suffix.lower() or path.name) for path in others})[:_KINDS_NAMED])
         note(f"Passing over {len(others):,} other file{'s' * (len(others) > 1)} in {printable(folder)}: {kinds}")
+    note_unused(hidden, "hidden item")
+    note_unused(loops, "circular link")
     return found
 
 
-def _entries(folder: Path) -> Iterator[Path]:
-    names = sorted(os.listdir(folder))
-    return (folder / name for name in names if not name.startswith(".") and name.lower() not in _LITTER)
+def note_unused(paths: Sequence[Path], kind: str, reason: str = "") -> None:
+    if paths:
+        some = f"the {kind}" if len(paths) == 1 else f"{len(paths):,} {kind}s such as"
+        note(f"Passing over {some} {printable(paths[0])}{reason and f', {reason}'}.")
 
 
 def printable(path: Path | str) -> str:

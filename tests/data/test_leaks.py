@@ -48,7 +48,10 @@ def linked():
 
 @pytest.fixture
 def old(cli, linked):
-    as_format_1(Path(cli.json("prepare lol --from given --name old")["path"]))
+    folder = Path(cli.json("prepare lol --from given --name old")["path"])
+    as_format_1(folder)
+    path = folder / "manifest.json"  # It named a card by its digest.
+    path.write_text(path.read_text().replace('"card": "lol"', '"card": "6cba28e0a356"'))
     return open_dataset("old")
 
 
@@ -116,7 +119,7 @@ def test_format_1_is_decoded_once_and_only_as_far_as_needed(old, monkeypatch):
     shutil.rmtree(old.folder / "test")
     val = old.divide("val")
     [cache] = Path("home/pixel-digests").iterdir()
-    cache.write_text(cache.read_text().replace("a", "b"))
+    cache.write_text(cache.read_text()[:-20])
     for _ in ("from a damaged cache", "from the cache alone"):
         monkeypatch.setattr(stored_pictures, "_computed", {})
         assert old.divide("val") == val

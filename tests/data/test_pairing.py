@@ -35,7 +35,7 @@ def test_pairs_are_matched_by_name_alone():
     [
         (["a.jpg", "b.jpg"], ["a.jpg"], r"in.b\.jpg has no partner in out"),
         (["a.jpg"], ["a.jpg", "b.jpg"], r"out.b\.jpg has no partner in in"),
-        (["photo1.jpg"], ["photo1-edit.jpg"], r"photo1-edit\.jpg, name them alike"),
+        (["a.jpg", "photo1.jpg"], ["a.jpg", "photo1-edit.jpg"], r"photo1-edit\.jpg, name them alike"),
         (["a.jpg", "a.png"], ["a.jpg"], "same name"),
         (["Thumbs.db"], ["a.jpg"], "holds no images"),
     ],

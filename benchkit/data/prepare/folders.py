@@ -1,16 +1,22 @@
 """Turning two folders of pictures into a prepared dataset."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchkit.data.cards import Inputs
 from benchkit.data.dataset import ROLES, Dataset
 from benchkit.data.name_lists import known_names
-from benchkit.data.pairing import find_images, pair_folders
-from benchkit.data.prepare.staging import convert_all, staging
-from benchkit.data.prepare.writing import finish, input_kind, split_pairs
+from benchkit.data.pairing import FilePair, named_pictures, pair_folders
+from benchkit.data.prepare.staging import Stage, convert_all, staging
+from benchkit.data.prepare.writing import Done, finish, input_kind, split_pairs
 from benchkit.data.sources.files import local_file
-from benchkit.data.sources.pairs import pending_copy
+from benchkit.data.sources.pairs import pending_copy, storing_only
 from benchkit.errors import UsageError
+from benchkit.imaging.folders import printable
+from benchkit.imaging.input_kind import Encoding
+from benchkit.progress import note
+from benchkit.storage import name_key
 
 DEFAULT_TEST_FRACTION = 0.1
 UNDECLARED = Inputs()
@@ -31,32 +37,56 @@ def prepare_pairs(
     _refuse_one_folder(input_folder, target_folder)
     sources = {"input": input_folder, "target": target_folder} | ({"test_list": test_list} if test_list else {})
     if test_list:
-        listed, test_fraction = known_names(test_list.read_bytes(), test_list, [pair.name for pair in files]), 0
+        names = [pair.target_name for pair in files] + [pair.name for pair in files]
+        listed, test_fraction = {*map(name_key, known_names(test_list.read_bytes(), test_list, names))}, 0
+    elif test_fraction is None and (listed := _in_test_folder(files)):
+        note(f"Testing on the {len(listed):,} pairs in the subfolder 'test'; --test-fraction draws others.")
+        test_fraction = 0
     else:
         listed, test_fraction = set(), DEFAULT_TEST_FRACTION if test_fraction is None else test_fraction
-    pending = []
-    for stem, *paths in files:
-        both = dict(zip(ROLES, map(local_file, paths), strict=True))
-        pending.append(pending_copy(stem, "test" if stem in listed else "train", both, inputs.encoding))
     with staging(name, overwrite) as stage:
-        done, _ = convert_all(stage, pending)
+        done = _convert_pairs(stage, files, listed, inputs.encoding)
         return finish(
             stage,
             "list both as test or neither, or use --test-fraction, which keeps such pairs together",
             input=input_kind(done, inputs.exposure),
-            sources={role: str(path.resolve()) for role, path in sources.items()},
+            sources={role: printable(path.resolve()) for role, path in sources.items()},
             settings={} if test_list else {"test_fraction": test_fraction},
             splits=split_pairs(stage, done, test_fraction),
         )
+
+
+def _in_test_folder(files: Sequence[FilePair]) -> set[str]:
+    """Subfolders named `train` and `test` are a split, which a random one would mix up."""
+    keys = [name_key(pair.name) for pair in files]
+    return {key for key in keys if key.startswith("test/")} if any(key.startswith("train/") for key in keys) else set()
+
+
+def _convert_pairs(stage: Stage, files: Sequence[FilePair], listed: set[str], encoding: Encoding | None) -> Done:
+    """A target that several inputs share is stored once, under its own name. To list it is to list all of them."""
+    uses, pending, shared = Counter(pair.target_name for pair in files), [], {}
+    for name, before, after, target_name in files:
+        split = "test" if listed & {name_key(name), name_key(target_name)} else "train"
+        pair = pending_copy(name, split, {"input": local_file(before), "target": local_file(after)}, encoding)
+        if uses[target_name] > 1:
+            pair = storing_only("input", pair)
+            shared[target_name] = pending_copy(target_name, split, {"target": local_file(after)}, encoding)
+        pending.append(pair)
+    done, _ = convert_all(stage, [*pending, *shared.values()])
+    targets = {target.name: staged.files for target, staged in done[len(files) :]}
+    return [
+        (pair, staged.model_copy(update={"files": staged.files | targets.get(source.target_name, {})}))
+        for (pair, staged), source in zip(done, files, strict=False)
+    ]
 
 
 def prepare_unpaired(name: str, input_folder: Path, target_folder: Path, inputs: Inputs, overwrite: bool) -> Dataset:
     """Photos to be edited, and unrelated ones with the look that is wanted."""
     folders = dict(zip(ROLES, (input_folder, target_folder), strict=True))
     pending = [
-        pending_copy(path.stem, "train", {role: local_file(path)}, inputs.encoding)
+        pending_copy(own_name, "train", {role: local_file(path)}, inputs.encoding)
         for role, folder in folders.items()
-        for _, path in sorted(find_images(folder).items())
+        for own_name, path in named_pictures(folder, *folders.values()).items()
     ]
     _refuse_one_folder(input_folder, target_folder)
     with staging(name, overwrite) as stage:
@@ -64,7 +94,7 @@ def prepare_unpaired(name: str, input_folder: Path, target_folder: Path, inputs:
         return finish(
             stage,
             input=input_kind(done, inputs.exposure),
-            sources={role: str(folder.resolve()) for role, folder in folders.items()},
+            sources={role: printable(folder.resolve()) for role, folder in folders.items()},
             settings={},
             splits={"train": [], "test": []},
             unpaired={role: [staged.files[role] for _, staged in done if role in staged.files] for role in ROLES},

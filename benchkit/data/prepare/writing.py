@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, hold_out, open_dataset
-from benchkit.data.prepare.staging import JOURNAL, Stage, StagedPair
+from benchkit.data.prepare.places import JOURNAL
+from benchkit.data.prepare.staging import Stage, StagedPair
 from benchkit.data.sources.pairs import PendingPair
 from benchkit.data.stored_pictures import File, common_encoding
 from benchkit.errors import BenchkitError
@@ -20,7 +22,7 @@ Done = Sequence[tuple[PendingPair, StagedPair]]
 
 def input_kind(done: Done, exposure: float) -> InputKind:
     inputs = [(staged.files["input"], staged.encoding) for _, staged in done if "input" in staged.files]
-    names = [Path(Path(file.path).name) for file, _ in inputs]
+    names = [Path(*Path(file.path).parts[2:]) for file, _ in inputs]
     return InputKind(encoding=common_encoding(names, [encoding for _, encoding in inputs]), exposure=exposure)
 
 
@@ -30,6 +32,7 @@ def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str,
     for pair, staged in done:
         splits[pair.split].append(Pair.model_validate({"name": pair.name} | staged.files | staged.facts | pair.facts))
 
+    @cache  # A target may be shared.
     def move(file: File) -> File:
         moved = file.in_split("test")
         (stage.folder / moved.path).parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,15 @@
 """What every source hands over: pairs that are still to be converted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchkit.data.dataset import ROLES, Role
 from benchkit.data.sources.files import SourceFile
+from benchkit.data.sources.listings import Remote
 from benchkit.data.stored_pictures import Converted, convert_file
+from benchkit.download.files import discard, find_copy
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size, profile_of
 from benchkit.imaging.input_kind import Encoding
@@ -35,6 +38,18 @@ class PendingPair(NamedTuple):
     leftovers: Sequence[Path] = ()  # Downloads to delete once it is done.
 
 
+@contextmanager
+def discarding(originals: Iterable[SourceFile]) -> Iterator[None]:
+    """A download with no checksum shows its damage only when it is decoded. The next run is to fetch it anew."""
+    try:
+        yield
+    except BenchkitError as error:
+        for file in originals:
+            if isinstance(remote := file.content, Remote) and not remote.checksum and not isinstance(error, UnfitPair):
+                discard(find_copy(remote.url))
+        raise
+
+
 def pending_copy(
     name: str, split: str, files: dict[Role, SourceFile], declared: Encoding | None, ignore_target_profile: bool = False
 ) -> PendingPair:
@@ -43,9 +58,20 @@ def pending_copy(
 
     def convert() -> ConvertedPair:
         contents = {role: (file.read(), file.label) for role, file in files.items()}
-        return convert_files(contents, declared, ignore_target_profile)
+        with discarding(files.values()):
+            return convert_files(contents, declared, ignore_target_profile)
 
     return PendingPair(name, split, identity, convert, sum(file.size for file in files.values()), [*files.values()])
+
+
+def storing_only(role: Role, pair: PendingPair) -> PendingPair:
+    """Both pictures are checked against each other, and one is stored."""
+
+    def convert() -> ConvertedPair:
+        pictures, facts = pair.convert()
+        return ConvertedPair({role: pictures[role]}, facts)
+
+    return pair._replace(identity=[role, pair.identity], convert=convert, size=pair.originals[ROLES.index(role)].size)
 
 
 def convert_files(
