@@ -51,6 +51,7 @@ def known_names(data: bytes, source: object, known: Sequence[str], pair_by: Patt
             guess = nearest(key[:80], by_key)
             remedy = f"did you mean {by_key[guess]!r}?" if guess else "remove the line, or add that pair"
             hint = " (a comment starts with '# ')" * line.startswith("#")
+            hint += " (a list has only one column)" * bool(re.search("[,;\t]", _unquoted(line)))
             raise BenchkitError(f"{source}, line {number}: no pair is named {line[:80]!r}{hint}; {remedy}")
         names.add(by_key[key])
     return names

@@ -81,10 +81,12 @@ def test_an_exposure_set_may_be_a_subfolder(cli):
 def test_subfolders_and_links_are_followed_and_other_files_are_told_of(cli):
     given("a trip/a", "a trip/a", "input/trip/a.png")
     write({"elsewhere/b.png": picture(8), "given/target/more/b.png": picture(9), "given/input/a.xmp": b"<"})
+    write({"given/input/.c.png": picture(7), "given/input/._a.png": b"x"})
     for link, to in (("more", "../../elsewhere"), ("loop", ".."), ("gone.png", "nothing")):
         Path("given/input", link).symlink_to(to)
     err = cli.attempt("prepare mine.toml --from given").err
     assert pairs() == [{"a": "a", "more/b": "b"}, {"trip/a": "a"}]
+    assert "1 hidden, such as given/input/.c.png" in err
     assert "1 not named as pictures, such as given/input/a.xmp" in err and "gone.png, which cannot be read" in err
 
 

@@ -59,3 +59,8 @@ def test_a_monstrous_list_is_refused_quickly_and_in_little_memory(unit, count, m
         assert tracemalloc.get_traced_memory()[1] < 50e6 and time.process_time() - started < 2
     finally:
         tracemalloc.stop()
+
+
+def test_a_second_column_is_named_as_the_cause():
+    with pytest.raises(BenchkitError, match="only one column"):
+        known_names(b"p07,sunset", "list", KNOWN)

@@ -11,7 +11,7 @@ import os
 import re
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -25,6 +25,7 @@ from benchkit.download.files import cache_path, discard, download
 from benchkit.download.zips import DAMAGE, MAGIC
 from benchkit.errors import BenchkitError
 from benchkit.imaging.folders import _LITTER, printable
+from benchkit.imaging.formats import SUFFIXES
 from benchkit.progress import format_bytes, note
 from benchkit.storage import check_space, digest
 
@@ -159,8 +160,10 @@ def as_files(archive: SourceFile, listed: Sequence[Member]) -> list[SourceFile]:
     ]
 
 
-def _is_visible(parts: Iterable[str]) -> bool:
-    return not any(part.startswith(".") or part.lower() in _LITTER for part in parts)
+def _is_visible(parts: Sequence[str]) -> bool:
+    """A hidden picture is, so that it can be told of if it lies among a dataset's."""
+    is_picture = parts and parts[-1].lower().endswith(SUFFIXES) and not parts[-1].startswith("._")
+    return not any(part.startswith(".") or part.lower() in _LITTER for part in (parts[:-1] if is_picture else parts))
 
 
 def _zip_members(path: Path) -> Iterator[Member]:

@@ -33,7 +33,7 @@ class Paired(NamedTuple):
 class Layout(NamedTuple):
     folders: Mapping[str, Folders]  # By split, or under "all".
     splits: dict[str, Paired]
-    unused: list[SourceFile]  # In those folders.
+    unused: dict[str, list[SourceFile]]  # In those folders, by the reason.
 
     @property
     def has_pairs(self) -> bool:
@@ -45,10 +45,8 @@ class Layout(NamedTuple):
                 yield found.matches.how
             if not found.inputs and not found.targets:
                 yield f"There are no pictures in {self.folders[split].input} and {self.folders[split].target}"
-        for is_nested in (False, True):
-            if files := [file for file in self.unused if _is_picture(file) == is_nested]:
-                kind = "in subfolders, which this dataset does not have" if is_nested else "not named as pictures"
-                yield f"Passing over {len(files):,} {kind}, such as {printable(files[0].label)}"
+        for reason, files in self.unused.items():
+            yield f"Passing over {len(files):,} {reason}, such as {printable(files[0].label)}"
 
 
 def find_layout(card: Card, files: Sequence[SourceFile], is_ours: bool) -> Layout:
@@ -83,7 +81,7 @@ def ends_with(path: PurePosixPath, ending: str) -> bool:
 
 def _sort_into(
     endings: Sequence[str], files: Iterable[SourceFile], nested: bool
-) -> tuple[dict[str, Named], list[SourceFile]]:
+) -> tuple[dict[str, Named], dict[str, list[SourceFile]]]:
     """The pictures in each folder, and the other files there. A file belongs to the nearest folder around it."""
 
     @cache
@@ -94,15 +92,21 @@ def _sort_into(
         return 0, []
 
     inside: dict[str, Named] = {ending: [] for ending in endings}
-    unused = []
+    unused: dict[str, list[SourceFile]] = {}
     for file in files:
         depth, found = around(file.path.parent, file.top)
-        if found and _is_picture(file) and (nested or depth == len(file.path.parts) - 1):
+        if not found:
+            continue
+        if not _is_picture(file):
+            unused.setdefault("not named as pictures", []).append(file)
+        elif file.path.name.startswith("."):
+            unused.setdefault("hidden", []).append(file)
+        elif not nested and depth < len(file.path.parts) - 1:
+            unused.setdefault("in subfolders, which this dataset does not have", []).append(file)
+        else:
             stem = file.path.stem if file.path.suffix.lower() in SUFFIXES else file.path.name
             for ending in found:
                 inside[ending].append(("/".join([*file.path.parts[depth:-1], stem]), file))
-        elif found:
-            unused.append(file)
     return inside, unused
 
 

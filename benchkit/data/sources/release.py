@@ -82,7 +82,7 @@ def _check_guesses(guessed: Sequence[Sequence[SourceFile]]) -> None:
         return False
 
     sample = guessed[:: max(1, len(guessed) // LOOKED_AT)]
-    if len(wrong := [*filter(is_wrong, sample)]) > len(sample) / 2:
+    if len(wrong := [*filter(is_wrong, sample)]) > len(sample) / 3:
         before, after = (printable(file.label) for file in wrong[0])
         raise WrongSource(
             f"{before} and {after} have like names but show different things, "
@@ -103,5 +103,5 @@ def _no_pairs(layout: Layout, request: SourceRequest) -> WrongSource:
             other, example = folders.target if found.inputs else folders.input, next(iter(side.values())).label
             return request.lacks(f"pictures in a folder {other}, to go with those in {example.parent}")
     folders = next(iter(layout.folders.values()))
-    unused = f" ({layout.unused[0].label} is not used)" if layout.unused else ""
+    unused = next((f" ({files[0].label} is not used)" for files in layout.unused.values()), "")
     return request.lacks(f"pairs in folders such as {folders.input} and {folders.target}{unused}")
