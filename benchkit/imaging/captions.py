@@ -2,6 +2,7 @@
 
 import re
 import struct
+import zlib
 
 # Properties, each as its namespace and name.
 APPENDED_PARTS = re.compile(
@@ -27,6 +28,7 @@ _ATTRIBUTE = re.compile(rb"""(?<!\s)\s++([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""
 _NAMESPACE = re.compile(rb"""xmlns:([\w.-]{1,100}+)\s*+=\s*+["']([^"'<]{0,200})""")
 
 PHOTOSHOP, _IPTC_RESOURCE = b"Photoshop 3.0\0", b"8BIM\x04\x04"
+_PNG_HEADER = 33  # Bytes.
 LARGEST_IN_JPEG = 65_500  # Bytes of one kind of metadata.
 
 
@@ -79,3 +81,15 @@ def iptc_records(iptc: bytes) -> bytes:
     resource = iptc.partition(_IPTC_RESOURCE)[2]
     sized = resource[(sum(resource[:1]) + 2) // 2 * 2 :]  # After its name, which is padded to an even length.
     return sized[4 : 4 + int.from_bytes(sized[:4])]
+
+
+def png_chunk(kind: bytes, body: bytes) -> bytes:
+    return len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+
+
+def png_with(png: bytes, chunks: bytes, iptc: bytes) -> bytes:
+    """IPTC goes in as ImageMagick and ExifTool write it. libvips would cut that keyword at its first space."""
+    if resources := iptc_resources(iptc).removeprefix(PHOTOSHOP):
+        text = f"Raw profile type iptc\0\nIPTC profile\n{len(resources):8}\n{resources.hex()}\n"
+        chunks += png_chunk(b"tEXt", text.encode())
+    return b"".join([png[:_PNG_HEADER], chunks, memoryview(png)[_PNG_HEADER:]]) if chunks else png

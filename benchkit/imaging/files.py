@@ -13,7 +13,7 @@ from benchkit.imaging.captions import xmp_orientation
 from benchkit.imaging.exif import ORIENTATION, integer
 from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.opened import Opened, readable
-from benchkit.imaging.profiles import encoding_of, profile_name, to_srgb
+from benchkit.imaging.profiles import encoding_of, has_unusable_profile, profile_name, to_srgb
 from benchkit.imaging.readers import open_picture
 from benchkit.imaging.readers.common import STREAMED
 from benchkit.progress import note
@@ -62,6 +62,10 @@ def interpret(
         image = whole[: whole.bands - whole.hasalpha()]
         image = to_srgb(image, opened) if is_converted else image
         _, samples = _in_memory(image if image.bands == 3 else image.bandjoin([image, image]))
+    if not declared and has_unusable_profile(opened):
+        note(
+            f"{source} has a colour profile that is damaged or is for other channels, so it is read as if it had none."
+        )
     for remark in opened.remarks:
         note(f"{source} {remark}.")
     if opened.pictures > 1:

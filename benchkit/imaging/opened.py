@@ -25,6 +25,7 @@ class Opened(NamedTuple):
     exif_block: bytes = b""  # If it is one of its own, which can move to another file whole.
     xmp: bytes = b""
     iptc: bytes = b""
+    texts: bytes = b""  # A PNG's title, author and the like, as whole chunks.
     is_upright: bool = False  # Whether the decoder turns it, so that any orientation in the metadata is spent.
     pictures: int = 1  # Pages or frames, but not thumbnails, gain maps or depth maps.
     is_plain: bool = False  # Whether any library decodes it, and to these samples.

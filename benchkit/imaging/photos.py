@@ -1,6 +1,5 @@
 """A user's photo in any common format, and its edit saved with all that the original carried."""
 
-import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -30,7 +29,8 @@ _OUTDATED = (
     *("jpeg-thumbnail-data", "exif-ifd1-", "exif-ifd4-", "exif-ifd2-Gamma"),
     *("exif-ifd0-WhitePoint", "exif-ifd0-PrimaryChromaticities", "exif-ifd0-TransferFunction"),
 )
-_PNG_TEXT = re.compile(r"png-comment-\d+-(Title|Author|Description|Copyright|Creation Time|Source|Comment)$")
+_TEXTS = "png-texts"  # A field of our own, which libvips does not write.
+_FINEST = 1e6  # Pixels in a millimetre. libvips reads more from EXIF than it will set.
 _SOFTWARE = "benchkit"
 
 
@@ -72,7 +72,7 @@ def _described(image: pyvips.Image, opened: Opened, source: Path) -> pyvips.Imag
     elif captions.xmp_orientation(xmp) > 1:
         note(f"{source} is upright by its EXIF and not by its XMP. EXIF is followed, and both are kept.")
     image = image.copy()
-    for field, value in {"exif-data": exif, "xmp-data": xmp, "iptc-data": opened.iptc}.items():
+    for field, value in {"exif-data": exif, "xmp-data": xmp, "iptc-data": opened.iptc, _TEXTS: opened.texts}.items():
         if value and value != blob(image, field):
             image.set_type(pyvips.GValue.blob_type, field, value)
     return image
@@ -97,22 +97,17 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
         raise BenchkitError(
             f"a {image.width}×{image.height} picture does not fit a .{kind}; use --format png"
         ) from None
+    iptc = captions.iptc_records(blob(original, "iptc-data"))
     if kind == "tif":  # libvips makes its EXIF only when it writes a format that has it.
         carrier = pyvips.Image.new_from_buffer(image.crop(0, 0, 1, 1).pngsave_buffer(), "")
-        return with_exif(data, parse_exif(carrier.get("exif-data")), captions.iptc_records(blob(original, "iptc-data")))
-    return data
+        return with_exif(data, parse_exif(carrier.get("exif-data")), iptc)
+    return captions.png_with(data, blob(original, _TEXTS), iptc) if kind == "png" else data
 
 
 def _with_metadata_of(original: pyvips.Image, image: pyvips.Image, kind: Format) -> pyvips.Image:
     image = image.copy()
     exif, xmp, iptc = (blob(original, f"{name}-data") for name in ("exif", "xmp", "iptc"))
     iptc = captions.iptc_resources(iptc)
-    if kind == "png":
-        texts = {field: original.get(field) for field in original.get_fields() if _PNG_TEXT.match(field)}
-        if resources := iptc.removeprefix(captions.PHOTOSHOP):  # As ImageMagick and ExifTool write it.
-            texts["png-comment-0-Raw profile type iptc"] = f"\nIPTC profile\n{len(resources):8}\n{resources.hex()}\n"
-        for field, text in texts.items():
-            image.set_type(pyvips.GValue.gstr_type, field, text)
     for name, value in {"exif": exif, "xmp": xmp, "iptc": iptc if kind == "jpg" else b""}.items():
         if kind == "jpg" and name != "exif" and len(value) > captions.LARGEST_IN_JPEG:
             note(f"A photo's {name.upper()} is too long for a JPEG and is left out; --format tif keeps it.")
@@ -122,7 +117,8 @@ def _with_metadata_of(original: pyvips.Image, image: pyvips.Image, kind: Format)
         if field.startswith(_OUTDATED):
             image.remove(field)
     image.set_type(pyvips.GValue.gint_type, "orientation", 1)
-    return image.copy(xres=original.xres, yres=original.yres)
+    is_possible = 0 < min(original.xres, original.yres) <= max(original.xres, original.yres) <= _FINEST
+    return image.copy(xres=original.xres, yres=original.yres) if is_possible else image
 
 
 def marked(image: pyvips.Image) -> pyvips.Image:

@@ -1,6 +1,8 @@
 """What a file's colours mean, through its ICC profile or one made of what it states."""
 
+import io
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from benchkit.imaging.colours import SRGB, Colours, Unconvertible, as_profile
 from benchkit.imaging.encodings import PROPHOTO_GAMMA, convert, from_linear
 from benchkit.imaging.exif import stated_colours
 from benchkit.imaging.input_kind import Encoding, InputKind
-from benchkit.imaging.opened import Opened
+from benchkit.imaging.opened import Opened, Space
 from benchkit.ops import from_float, identity_lut
 from benchkit.storage import digest
 
@@ -34,6 +36,22 @@ def _encoding(opened: Opened, profile: bytes) -> Encoding | None:
     if opened.space == "cmyk" or (opened.space == "grey" and profile[_SPACE] == b"GRAY"):
         return None
     return _recognise(profile) if profile else "srgb"
+
+
+@lru_cache(maxsize=64)
+def _suits(profile: bytes, space: Space) -> bool:
+    from PIL import ImageCms
+
+    mode = "CMYK" if space == "cmyk" else "L" if (space, profile[_SPACE]) == ("grey", b"GRAY") else "RGB"
+    with suppress(OSError, ImageCms.PyCMSError):
+        ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+        return True
+    return False
+
+
+def has_unusable_profile(opened: Opened) -> bool:
+    """libvips, like any viewer, then goes on as if there were none."""
+    return isinstance(opened.colours, bytes) and opened.space != "lab" and not _suits(opened.colours, opened.space)
 
 
 def encoding_of(opened: Opened, source: Path) -> Encoding | None:

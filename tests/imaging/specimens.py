@@ -2,7 +2,6 @@
 
 import io
 import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import tifffile
 import torch
 from PIL import ExifTags, Image
 
+from benchkit.imaging.captions import png_chunk
 from benchkit.imaging.exif import parse_exif, portable
 from benchkit.imaging.files import decode
 from benchkit.imaging.photos import encode_photo, read_photo
@@ -44,14 +44,10 @@ def tiff(samples=RGB, photometric="rgb", **options):
     return file.getvalue()
 
 
-def chunk(kind, body):
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-
 def png(samples=RGB, late=False, **chunks):
     """With these chunks before the pixels or, if `late`, after them."""
     data, at = saved("PNG", samples), -12 if late else 33
-    return data[:at] + b"".join(chunk(kind.encode(), body) for kind, body in chunks.items()) + data[at:]
+    return data[:at] + b"".join(png_chunk(kind.encode(), body) for kind, body in chunks.items()) + data[at:]
 
 
 def segment(marker, body):

@@ -101,11 +101,12 @@ def jp2_with_profile():
 
 
 @pytest.mark.parametrize("way", STATED)
-def test_colour_is_converted_however_it_is_stated(way):
+def test_colour_is_converted_however_it_is_stated(way, capsys):
     data = STATED[way]()
     assert error(data) < 1
     result = rewritten(data, "jpg")
     assert error(result) < 1.1
+    assert capsys.readouterr().err == ""
     # A program that drops the profile must not find the old statement.
     assert error(saved("PNG", np.asarray(image := Image.open(io.BytesIO(result))), exif=image.getexif())) < 1.1
     assert ExifTags.IFD.Interop not in image.getexif().get_ifd(ExifTags.IFD.Exif)
@@ -136,6 +137,13 @@ def test_hdr_is_refused(write, transfer):
 def test_a_profile_can_say_hdr_too():
     with pytest.raises(BenchkitError, match="is HDR"):
         read(saved("JPEG", icc_profile=PROFILES["p3"] + b"cicp" + bytes([0, 0, 0, 0, 9, 16, 0, 1])))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+@pytest.mark.parametrize("profile", [PROFILES["p3"][:200], PROFILES["grey"], b"junk"], ids=["cut", "grey", "junk"])
+def test_a_profile_that_cannot_be_used_is_named(kind, profile, capsys):
+    assert error(saved(kind, icc_profile=profile)) < 0.8
+    assert "photo has a colour profile that is damaged" in capsys.readouterr().err
 
 
 def test_a_declared_encoding_overrides_what_the_file_states():

@@ -16,13 +16,21 @@ from benchkit.imaging.exif import parse_exif, portable, stated_colours
 from benchkit.imaging.opcodes import apply_gain_map, read_opcodes
 from benchkit.imaging.readers.camera import raw_exif
 from tests.imaging.specimens import DEEP, EXIF, RAW_HEADERS, RGB, error, png, read, rewritten, saved, tiff, xmp
-from tests.imaging.test_colours import STATED
-from tests.imaging.test_metadata import CAPTIONED, ORIENTED, RESOURCE
+from tests.imaging.test_colours import ADOBE, D65, STATED, fixed
+from tests.imaging.test_metadata import CAPTIONED, ORIENTED, RESOURCE, hexadecimal
 from tests.pictures import smooth_picture
 from tests.raws import dng, gain_map, opcode_list
 
 OPCODES = opcode_list(gain_map(np.ones((3, 4)), (0, 0, 32, 48)), gain_map(np.ones((2, 2)), (1, 1, 32, 48)))
 XMP = xmp('tiff:Orientation="6" xmlns:g="http://ns.adobe.com/hdr-gain-map/1.0/" g:Version="1"', "<g:A><g:B/></g:A>")
+PNG_CHUNKS = {
+    "cHRM": fixed(*D65, *ADOBE),
+    "gAMA": fixed(1),
+    "cICP": bytes([12, 13, 0, 1]),
+    "eXIf": EXIF[6:],
+    "iTXt": b"XML:com.adobe.xmp" + bytes(5) + XMP,
+    "zTXt": hexadecimal("exif", EXIF),
+}
 
 
 def damaged(data, count, seed=0):
@@ -48,6 +56,15 @@ def within(seconds, megabytes):
         assert time.process_time() - start < seconds and tracemalloc.get_traced_memory()[1] < megabytes * 1e6
     finally:
         tracemalloc.stop()
+
+
+def assert_read_or_named(data):
+    try:
+        result = rewritten(data, "tif")
+    except BenchkitError as refusal:
+        assert str(refusal).startswith("photo ")
+    else:
+        assert read(result).shape[2] == 3
 
 
 def use_exif(data):
@@ -101,6 +118,13 @@ def test_a_png_text_that_inflates_without_end_is_passed_over():
         assert error(data) < 1e-4
 
 
+@pytest.mark.parametrize("kind", PNG_CHUNKS)
+def test_a_png_chunk_may_be_nonsense_and_have_the_right_checksum(kind):
+    with within(seconds=5, megabytes=20):
+        for body in damaged(PNG_CHUNKS[kind], 30):
+            assert_read_or_named(png(**{kind: body}))
+
+
 FILES = {
     **{kind: lambda kind=kind: saved(kind) for kind in ("GIF", "PPM", "TGA", "QOI", "JPEG2000")},
     **{way: STATED[way] for way in ("JPEG R03", "WEBP R03", "HEIF R03", "AVIF codes", "BMP profile", "cHRM and gAMA")},
@@ -118,10 +142,7 @@ def test_a_damaged_file_is_read_or_named(kind, monkeypatch):
     data = FILES[kind]()
     with within(seconds=10, megabytes=50):
         for each in damaged(data, 12):
-            try:
-                assert read(rewritten(each, "tif")).shape[2] == 3
-            except BenchkitError as refusal:
-                assert str(refusal).startswith("photo ")
+            assert_read_or_named(each)
 
 
 @pytest.mark.parametrize("kind", FILES)

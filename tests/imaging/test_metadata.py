@@ -44,6 +44,7 @@ ORIENTED = {
     "XMP prefix": lambda n: saved("JPEG", xmp=turned(n).replace(b"tiff:", b"t:").replace(b":tiff", b":t")),
     "PNG late": lambda n: png(eXIf=exif(Orientation=n)[6:], late=True),
     "PNG text": lambda n: png(zTXt=hexadecimal("exif", exif(Orientation=n)), late=True),
+    "PNG orNT": lambda n: png(orNT=bytes([n])),
     "PNG XMP": lambda n: png(iTXt=b"XML:com.adobe.xmp" + bytes(5) + turned(n)),
     "TIFF XMP": lambda n: tiff(extratags=[(700, "B", len(turned(n)), turned(n))]),
     "TIFF YCbCr": lambda n: tiff(YCC, "ycbcr", subsampling=(1, 1), extratags=[(274, "H", 1, n)]),
@@ -89,8 +90,8 @@ def test_captions_move_between_formats(source, kind):
 
 
 def test_a_png_keeps_its_captions():
-    result = rewritten(png(tEXt=b"Author\0Me", zTXt=hexadecimal("iptc", RESOURCE)))
-    assert Image.open(io.BytesIO(result)).text["Author"] == "Me"
+    result = rewritten(png(tEXt=b"Author\0Jos\xe9", zTXt=hexadecimal("iptc", RESOURCE)))
+    assert Image.open(io.BytesIO(result)).text["Author"] == "José"
     assert CAPTION in rewritten(result, "jpg")
 
 

@@ -6,17 +6,20 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyvips
 
+from benchkit.imaging.captions import png_chunk
 from benchkit.imaging.colours import SRGB, Stated, from_codes, from_numbers
-from benchkit.imaging.exif import parse_exif
+from benchkit.imaging.exif import ORIENTATION, Entry, parse_exif
 from benchkit.imaging.opened import Opened, unsupported
 from benchkit.imaging.readers.common import STREAMED, from_vips
 
-_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM", b"eXIf", b"iCCP")
+_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM", b"eXIf", b"iCCP", b"orNT")  # The last is ImageMagick's orientation.
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 # ImageMagick, GIMP and ExifTool keep other formats' metadata as hexadecimal text.
 _KEYWORD = re.compile(rb"(XML:com\.adobe\.xmp|Raw profile type (exif|APP1|xmp|iptc|8bim|icc|icm))\0")
+_CAPTION = re.compile(rb"(Title|Author|Description|Copyright|Creation Time|Disclaimer|Warning|Source|Comment)\0")
 _LONGEST_TEXT = 1 << 24
 _COLOUR_TYPE, _RGB = 25, 2
 
@@ -24,12 +27,13 @@ _COLOUR_TYPE, _RGB = 25, 2
 def open_png(data: bytes, source: Path) -> Opened:
     if data.startswith(b"CgBI", 12):
         raise unsupported(source, "is in Xcode's variant of PNG")
-    opened = from_vips(pyvips.Image.pngload_buffer(data, **STREAMED), source)
     found: dict[bytes, bytes] = {}
-    pictures = 0
+    pictures, texts = 0, []
     for kind, body, checksum in _chunks(data):
         # The first frame of an animation is the ordinary picture, if it is announced before that.
         pictures += (kind == b"fcTL") if pictures else (kind == b"IDAT")
+        if kind in _TEXTS and _CAPTION.match(body):
+            texts.append(png_chunk(kind, bytes(body)))
         keyword = _KEYWORD.match(body) if kind in _TEXTS else None
         name = keyword[2] or b"xmp" if keyword else kind
         if (keyword or kind in _CHUNKS) and name not in found:
@@ -40,13 +44,16 @@ def open_png(data: bytes, source: Path) -> Opened:
     def first(*names: bytes) -> bytes:
         return next((found[name] for name in names if name in found), b"")
 
-    exif = first(b"eXIf", b"exif", b"APP1")
-    return opened._replace(
-        colours=_colours(found, opened.colours or first(b"icc", b"icm")),
-        exif=parse_exif(exif),
-        exif_block=exif,
+    exif = parse_exif(block := first(b"eXIf", b"exif", b"APP1"))
+    if turn := first(b"orNT"):
+        exif = exif._replace(main={ORIENTATION: Entry(1, np.frombuffer(turn, np.uint8))} | exif.main)
+    return from_vips(pyvips.Image.pngload_buffer(data, **STREAMED), source)._replace(
+        colours=_colours(found),
+        exif=exif,
+        exif_block=block,
         xmp=first(b"xmp"),
         iptc=first(b"iptc", b"8bim"),
+        texts=b"".join(texts),
         pictures=pictures,
         is_plain=data[_COLOUR_TYPE] == _RGB,
     )
@@ -79,14 +86,17 @@ def _text(kind: bytes, body: memoryview, is_hexadecimal: bool) -> bytes:
     return bytes.fromhex(text.lstrip().split(b"\n", 2)[-1].decode()) if is_hexadecimal else text
 
 
-def _colours(found: dict[bytes, bytes], profile: Stated) -> Stated | None:
+def _colours(found: dict[bytes, bytes]) -> Stated | None:
     """In the order that the specification gives."""
     if b"cICP" in found:
         primaries, transfer, _, is_full = found[b"cICP"]
         if (primaries, transfer) != (2, 2):  # Both "unspecified".
             return from_codes(primaries, transfer, not is_full)
-    if found.get(b"iCCP", b"").startswith(b"ITUR_2100_PQ_FULL\0"):  # How it was said before there was cICP.
+    name, _, packed = found.get(b"iCCP", b"").partition(b"\0")
+    if name == b"ITUR_2100_PQ_FULL":  # How it was said before there was cICP.
         return "HDR"
+    # libpng would drop, without a word, a profile in which it finds any flaw.
+    profile = _text(b"zTXt", memoryview(packed), False) if packed else found.get(b"icc") or found.get(b"icm")
     if profile or b"sRGB" in found:
         return profile or SRGB
     chromaticities = [each / 1e5 for each in struct.unpack(">8i", found.get(b"cHRM", bytes(32)))]
