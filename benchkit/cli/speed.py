@@ -31,13 +31,16 @@ def speed(
     """Measure the time and memory of methods, each resolution in a process of its own."""
     from benchkit.devices import choose_device
     from benchkit.experiments.speed import measure_speeds, scored_subjects, subject
+    from benchkit.models.weights import implied_method
     from benchkit.reporting.tables.formats import print_table
     from benchkit.reporting.tables.speed import speed_tables
     from benchkit.user_toml import model_settings
 
     names = [name for words in (*(methods or ()), *(more_methods or ())) for name in words.split(",")]
-    if not names and (weights or assignments):
-        raise UsageError("--weights and --set describe a method; name it with --method")
+    if weights and not names:
+        names = [implied_method(weights)]
+    if assignments and not names:
+        raise UsageError("--set describes a method; name it with --method")
     with users_prints_aside():
         subjects = [subject(name, model_settings(assignments or []), weights) for name in names] or scored_subjects(
             runs

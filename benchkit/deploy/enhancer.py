@@ -14,13 +14,14 @@ from benchkit.models.adapter import as_model
 from benchkit.models.catalog import count_parameters, find_method
 from benchkit.models.contract import Model
 from benchkit.models.infer import CONVERTED_AT_A_TIME, infer
-from benchkit.models.weights import expected_input, load_weights
+from benchkit.models.weights import expected_input, implied_method, load_weights
 from benchkit.ops import to_float
 from benchkit.ops.pieces import in_pieces
 from benchkit.storage import shipped
 from benchkit.user_toml import read_toml
 
 SRGB = InputKind()
+DEFAULT_METHOD = "lut3d"
 FIVEK_TERMS = "MIT-Adobe FiveK, whose photos are for non-commercial research only"
 
 
@@ -28,28 +29,32 @@ class Enhancer(NamedTuple):
     method: str
     model: Model[Any]
     terms: str | None  # Of the weights and of their training data.
+    settings: Mapping[str, object] = {}
 
 
-def load_enhancer(name: str, weights: str | None, settings: Mapping[str, object], device: torch.device) -> Enhancer:
-    """Without `weights`, the method's first released ones."""
+def load_enhancer(
+    name: str | None, weights: str | None, settings: Mapping[str, object], device: torch.device
+) -> Enhancer:
+    """Without `weights`, the method's first released ones. Without `name`, the method that they imply."""
+    name = name or implied_method(weights, DEFAULT_METHOD)
     method = find_method(name)
     source = weights or next(iter(method.weights), None)
     if source is None:
         if count_parameters(module := method.build(settings)):
             raise UsageError(f"{name} has no released weights; train it with `benchkit run`, and pass --weights")
-        return Enhancer(name, as_model(module, device, SRGB), None)
-    module, provenance, *_ = load_weights(method, source, settings)
+        return Enhancer(name, as_model(module, device, SRGB), None, settings)
+    module, provenance, *_, release = load_weights(method, source, settings)
     if not convertible(SRGB, expects := expected_input(provenance, SRGB)):
         raise BenchkitError(f"these weights expect {expects}, which no photo converts to; choose other --weights")
     cards = {card.stem: card for card in shipped("datasets").glob("*.toml")}
-    if source in method.weights:
-        terms = f"{name} weights {source!r}: licence {method.weights[source].licence}. Trained on {FIVEK_TERMS}."
+    if release:
+        terms = f"{name} weights {release!r}: licence {method.weights[release].licence}. Trained on {FIVEK_TERMS}."
     elif provenance.trained_on in cards:
         licence = read_toml(cards[provenance.trained_on])["licence"]
         terms = f"These weights were trained on {provenance.trained_on}: {licence}"
     else:
         terms = "The licence of these weights and the terms of their training data apply."
-    return Enhancer(name, as_model(module, device, expects), terms)
+    return Enhancer(name, as_model(module, device, expects), terms, provenance.model)
 
 
 def parse_adjustments(assignments: Sequence[str], enhancer: Enhancer) -> dict[str, float]:

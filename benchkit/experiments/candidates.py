@@ -35,6 +35,7 @@ class Candidate(NamedTuple):
     weights: str | None = None  # Their source, unless they lie in the folder.
     training: Training | None = None
     recipe: Recipe | None = None  # While it is still to be trained.
+    decided: Mapping[str, float] = {}  # Its settings that the training pairs chose.
 
 
 def label_dataset(dataset: Dataset) -> DatasetLabel:
@@ -45,14 +46,17 @@ def _spelled(settings: Mapping[str, Any]) -> list[str]:
     return [f"model.{name}={value}" for name, value in settings.items()]
 
 
+def as_shown(held: InputKind) -> InputKind:
+    """What a method without parameters works on: sRGB, at the exposure that it is given."""
+    return held if held.encoding == "xyz" else InputKind(exposure=held.exposure)
+
+
 def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, runs: Path) -> Candidate:
-    """A method without parameters works on sRGB, at the exposure that it is given."""
     with seeded(0):
         module, loads = build_noting_loads(method, settings)
     if count_parameters(module):
         raise UsageError(f"{method.name} has parameters but no recipe to train them; add one to its card, or --weights")
-    settings, held = method.essential(settings), dataset.manifest.input
-    kind = held if held.encoding == "xyz" else InputKind(exposure=held.exposure)
+    settings, kind = method.essential(settings), as_shown(dataset.manifest.input)
     provenance = Provenance(method=method.name, code=method.code(module), model=settings, input=kind)
     configuration = digest([method.name, settings, provenance.code, *loads])
     folder, label = runs / folder_name(method.name, configuration[:8]), " ".join(_spelled(settings))
@@ -61,7 +65,7 @@ def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, run
 
 def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path) -> Candidate:
     """A run's weights keep its row only with the code and the settings that trained them."""
-    module, provenance, sha256, changes, has_its_code = load_weights(method, source, settings)
+    module, provenance, sha256, changes, has_its_code, release = load_weights(method, source, settings)
     path, is_released = Path(source).resolve(), source in method.weights
     weights = source if is_released else str(path)
     run = path.parent if path.name == WEIGHTS_FILE else path
@@ -72,9 +76,9 @@ def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path)
         )
         elsewhere = own._replace(folder=runs / folder_name(run.name, sha256[:8]), weights=weights)
         return own if folder.resolve() == run else elsewhere
-    label = " ".join([Path(source).name, *_spelled(changes)])
+    label = " ".join([release or Path(source).name, *_spelled(changes)])
     configuration = digest([method.name, provenance.code, sha256, changes])
-    folder = run_folder(runs, method.name, Path(source).stem, configuration[:8])
+    folder = run_folder(runs, method.name, release or Path(source).stem, configuration[:8])
     return Candidate(module, provenance, "re-scored", label, configuration, folder, weights)
 
 

@@ -20,7 +20,8 @@ from benchkit.user_toml import invalid, read_toml
 if TYPE_CHECKING:
     from torch import nn
 
-_GENERAL = {"augment": {"crop": 0.6, "flip": True, "resize": 256}, "optimizer": {"schedule": "one-cycle"}}
+_JITTER = {"brightness": {"up_to": 0.3}, "saturation": {"up_to": 0.2}}
+_GENERAL = {"augment": {"crop": 0.6, "flip": True, "resize": 256, **_JITTER}, "optimizer": {"schedule": "one-cycle"}}
 _GENERAL_RECIPES = {"general": _GENERAL, "fast": _GENERAL | {"epochs": 20}}
 
 
@@ -37,6 +38,7 @@ class Release(Fields):
     model_config = ConfigDict(extra="forbid")
 
     files: list[Download]
+    tensors: str | None = None  # The digest of what `from_release` makes of them, which tells them in any file.
     input: InputKind = InputKind()
     trained_on: str
     licence: str

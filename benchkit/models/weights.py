@@ -1,8 +1,8 @@
 """Weights, and what they say of themselves: their method, their inputs and their training data."""
 
-import sys
+import shlex
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
-from torch import Tensor, nn
+from torch import nn
 
 from benchkit.download.files import fetch
-from benchkit.errors import BenchkitError, unknown
+from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import InputKind
-from benchkit.models.catalog import Method, find_method
-from benchkit.models.checkpoints import read_tensors, tensors_digest
+from benchkit.models.catalog import Method, find_method, methods
+from benchkit.models.checkpoints import is_safetensors, read_tensors, tensors_digest
+from benchkit.models.foreign import REMEDY, methods_that_fit, misfit_remedy, read_foreign, read_release, release_digest
+from benchkit.models.state_dicts import State, differences, first_of
+from benchkit.ownership import check_ours, head_of
 from benchkit.progress import note
 from benchkit.records.runs import STATE_FILE, TRAINING_FILE, WEIGHTS_FILE, Provenance, read_training
 from benchkit.records.stored import damaged
 from benchkit.seeds import seeded
-from benchkit.storage import digest, write_file
+from benchkit.storage import file_digest, write_file
 
-_REMEDY = "pass a released name, a run folder, or a state dict saved from this model"
+_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar")
 _loads: ContextVar[list[str]] = ContextVar("loads")
 
 
@@ -33,9 +36,19 @@ class Weights(NamedTuple):
     sha256: str
     changes: dict[str, Any]  # The settings that differ from those stored with them.
     has_its_code: bool  # False if it has changed since they were stored.
+    release: str | None  # Their released name, whether they were given by it or as a file.
+
+
+def _has_our_header(path: Path) -> bool:
+    return head_of(path, 64)[8:].startswith(b'{"__metadata__":{"benchkit":')
+
+
+def check_weights_ours(path: Path) -> None:
+    check_ours(path, proof=_has_our_header, or_else="save under another name")
 
 
 def save_weights(path: Path, module: nn.Module, provenance: Provenance) -> None:
+    check_weights_ours(path)
     # Cloned because safetensors refuses tied parameters.
     state = {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
     header = provenance.model_copy(update={"tensors": tensors_digest(state)})
@@ -45,21 +58,29 @@ def save_weights(path: Path, module: nn.Module, provenance: Provenance) -> None:
 def load_weights(
     method: Method, source: str | Path, settings: Mapping[str, Any] = {}, warn: Callable[[str], object] = note
 ) -> Weights:
-    """`source` is a released name, a run folder or a file. `settings` add to those stored with it."""
-    if isinstance(source, str) and source in method.weights:
-        state, stored, sha256 = _read_release(method, source)
-    elif Path(source).exists():
-        state, stored, sha256 = _read_file(method, Path(source))
+    """`source` is a released name, a run folder, a file or FILE:KEY. `settings` add to those stored with it."""
+
+    def build(stored: Provenance) -> nn.Module:
+        with seeded(stored.seed or 0):  # A model may hold random values that are not among its weights.
+            return method.build({**stored.model, **settings})
+
+    release = source if isinstance(source, str) and source in method.weights else None
+    if release:
+        module, sha256 = build(stored := _of_release(method, release)), release_digest(method, release)
+        paths = [fetch(file.url, file.sha256) for file in method.weights[release].files]
+        state = read_release(method, release, module.state_dict(keep_vars=True), paths)
     else:
-        raise unknown(f"{method.name} weights", str(source), method.weights, "give a run folder or a file")
-    with seeded(stored.seed or 0):  # A model may hold random values that are not among its weights.
-        module = method.build({**stored.model, **settings})
-    try:
-        module.load_state_dict(state)
-    except (RuntimeError, AttributeError):
-        raise BenchkitError(f"{source} does not hold weights that fit {method.name}; {_REMEDY}") from None
-    if not all(parameter.isfinite().all() for parameter in module.parameters()):
-        raise BenchkitError(f"{source} holds NaN or infinite weights; use those from before the training diverged")
+        path, place = _locate(source, f"{method.name} weights", method.weights)
+        if header := _read_header(path, place):
+            state, stored = _read_ours(method, path, header)
+            module, sha256 = build(stored), file_digest(path)
+        else:
+            module = build(stored := Provenance(method=method.name))
+            state, shown, release, sha256 = read_foreign(method, module.state_dict(keep_vars=True), path, place)
+            if release or shown:
+                stored = _of_release(method, release) if release else Provenance(method=method.name, model=shown)
+                module = build(stored)
+    _fill(module, state, method, source)
     code = method.code(module)
     # A bare state dict does not say, and nor need a user's own `benchkit.save`.
     if code != stored.code and (stored.code or (stored.input and not method.is_users)):
@@ -69,37 +90,109 @@ def load_weights(
     before, now = method.essential(stored.model), method.essential({**stored.model, **settings})
     changes = {name: now.get(name, value) for name, value in settings.items() if now.get(name) != before.get(name)}
     provenance = stored.model_copy(update={"method": method.name, "code": code, "model": now})
-    return Weights(module.eval(), provenance, sha256, changes, (method.name, code) == (stored.method, stored.code))
+    has_its_code = (method.name, code) == (stored.method, stored.code)
+    return Weights(module.eval(), provenance, sha256, changes, has_its_code, release)
 
 
-def _read_release(method: Method, name: str) -> tuple[Mapping[str, Tensor], Provenance, str]:
+def implied_method(source: str | Path | None, default: str | None = None) -> str:
+    """The method that weights are of, or `default` if they do not say. Never a user's, as that would run its code."""
+    if source is None:
+        if default is None:
+            raise UsageError("no method is named; pass --method, or --weights that imply one")
+        return default
+    names = [name for name, method in methods().items() if isinstance(source, str) and source in method.weights]
+    if not names:
+        path, place = _locate(source, "weights", {each for method in methods().values() for each in method.weights})
+        if header := _read_header(path, place):
+            if ":" in header.method:
+                raise UsageError(
+                    f"{source} is of a model from outside benchkit, whose code runs only on your word; "
+                    f"if you trust it, add --method {shlex.quote(header.method)}"
+                )
+            return header.method
+        names = methods_that_fit(path)
+    if len(names) == 1:
+        return names[0]
+    if default and (default in names or not names):
+        return default
+    found = f"could be of {' or '.join(names)}" if names else "does not say which method it is of"
+    raise UsageError(f"{source} {found}; name the method with --method")
+
+
+def _fill(module: nn.Module, state: State, method: Method, source: str | Path) -> None:
+    try:
+        module.load_state_dict(state)  # It has the last word, as a module can take names that it once had.
+    except RuntimeError as error:
+        found = str(differences(module.state_dict(), state)) or str(error).splitlines()[-1].strip()
+        raise BenchkitError(
+            f"{source} does not hold weights that fit {method.name} ({found}); {misfit_remedy(method)}"
+        ) from None
+    is_finite = all(each.isfinite().all() for each in module.parameters())
+    if not is_finite or any(each.isnan().any() for each in module.buffers()):
+        raise BenchkitError(f"{source} holds NaN or infinite weights; use those from before the training diverged")
+
+
+def _of_release(method: Method, name: str) -> Provenance:
     release = method.weights[name]
-    checkpoints = [read_tensors(fetch(file.url, file.sha256), "delete it") for file in release.files]
-    state = sys.modules[method.load_factory().__module__].from_release(release, *checkpoints)
-    provenance = Provenance(
+    return Provenance(
         method=method.name,
         code=method.declared,
         model=release.model,
         input=release.input,
         trained_on=release.trained_on,
     )
-    return state, provenance, digest([file.sha256 for file in release.files])
 
 
-def _read_file(method: Method, path: Path) -> tuple[Mapping[str, Tensor], Provenance, str]:
+def _locate(source: str | Path, kind: str, released: Iterable[str]) -> tuple[Path, str | None]:
+    """The file that is meant, and the key that follows a colon after it."""
+    path, (file, _, place) = Path(source), str(source).rpartition(":")
     if path.is_dir():
-        path /= WEIGHTS_FILE
-        if not path.exists():
-            raise BenchkitError(f"{path.parent} is not a finished run; repeat its `benchkit run` to finish it")
-    is_a_runs = path.name == WEIGHTS_FILE and path.with_name(TRAINING_FILE).exists()
-    remedy = "delete it and repeat its `benchkit run`, which makes it again" if is_a_runs else "copy or save it again"
-    state, provenance = read_tensors(path, remedy), Provenance(method=method.name)
-    if path.suffix.lower() == ".safetensors":
+        if (path / WEIGHTS_FILE).exists():
+            return path / WEIGHTS_FILE, None
+        if (path / TRAINING_FILE).exists():
+            raise BenchkitError(f"{path} is not a finished run; repeat its `benchkit run` to finish it")
+        inside = [*path.glob(f"[!.]*/{WEIGHTS_FILE}"), *(each for each in path.iterdir() if each.suffix in _SUFFIXES)]
+        choices = first_of(sorted(str(each.parent if each.name == WEIGHTS_FILE else each) for each in inside))
+        raise BenchkitError(
+            f"{path} is not a run folder; name one, or a checkpoint{f', such as {choices}' * any(inside)}"
+        )
+    if path.name == STATE_FILE and path.with_name(TRAINING_FILE).exists():
+        raise BenchkitError(f"{path} is for resuming, and lacks the model's settings; name its folder, {path.parent}")
+    if path.exists():
+        return path, None
+    if file and Path(file).is_file():
+        return Path(file), place
+    if path.suffix or len(path.parts) > 1:
+        raise UsageError(f"{source} does not exist; give a released name, a run folder or a file")
+    raise unknown(kind, str(source), released, "give a run folder or a file")
+
+
+def _is_a_runs(path: Path) -> bool:
+    return path.name == WEIGHTS_FILE and path.with_name(TRAINING_FILE).exists()
+
+
+def _remedy(path: Path) -> str:
+    return "delete it and repeat its `benchkit run`, which makes it again" if _is_a_runs(path) else REMEDY
+
+
+def _read_header(path: Path, place: str | None) -> Provenance | None:
+    """None for a file that is not ours."""
+    if not (_is_a_runs(path) or is_safetensors(path)):
+        return None
+    try:
         with safetensors.safe_open(path, "pt") as file:
-            if (header := (file.metadata() or {}).get("benchkit", "")) or is_a_runs:
-                provenance = Provenance.parse(header.encode(), path, remedy)
+            header = (file.metadata() or {}).get("benchkit", "")
+    except safetensors.SafetensorError:
+        raise damaged(path, _remedy(path)) from None
+    if header and place is not None:
+        raise UsageError(f"{path} holds one set of weights; leave out :{place}")
+    return Provenance.parse(header.encode(), path, _remedy(path)) if header or _is_a_runs(path) else None
+
+
+def _read_ours(method: Method, path: Path, provenance: Provenance) -> tuple[State, Provenance]:
+    state, is_a_runs = dict(read_tensors(path, _remedy(path))), _is_a_runs(path)
     if (expected := provenance.tensors or (is_a_runs and _last_state(path))) and expected != tensors_digest(state):
-        raise damaged(path, remedy)
+        raise damaged(path, _remedy(path))
     if is_a_runs and provenance.seed is None:
         provenance = provenance.model_copy(update={"seed": read_training(path.parent).seed})
     # A user's module may have been renamed since; its tensors' shapes decide.
@@ -107,7 +200,7 @@ def _read_file(method: Method, path: Path) -> tuple[Mapping[str, Tensor], Proven
         raise BenchkitError(
             f"{path} holds {provenance.method} weights, not {method.name}; use --method {provenance.method}"
         )
-    return state, provenance, digest(path.read_bytes())
+    return state, provenance
 
 
 def _last_state(weights: Path) -> str | None:
@@ -119,22 +212,34 @@ def _last_state(weights: Path) -> str | None:
         return None
 
 
-def load(method: str, weights: str | Path | None = None, **settings: Any) -> nn.Module:
+def load(method: str | Path | None = None, weights: str | Path | None = None, **settings: Any) -> nn.Module:
     """A model in eval mode that maps (B, 3, H, W) to sRGB in [0, 1].
 
     Args:
-        method: a name from `benchkit list methods`, or `module:factory`.
-        weights: a released name, a run folder or a file. Without it the model is fresh.
+        method: a name from `benchkit list methods`, or `module:factory`. Weights that imply one can take its place.
+        weights: a released name, a run folder, a file or FILE:KEY. Without it the model is fresh.
         settings: the model's own, such as `luts=5`.
 
     With weights, `model.input_kind` is the encoding and exposure that they expect, if they say.
     """
+    if weights is None and method is not None and _names_weights(method):
+        method, weights = None, method
+    card = find_method(implied_method(weights) if method is None else str(method))
     if weights is None:
-        return find_method(method).build(settings).eval()
-    found = load_weights(find_method(method), weights, settings, warn=partial(warnings.warn, stacklevel=3))
+        return card.build(settings).eval()
+    found = load_weights(card, weights, settings, warn=partial(warnings.warn, stacklevel=3))
     _loads.get([]).append(found.sha256)
     vars(found.module)["input_kind"] = found.provenance.input
     return found.module
+
+
+def _names_weights(word: str | Path) -> bool:
+    if isinstance(word, Path) or any(word in method.weights for method in methods().values()):
+        return True
+    path, file = Path(word), Path(word.rpartition(":")[0])
+    if ":" in word and not path.exists():
+        return file.suffix != ".py" and file.is_file()
+    return word not in methods() and (path.exists() or path.suffix in _SUFFIXES or len(path.parts) > 1)
 
 
 def build_noting_loads(method: Method, settings: Mapping[str, Any]) -> tuple[nn.Module, list[str]]:

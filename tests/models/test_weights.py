@@ -17,7 +17,7 @@ class MakesAFile:
 
 def test_a_checkpoint_cannot_run_code():
     torch.save({"luts": MakesAFile()}, "model.pth")
-    with pytest.raises(BenchkitError, match="more than tensors"):
+    with pytest.raises(BenchkitError, match="holds no PyTorch tensors"):
         benchkit.load("lut3d", "model.pth")
     assert not Path("made").exists()
 

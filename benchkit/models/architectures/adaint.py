@@ -1,7 +1,8 @@
 """AdaInt (Yang et al., CVPR 2022): the 3D LUT, with the nodes of each axis placed for the photo."""
 
+import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from pydantic import NonNegativeFloat
@@ -15,9 +16,8 @@ from benchkit.models.architectures.lut3d import (
     feature_extractor,
     lattice_penalties,
     predict,
-    reverse_inputs,
 )
-from benchkit.models.catalog import Release
+from benchkit.models.architectures.lut3d import reverse_inputs as reverse_lut_inputs
 from benchkit.models.contract import Model, Penalties
 from benchkit.ops import Curves, apply_lut, curve_guide
 from benchkit.ops.pieces import Places
@@ -79,17 +79,17 @@ class AdaInt(Model[Plan]):
         return {"sparsity": plan.weights.square().mean(), "monotonicity": lattice_penalties(self.luts)[1]}
 
 
-def from_release(release: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
-    theirs = dict(checkpoint["state_dict"])
-    state = {"luts": theirs.pop("lut_generator.basis_luts_bank.weight").T.reshape(LUTS, 3, SIZE, SIZE, SIZE)}
+def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    state = {}
     for key, tensor in theirs.items():
-        owner, *inner, kind = key.split(".")
-        if owner == "backbone":
-            state[f"features.{3 * int(inner[0]) + int(inner[1])}.{kind}"] = tensor
-        else:
-            state[f"{'intervals' if owner == 'adaint' else 'head'}.{kind}"] = tensor
-    if release.input.encoding == "fivek-xyz":
-        reverse_inputs(state)
-        for key in ("intervals.weight", "intervals.bias"):
-            state[key] = state[key].unflatten(0, (3, -1)).flip(0).flatten(0, 1)
+        key = re.sub(r"^backbone\.(\d)\.(\d)", lambda match: f"features.{3 * int(match[1]) + int(match[2])}", key)
+        key = key.replace("lut_generator.weights_generator", "head").replace("adaint.intervals_generator", "intervals")
+        if key == "lut_generator.basis_luts_bank.weight":
+            key, tensor = "luts", tensor.T.reshape(-1, 3, SIZE, SIZE, SIZE) if len(tensor) == 3 * SIZE**3 else tensor
+        state[key] = tensor
     return state
+
+
+def reverse_inputs(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    keys = ("intervals.weight", "intervals.bias")
+    return reverse_lut_inputs(state) | {key: state[key].unflatten(0, (3, -1)).flip(0).flatten(0, 1) for key in keys}

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.imaging.sliders import SLIDERS
-from benchkit.models.catalog import Release
 from benchkit.models.parts.sequential import Look, Order, Sequential, amplify_chroma, rename_release
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import Places
@@ -102,12 +101,20 @@ _CURVE_NAMES = {
 }
 
 
-def from_release(_: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     state = {}
-    for key, tensor in rename_release(checkpoint).items():
+    for key, tensor in rename_release(theirs).items():
         owner, nested, name = key.partition(".bilateral_model.")
         name = re.sub(r"(cond_net|cond_fc\.\d)\.0", r"\1", name.replace(".conv.", "."))
         if name in _CURVE_NAMES:
             name, tensor = f"curves.{_CURVE_NAMES[name]}", torch.atleast_1d(tensor.squeeze())
         state[f"{owner}.{name}" if nested else key] = tensor
     return state
+
+
+def release_settings(_: object, checkpoint: object) -> dict[str, Any]:
+    """Their code has one other order of the operators, which only its options show."""
+    match checkpoint:
+        case {"config": {"model": {"order": "ebwv"}}}:
+            return {"order": "ex,bc,wb,vb"}
+    return {}

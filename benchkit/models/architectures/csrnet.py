@@ -10,7 +10,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError
-from benchkit.models.catalog import Release
 from benchkit.models.contract import Model
 from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
 from benchkit.ops import to_float
@@ -75,10 +74,12 @@ class CSRNet(Model[Perceptron]):
         return apply_in_turn([plan], image, clamp=clamp)
 
 
-def from_release(_: Release, checkpoint: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     owners = {"cond_net.conv": "condition", "conv": "layers", "cond_scale": "scales", "cond_shift": "shifts"}
     state = {}
-    for key, tensor in checkpoint.items():
-        owner, number, kind = re.split(r"(\d)\.", key)
-        state[f"{owners[owner]}.{int(number) - 1}.{kind}"] = tensor.squeeze() if owner == "conv" else tensor
+    for key, tensor in theirs.items():
+        if (match := re.fullmatch(r"(\D+)(\d)\.(\w+)", key)) and match[1] in owners:
+            key = f"{owners[match[1]]}.{int(match[2]) - 1}.{match[3]}"
+            tensor = tensor.squeeze() if match[1] == "conv" else tensor
+        state[key] = tensor
     return state

@@ -1,5 +1,6 @@
 """The image-adaptive 3D LUT (Zeng, Cai, Li, Cao and Zhang, TPAMI 2020)."""
 
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
@@ -9,7 +10,6 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchkit.models.catalog import Release
 from benchkit.models.contract import Model, Penalties
 from benchkit.models.parts.tone_mapping import plan_gains, tone_map
 from benchkit.ops import apply_lut, identity_lut
@@ -147,19 +147,29 @@ def lattice_penalties(luts: Tensor) -> tuple[Tensor, Tensor]:
     return len(luts) * roughness, len(luts) * reversals
 
 
-def from_release(release: Release, luts: Mapping[str, Any], classifier: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    state = {"luts": torch.stack([luts[str(index)]["LUT"] for index in range(len(luts))])}
-    last = max(int(key.split(".")[1]) for key in classifier)
-    for key, tensor in classifier.items():
-        _, layer, kind = key.split(".")
-        owner = "head" if int(layer) == last else f"features.{int(layer) - 1}"  # Their layer 0 is the resize.
-        state[f"{owner}.{kind}"] = tensor
-    if release.input.encoding == "fivek-xyz":
-        reverse_inputs(state)
-    return state
+RELEASE_FILES = ("LUTs", "classifier")
 
 
-def reverse_inputs(state: dict[str, Tensor]) -> None:
-    """The released XYZ weights were trained on Z, Y, X."""
-    state["luts"] = state["luts"].transpose(2, 4)
-    state["features.0.weight"] = state["features.0.weight"].flip(1)
+def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    state, luts, layers = {}, {}, {}
+    for key, tensor in theirs.items():
+        if match := re.fullmatch(r"(?:LUTs\.)?(\d+)\.LUT", key):
+            luts[int(match[1])] = tensor
+        elif match := re.fullmatch(r"(?:classifier\.)?model\.(\d+)\.(weight|bias)", key):
+            layers[int(match[1]) - 1, match[2]] = tensor  # Their layer 0 is the resize.
+        else:
+            state[key] = tensor
+    for (layer, kind), tensor in layers.items():
+        state[f"head.{kind}" if layer == max(layers)[0] else f"features.{layer}.{kind}"] = tensor
+    return state | ({"luts": torch.stack([luts[index] for index in range(len(luts))])} if luts else {})
+
+
+def release_settings(state: Mapping[str, Tensor], _: object) -> dict[str, Any]:
+    luts = state.get("luts", torch.empty(0))
+    shape = {"luts": len(luts), "size": luts.shape[-1]} if luts.ndim == 5 else {}
+    return shape | {"unpaired": "features.0.weight" in state and "features.12.weight" not in state}
+
+
+def reverse_inputs(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The same model, for inputs with their channels in reverse order."""
+    return {**state, "luts": state["luts"].transpose(2, 4), "features.0.weight": state["features.0.weight"].flip(1)}

@@ -1,13 +1,12 @@
 """Neural colour operators (Wang et al., ECCV 2022)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from benchkit.models.catalog import Release
 from benchkit.models.contract import Strengths
 from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
 from benchkit.models.parts.sequential import Look, Order, Sequential, Steps, amplify_chroma, rename_release
@@ -72,6 +71,6 @@ class NeurOp(Sequential[Perceptron]):
         return apply_in_turn(edits, image, clamp)
 
 
-def from_release(_: Release, checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
-    state = rename_release(checkpoint)
+def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    state = rename_release(theirs)
     return {key: tensor.flatten(1) if tensor.shape[2:] == (1, 1) else tensor for key, tensor in state.items()}
