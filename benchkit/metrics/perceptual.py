@@ -32,7 +32,7 @@ TOO_SMALL = f"is under {MIN_SIDE} pixels a side, too small for AlexNet"
 _STRIDES = (4, 8, 16, 16, 16)  # Pixels from one feature to the next, in each layer.
 # A last feature reads from 66 pixels before its own 16 to 81 after them. Tiles start where features do.
 _MARGIN_BEFORE, _MARGIN_AFTER = 80, 81
-CPU_TILE, GPU_TILE = 1024, 2048
+CPU_TILE, GPU_TILE = 768, 2048
 
 
 class Layer(NamedTuple):
