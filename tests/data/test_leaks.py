@@ -151,7 +151,10 @@ def test_an_altered_manifest_of_format_1_is_damaged(old):
 
 
 @pytest.mark.slow
-def test_the_demo_is_one_group_and_is_divided_as_ever():
+def test_crops_of_one_photo_are_one_group_and_are_divided_as_ever(monkeypatch):
+    crops = {"astronaut": 64, "chelsea": 64, "rocket": 64, "coffee": 16}  # Those of the first demo.
+    monkeypatch.setattr("benchkit.data.synthetic.CROPS", crops)
+    monkeypatch.setattr("benchkit.data.synthetic.TEST_PHOTOS", ["coffee"])
     new = prepare_demo()
     as_format_1(new.folder)
     for demo in (new, open_dataset(new.manifest.name)):

@@ -152,6 +152,6 @@ def test_the_demo_data_is_seeded_and_keeps_photos_apart(monkeypatch):
     monkeypatch.setattr("benchkit.data.synthetic.CROPS", {"astronaut": 2, "rocket": 2, "coffee": 2})
     dataset = prepare_demo()
     train, test = ({pair.name.split("-")[0] for pair in pairs} for pairs in dataset.divide("test"))
-    assert (train, test) == ({"astronaut", "rocket"}, {"coffee"})
-    assert dataset.manifest.synthetic and dataset.groups("test") == [0, 0]
+    assert (train, test) == ({"astronaut"}, {"rocket", "coffee"})
+    assert dataset.manifest.synthetic and dataset.groups("test") == [0, 0, 1, 1]
     assert prepare_demo().manifest.fingerprint == dataset.manifest.fingerprint
