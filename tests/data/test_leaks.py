@@ -150,15 +150,15 @@ def test_an_altered_manifest_of_format_1_is_damaged(old):
         open_dataset("old")
 
 
-@pytest.mark.slow
-def test_crops_of_one_photo_are_one_group_and_are_divided_as_ever(monkeypatch):
-    crops = {"astronaut": 64, "chelsea": 64, "rocket": 64, "coffee": 16}  # Those of the first demo.
-    monkeypatch.setattr("benchkit.data.synthetic.CROPS", crops)
-    monkeypatch.setattr("benchkit.data.synthetic.TEST_PHOTOS", ["coffee"])
+def test_crops_of_one_photo_are_one_group_in_either_format(monkeypatch):
+    monkeypatch.setattr("benchkit.data.synthetic.CROPS", {"astronaut": 3, "coffee": 2, "rocket": 2})
     new = prepare_demo()
     as_format_1(new.folder)
     for demo in (new, open_dataset(new.manifest.name)):
-        assert (demo.groups("test"), set(demo.groups("val"))) == ([0] * 16, {0, 1, 2})
-        # These, unlike fingerprints, do not depend on the PNG encoder.
-        halves = [Path(file.path).stem for file in demo.unpaired("test")[0]]
-        assert digest([names(demo.divide("val")[1]), halves]).startswith("64801c9db9aa")
+        assert demo.groups("test") == [0, 0, 1, 1]
+
+
+def test_unrelated_pairs_are_drawn_as_ever():
+    crops = [f"{photo}-{index:02}" for photo in ("astronaut", "chelsea", "rocket") for index in range(64)]
+    drawn = draw(crops, crops, 0.1, "val"), draw(crops, crops, 0.5, "half", cap=False)
+    assert digest([*map(sorted, drawn)]).startswith("64801c9db9aa")
