@@ -19,7 +19,7 @@ _FORMATS = {
     "WebP": (rb"RIFF....WEBP", ".webp"),
     "AVIF": (rb"....ftyp(avi[fs]|(mif1|msf1)(....){1,8}?avi[fs])", ".avif"),
     "HEIC": (rb"....ftyp(he[iv][cxms]|mif[12]|msf1)", ".heic .heif .hif"),
-    "BMP": (rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", ".bmp .dib"),
+    "BMP": (rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", ".bmp"),
     "GIF": (rb"GIF8[79]a", ".gif"),
     "PPM": (rb"P[1-6]\s+(#|\d+\s+\d)", ".ppm .pgm .pbm .pnm"),
     "JPEG 2000": (rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51", ".jp2 .j2k .j2c .jpf .jpx"),
@@ -31,7 +31,7 @@ _FORMATS = {
     "PFM": (rb"P[Ff]\s+\d+\s+\d", ".pfm"),
     # It has no signature, so this is what its header can hold.
     "TGA": (
-        rb".(\0[\x02\x03\x0a\x0b]\0{5}|\x01[\x01\x09]\0\0..[\x0f\x10\x18\x20])\0{4}....[\x01\x08\x0f\x10\x18\x20]",
+        rb".(\0[\x02\x03\x0a\x0b]\0{5}|\x01[\x01\x09]\0\0..[\x0f\x10\x18\x20]).{8}[\x01\x08\x0f\x10\x18\x20][\0-\x3f]",
         ".tga",
     ),
 }

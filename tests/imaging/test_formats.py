@@ -202,3 +202,7 @@ def test_a_sound_file_that_cannot_be_read_gets_the_true_reason(make, reason):
 def test_real_files_give_the_picture_that_they_were_made_from(shared, name, levels):
     seen, right = (to_float(read_image(shared / "data/faults" / each)) for each in (name, "right.png"))
     assert (seen - right).abs().mean() * 255 <= levels
+
+
+def test_a_tiff_may_overstate_the_length_of_its_pixels():
+    assert error(with_tag(tiff(), "StripByteCounts", 1 << 30)) < 1e-4

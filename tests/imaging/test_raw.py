@@ -1,4 +1,5 @@
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -139,3 +140,11 @@ def test_each_makers_exif_is_found(kind):
 def test_a_raw_files_result_has_its_exif_and_is_turned_once():
     result = rewritten(dng(LIGHT, orientation=6), "tif")
     assert read(result).shape == (64, 48, 3) and Image.open(io.BytesIO(result)).getexif()[Tag.Make] == "Maker"
+
+
+def test_a_raw_files_first_directory_need_not_describe_a_picture():
+    """Sony's does not."""
+    data = dng(LIGHT, thumbnail=True)
+    for tag in (Tag.ImageWidth, Tag.ImageLength):
+        data = data.replace(struct.pack("<HHI", tag, 4, 1), struct.pack("<HHI", 65000 + tag, 4, 1), 1)
+    assert error(data, read(dng(LIGHT)), "photo.arw") == 0

@@ -4,6 +4,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,8 @@ def open_png(data: bytes, source: Path) -> Opened:
     for kind, body, checksum in _chunks(data):
         # The first frame of an animation is the ordinary picture, if it is announced before that.
         pictures += (kind == b"fcTL") if pictures else (kind == b"IDAT")
+        if kind == b"IDAT":
+            continue
         if kind in _TEXTS and _CAPTION.match(body):
             texts.append(png_chunk(kind, bytes(body)))
         keyword = _KEYWORD.match(body) if kind in _TEXTS else None
@@ -96,7 +99,9 @@ def _colours(found: dict[bytes, bytes]) -> Stated | None:
     if name == b"ITUR_2100_PQ_FULL":  # How it was said before there was cICP.
         return "HDR"
     # libpng would drop, without a word, a profile in which it finds any flaw.
-    profile = _text(b"zTXt", memoryview(packed), False) if packed else found.get(b"icc") or found.get(b"icm")
+    profile = packed or found.get(b"icc") or found.get(b"icm")
+    with suppress(zlib.error):
+        profile = _text(b"zTXt", memoryview(packed), is_hexadecimal=False) or profile
     if profile or b"sRGB" in found:
         return profile or SRGB
     chromaticities = [each / 1e5 for each in struct.unpack(">8i", found.get(b"cHRM", bytes(32)))]

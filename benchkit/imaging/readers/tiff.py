@@ -3,7 +3,6 @@
 import io
 import logging
 import math
-import operator
 import struct
 from itertools import islice
 from pathlib import Path
@@ -103,7 +102,9 @@ def _is_raw(data: bytes, source: Path, pages: list[TiffPage], whole: list[TiffPa
 def _check(page: TiffPage, file_size: int, source: Path) -> None:
     check_pixels(page.imagewidth, page.imagelength * page.imagedepth, source)
     check_pixels(page.tilewidth, page.tilelength * page.tiledepth, source)
-    ends = [*map(operator.add, page.dataoffsets, page.databytecounts)]
+    # Some programs overstate the length of what is not compressed.
+    longest = page.nbytes if page.compression == COMPRESSION.NONE else file_size
+    ends = [at + min(length, longest) for at, length in zip(page.dataoffsets, page.databytecounts, strict=False)]
     if not page.size or len(ends) < math.prod(page.chunked) or max(ends) > file_size:
         raise EOFError
     if page.sampleformat != SAMPLEFORMAT.UINT:
