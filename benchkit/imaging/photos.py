@@ -13,7 +13,7 @@ from benchkit.imaging.exif import PREFIX, parse_exif, portable, with_exif
 from benchkit.imaging.files import interpret, orientation_of, to_vips
 from benchkit.imaging.formats import format_at
 from benchkit.imaging.input_kind import Encoding
-from benchkit.imaging.opened import Opened, blob, readable
+from benchkit.imaging.opened import Opened, blob, from_array, readable
 from benchkit.imaging.readers import open_picture
 from benchkit.progress import note
 
@@ -85,7 +85,8 @@ def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> by
         grey = image.colourspace("b-w" if photo.dtype == torch.uint8 else "grey16")
         image = grey.bandjoin([grey, grey]).copy(interpretation=image.interpretation)
     if original.hasalpha():
-        image = image.bandjoin(original[original.bands - 1])
+        # A copy, or the original's metadata would come along unchecked.
+        image = image.bandjoin(from_array(original[original.bands - 1].numpy()))
     if kind in ("jpg", "webp") and photo.dtype == torch.uint16:
         image = (image / 257 + 0.5).cast("uchar").copy(interpretation="srgb")
     if kind == "jpg" and image.hasalpha():

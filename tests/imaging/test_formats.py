@@ -206,3 +206,7 @@ def test_real_files_give_the_picture_that_they_were_made_from(shared, name, leve
 
 def test_a_tiff_may_overstate_the_length_of_its_pixels():
     assert error(with_tag(tiff(), "StripByteCounts", 1 << 30)) < 1e-4
+
+
+def test_a_lossless_jpeg_of_8_bits_is_read():
+    assert error(imagecodecs.jpeg8_encode(RGB, lossless=True)) < 1e-4

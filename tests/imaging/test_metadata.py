@@ -126,3 +126,11 @@ def test_a_real_gain_map_jpeg_keeps_its_captions(shared, kind, capsys):
     assert caption == original and b"dc:" in packet and ElementTree.fromstring(packet.strip(b"\0")) is not None
     assert not any(mark in result for mark in (b"hdr-gain-map", b"GainMap", b"MPF\0", b"21496"))
     assert capsys.readouterr().err == ""
+
+
+def test_a_photo_with_alpha_passes_on_no_more_than_one_without():
+    clear = np.dstack([RGB, RGB[..., 0]])
+    tags = [(700, "B", len(xmp()), xmp()), (33723, "B", len(CAPTION), CAPTION)]
+    assert captions(rewritten(tiff(clear, extratags=tags), "tif"))[0] == b"A caption"
+    result = rewritten(png(clear, zTXt=hexadecimal("exif", exif(Orientation=6)), tEXt=b"Author\0Me"))
+    assert Image.open(io.BytesIO(result)).text == {"Author": "Me"} and result.count(b"Author") == 1
