@@ -43,6 +43,7 @@ endif
 	$(BIN)/python benchmarks/gpu.py $(PHOTO)
 
 reports: install
+	rm -rf reports/fivek-sample
 	$(BIN)/benchkit report leaderboard --runs reports/records --out reports/fivek-sample --no-photos \
 		--note "A 263-pair sample of FiveK in another rendering: not comparable with published figures."
 

@@ -1,5 +1,6 @@
 """Progress and notes, on standard error."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -61,3 +62,8 @@ def track(
             left = timedelta(seconds=round((now - started) / count * (total - done - count)))
             note(f"{label}: {show(done + count)}/{show(total)}, {left} left")
             logged = now
+
+
+def printable(path: object) -> str:
+    """Text that JSON and a console can hold: each byte of a file's name that is not UTF-8 is written like %E9."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", str(path))

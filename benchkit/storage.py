@@ -64,14 +64,21 @@ def folder_name(*words: object) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    """Yield a temporary path that becomes `path` if the block finishes. Whether it may is for `ownership` to say."""
+    real = path.resolve()  # A link stays one.
+    real.parent.mkdir(parents=True, exist_ok=True)
+    temporary = real.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.replace(path)
+        if real.exists():
+            shutil.copymode(real, temporary)
+        temporary.replace(real)
+    except OSError as error:
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -91,26 +98,6 @@ def exclusive(folder: Path, wait: bool = False) -> Iterator[None]:
         raise BenchkitError(f"another benchkit is writing {folder}; wait for it to finish") from None
     with lock:
         yield
-
-
-@contextmanager
-def replacing_folder(folder: Path, resumable: bool = False) -> Iterator[Path]:
-    """Yield a hidden folder that takes the place of `folder` if the block finishes.
-
-    It starts empty or, if `resumable`, as an unfinished block left it. Its parent is room for scratch files.
-    """
-    work = folder.with_name(f".{folder.name}.partial")
-    with exclusive(folder):
-        shutil.rmtree(work / "old" if resumable else work, ignore_errors=True)
-        try:
-            (work / "new").mkdir(parents=True, exist_ok=True)
-            yield work / "new"
-            if folder.exists():
-                folder.rename(work / "old")
-            (work / "new").rename(folder)
-        finally:
-            if not (resumable and (work / "new").exists()):
-                shutil.rmtree(work, ignore_errors=True)
 
 
 class Fields(BaseModel):

@@ -1,10 +1,14 @@
-"""Work done ahead of its use, in bounded memory."""
+"""Work on other threads and processes, which neither piles up nor outlives its use."""
 
 import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+import psutil
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,3 +35,14 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def end_with(parent: int) -> None:
+    """End this process soon after that one, which cannot see to it if it is killed."""
+
+    def watch() -> None:
+        while parent in (each.pid for each in psutil.Process().parents()):  # A launcher may stand between.
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -16,6 +16,7 @@ from benchkit.experiments.meters import peak_memory
 from benchkit.experiments.speed_trial import tiled
 from benchkit.imaging.files import read_image, to_vips
 from benchkit.ops import from_float
+from benchkit.ownership import Ledger
 from benchkit.storage import write_file
 from benchkit.threads import map_ahead
 
@@ -36,12 +37,13 @@ if __name__ == "__main__":
         for index in range(1, 4 * arguments.count):
             shutil.copy(folder / "0.jpg", folder / f"{index}.jpg")
         tasks, enhancer = (
-            plan_tasks([folder], folder.with_name("out"), None, False),
+            plan_tasks({path: Path(path.name) for path in folder.iterdir()}, folder.with_name("out"), None, False),
             load_enhancer("lut3d", None, {}, CPU),
         )
 
         def enhance(count: int = arguments.count) -> None:
-            assert not any(done.error for done in enhance_files(enhancer, tasks[:count], OPTIONS, CPU))
+            shutil.rmtree(tasks[0].output.parent, ignore_errors=True)
+            assert not any(done.error for done in enhance_files(enhancer, tasks[:count], OPTIONS, CPU, Ledger()))
 
         def recode(task) -> None:
             """Streaming, so the picture is never whole in memory: the fastest that libvips can do it."""

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that help is instant."""
 
+import codecs
+import io
 import sys
 from typing import NoReturn
 
@@ -7,6 +9,8 @@ import typer
 
 from benchkit.cli import audit, check, demo, doctor, enhance, export, listing, prepare, report, run, score, speed, sweep
 from benchkit.errors import BenchkitError, explain
+
+_IN_ASCII = str.maketrans({"Δ": "d", "−": "-", "–": "-", "×": "x", "³": "^3", "∞": "inf", "±": "+/-", "…": "..."})
 
 app = typer.Typer(
     help="Prepare datasets, train photo-enhancement methods, and score them. Start with `benchkit demo`.",
@@ -31,6 +35,7 @@ app.add_typer(export.app, name="export")
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
+    _allow_any_text()
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         sys.exit(app(arguments or ["--help"], prog_name="benchkit", standalone_mode=False))
@@ -41,6 +46,20 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         if line := explain(error):
             _fail(line, error.exit_status if isinstance(error, BenchkitError) else 1)
         raise
+
+
+def _allow_any_text() -> None:
+    """A console may lack some characters, and a file's name need not be text at all."""
+
+    def spelled(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        text = error.object[error.start : error.end].translate(_IN_ASCII)
+        return text.encode("ascii", "backslashreplace").decode(), error.end
+
+    codecs.register_error("spelled", spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="spelled")
 
 
 def _fail(message: str, status: int) -> NoReturn:

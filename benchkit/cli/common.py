@@ -1,5 +1,6 @@
 """Options and output that commands share."""
 
+import json
 import sys
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
@@ -17,7 +18,9 @@ RUNS = Path("runs")
 Runs = Annotated[Path, typer.Option("--runs", metavar="DIR", help="The folder of runs.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps.", show_default="the best available")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-Method = Annotated[str, typer.Option(help="A name from `benchkit list methods`, or module:factory.")]
+_METHOD = "A name from `benchkit list methods`, or module:factory."
+Method = Annotated[str | None, typer.Option(help=_METHOD, show_default="that of --weights, or lut3d")]
+RunMethod = Annotated[str | None, typer.Option(help=_METHOD, show_default="that of --weights")]
 Weights = Annotated[str | None, typer.Option(help="A released name, run folder or file.", show_default="released ones")]
 ModelSettings = Annotated[list[str] | None, typer.Option("--set", metavar="model.KEY=VALUE", help="A model's setting.")]
 InputExposure = Annotated[
@@ -46,9 +49,11 @@ def users_prints_aside() -> AbstractContextManager[object]:
 
 
 def print_json(content: object) -> None:
-    from pydantic_core import to_json
+    """In ASCII, which is the same in any console's encoding."""
+    from pydantic_core import to_jsonable_python
 
-    typer.echo(to_json(content, indent=2, inf_nan_mode="strings").decode())
+    strict = json.loads(json.dumps(to_jsonable_python(content)), parse_constant=str)  # JSON has no infinity.
+    typer.echo(json.dumps(strict, indent=2))
 
 
 def summarise(scored: "Scored", protocol: str) -> dict[str, Any]:

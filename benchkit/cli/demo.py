@@ -14,8 +14,7 @@ def demo(runs: Runs = RUNS, device: Device = None, as_json: Json = False) -> Non
 
     evaluations, speeds = run_demo(runs, choose_device(device))
     [board] = build_boards(evaluations, "standard", speeds)
-    picture = runs / "report" / "demo.png"
-    write_before_after(picture, evaluations[-1])
+    picture = write_before_after(runs / "report" / "demo.png", evaluations[-1])
     if as_json:
         print_json({"tables": [board], "picture": picture.resolve()})
     else:

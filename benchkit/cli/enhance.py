@@ -1,3 +1,4 @@
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,7 +20,7 @@ from benchkit.errors import BenchkitError
 def enhance(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")],
-    method: Method = "lut3d",
+    method: Method = None,
     weights: Weights = None,
     kind: Annotated[
         Literal["png", "jpg", "tif"] | None,
@@ -39,31 +40,37 @@ def enhance(
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Enhance your own photos: JPEG, PNG, TIFF, WebP, HEIC and camera raw."""
-    from benchkit.deploy.batch import Options, enhance_files
-    from benchkit.deploy.destinations import plan_tasks
+    """Enhance your own photos: JPEG, PNG, TIFF, WebP, HEIC, AVIF, camera raw and more."""
+    from benchkit.deploy.batch import Done, Options, enhance_files
+    from benchkit.deploy.destinations import find_photos, plan_tasks
     from benchkit.deploy.enhancer import load_enhancer, parse_adjustments
     from benchkit.devices import choose_device
+    from benchkit.ownership import Ledger
     from benchkit.progress import note
     from benchkit.user_toml import model_settings
 
-    tasks, chosen, results = plan_tasks(paths, out, kind, compare), choose_device(device), []
+    ledger, chosen = Ledger(), choose_device(device)
+    photos, unreadable = find_photos(paths, out, ledger)
+    tasks, results = plan_tasks(photos, out, kind, compare), []
     with users_prints_aside():
         enhancer = load_enhancer(method, weights, model_settings(assignments or []), chosen)
         options = Options(exposure, strength, parse_adjustments(adjust or [], enhancer), quality, overwrite)
         if enhancer.terms:
             note(enhancer.terms)
-        for done in enhance_files(enhancer, tasks, options, chosen):
+        lost = (Done(source=path, error=reason) for path, reason in unreadable.items())
+        for done in chain(lost, enhance_files(enhancer, tasks, options, chosen, ledger)):
             results.append(done)
             if done.error:
                 note(f"Skipped: {done.error}")
     failed = sum(bool(done.error) for done in results)
     if as_json:
-        print_json({"method": method, "terms": enhancer.terms, "photos": results})
+        print_json({"method": enhancer.method, "terms": enhancer.terms, "photos": results})
     else:
         for done in filter(lambda done: done.strengths, results):
             typer.echo(f"{done.source}: {' '.join(f'{name}={value:+.2f}' for name, value in done.strengths.items())}")
         if count := len(results) - failed:
-            typer.echo(f"Enhanced {count} photo{'s' * (count > 1)} into {out}.")
+            earlier = sum(done.already_done for done in results)
+            left_alone = f" ({earlier} already done)" * bool(earlier)
+            typer.echo(f"Enhanced {count} photo{'s' * (count > 1)} into {out}{left_alone}.")
     if failed:
-        raise BenchkitError(f"{failed} of {len(results)} photos were skipped, for the reasons above")
+        raise BenchkitError(f"{failed} of {len(results)} were skipped, for the reasons above")

@@ -12,35 +12,39 @@ from benchkit.cli.common import (
     print_json,
     users_prints_aside,
 )
+from benchkit.errors import BenchkitError
 
 if TYPE_CHECKING:
     from benchkit.deploy.enhancer import Enhancer
 
 app = typer.Typer(help="Write a model in a form that other programs read.")
 
+EXPORT = {"kind": "export"}
+
 Out = Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace that file.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export.")]
 
 
 def _load(
-    method: str, weights: str | None, assignments: list[str] | None, image: Path | None, out: Path, overwrite: bool
+    method: str | None, weights: str | None, assignments: list[str] | None, out: Path, overwrite: bool
 ) -> "Enhancer":
-    from benchkit.deploy.destinations import check_writable, identity
+    from benchkit.deploy.destinations import check_writable
     from benchkit.deploy.enhancer import load_enhancer
     from benchkit.devices import choose_device
-    from benchkit.records.runs import WEIGHTS_FILE
+    from benchkit.ownership import Ledger
     from benchkit.user_toml import model_settings
 
-    read = (image, Path(weights or ""), Path(weights or "", WEIGHTS_FILE))
-    check_writable(out, {identity(path) for path in read if path and path.is_file()}, overwrite)
+    if (ledger := Ledger()).facts(out) not in (None, EXPORT):
+        raise BenchkitError(f"{out} is a result of another command, not an export; choose another --out")
+    check_writable(out, ledger, overwrite)
     return load_enhancer(method, weights, model_settings(assignments or []), choose_device("cpu"))
 
 
 def _write(out: Path, content: str | bytes, enhancer: "Enhancer", summary: str, as_json: bool, **facts: float) -> None:
+    from benchkit.ownership import Ledger
     from benchkit.progress import note
-    from benchkit.storage import write_file
 
-    write_file(out, content)
+    Ledger().write({out: content}, EXPORT)
     if enhancer.terms:
         note(enhancer.terms)
     if as_json:
@@ -53,7 +57,7 @@ def _write(out: Path, content: str | bytes, enhancer: "Enhancer", summary: str, 
 def cube(
     image: Annotated[Path, typer.Option(metavar="PHOTO", help="The photo whose look to keep.")],
     out: Out,
-    method: Method = "lut3d",
+    method: Method = None,
     weights: Weights = None,
     exposure: InputExposure = 0,
     tolerance: Annotated[float, typer.Option(min=0, metavar="LEVELS", help="The largest 8-bit error to accept.")] = 1,
@@ -66,7 +70,7 @@ def cube(
     from benchkit.imaging.photos import read_photo
 
     with users_prints_aside():
-        enhancer = _load(method, weights, assignments, image, out, overwrite)
+        enhancer = _load(method, weights, assignments, out, overwrite)
         lut, error, coarser = bake(enhancer, read_photo(image), exposure, tolerance)
     summary = f"{lut.shape[-1]}³, within {error:.2f} of an 8-bit level on this photo, trilinear or tetrahedral"
     if COMMON_SIZE in coarser:
@@ -77,7 +81,7 @@ def cube(
 @app.command()
 def onnx(
     out: Out,
-    method: Method = "lut3d",
+    method: Method = None,
     weights: Weights = None,
     image: Annotated[Path | None, typer.Option(metavar="PHOTO", help="Check on this.", show_default="a sample")] = None,
     exposure: InputExposure = 0,
@@ -90,7 +94,7 @@ def onnx(
     from benchkit.imaging.photos import read_photo
 
     with users_prints_aside():
-        enhancer = _load(method, weights, assignments, image, out, overwrite)
+        enhancer = _load(method, weights, assignments, out, overwrite)
         content, error = export_onnx(enhancer, exposure, read_photo(image).pixels if image else None)
     _write(
         out,

@@ -45,7 +45,7 @@ def _show(tables: Iterable["Table"], files: Sequence[Path], as_json: bool, /, **
 def leaderboard(
     protocol: Protocol = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="A line for every table.", show_default=False)] = "",
-    photos: Annotated[bool, typer.Option(help="Put example results into the page.")] = True,
+    photos: Annotated[bool, typer.Option(help="Also write photos.html, with example results.")] = True,
     runs: Runs = RUNS,
     out: Out = None,
     as_json: Json = False,

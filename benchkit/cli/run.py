@@ -7,8 +7,8 @@ from benchkit.cli.common import (
     RUNS,
     Device,
     Json,
-    Method,
     Protocol,
+    RunMethod,
     Runs,
     Split,
     TrainedOn,
@@ -19,7 +19,7 @@ from benchkit.cli.common import (
 
 
 def run(
-    method: Method,
+    method: RunMethod = None,
     dataset: Annotated[str | None, typer.Option(help="A prepared dataset.", show_default="the recipe's")] = None,
     recipe: Annotated[str | None, typer.Option(help="A recipe's name or a TOML file.", show_default="paper")] = None,
     weights: Annotated[str | None, typer.Option(help="Only score these: a released name, run folder or file.")] = None,
@@ -41,10 +41,12 @@ def run(
     from benchkit.devices import choose_device
     from benchkit.experiments import run as experiment
     from benchkit.metrics.protocols import find_protocol
+    from benchkit.models.weights import implied_method
     from benchkit.reporting.tables.formats import print_table
-    from benchkit.reporting.tables.leaderboard import run_table
+    from benchkit.reporting.tables.leaderboard import run_notes, run_table
 
     find_protocol(protocol)
+    method = method or implied_method(weights)
     job = experiment.Job(
         method=method,
         dataset=dataset,
@@ -69,7 +71,7 @@ def run(
         paths = {"path": folder.resolve(), "outputs": outputs and outputs.resolve()}
         return print_json(summarise(evaluation.scores, protocol) | paths | facts)
     print_table(run_table(evaluation, protocol))
-    if evaluation.conversion:
-        typer.echo("Inputs were converted from {} to {}.".format(*evaluation.conversion))
+    for line in run_notes(evaluation):
+        typer.echo(line)
     typer.echo(f"Run: {folder}" + (f"\nOutputs: {outputs}" if outputs else ""))
     return None

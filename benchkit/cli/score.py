@@ -24,8 +24,8 @@ def score(
     from benchkit.experiments.outside import record_outputs
     from benchkit.experiments.run import open_scored
     from benchkit.experiments.scoring import score_folders
-    from benchkit.imaging.folders import printable
     from benchkit.metrics.protocols import find_protocol
+    from benchkit.progress import printable
     from benchkit.reporting.tables.formats import Table, print_table
     from benchkit.reporting.tables.numbers import format_scores, headings, score_notes
 

@@ -1,5 +1,6 @@
 """Operator data: scenes at even levels of each slider, for phase I of the sequential methods."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import islice
@@ -20,14 +21,14 @@ from benchkit.data.dataset import (
 )
 from benchkit.data.stored_pictures import File, identify, read_picture
 from benchkit.errors import BenchkitError, unknown
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import encode_png, read_image
 from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.sliders import ABBREVIATIONS, adjust
 from benchkit.ops import from_float, to_float
 from benchkit.progress import track
 from benchkit.records.runs import Split
 from benchkit.records.stored import Stored, damaged
-from benchkit.storage import Fields, digest, name_key
+from benchkit.storage import Fields, digest, name_key, write_file
 from benchkit.threads import map_ahead
 
 KIND = "operators"
@@ -134,8 +135,8 @@ def write_images(data: OperatorData, out: Path) -> None:
 
     def write(job: tuple[Path, Scene, str, int]) -> None:
         path, pixels = job[0], from_float(data.render(*job[1:]), torch.uint8)
-        if not path.exists():
-            write_png(path, pixels)
+        if not os.path.lexists(path):
+            write_file(path, encode_png(pixels))
         elif not torch.equal(read_image(path), pixels):
             raise BenchkitError(f"{path} already holds another picture; give --write-images an empty folder")
 

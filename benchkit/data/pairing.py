@@ -12,9 +12,9 @@ from benchkit.data.dataset import Dataset
 from benchkit.data.matching import Matches, match
 from benchkit.errors import BenchkitError, nearest
 from benchkit.imaging.files import read_image
-from benchkit.imaging.folders import note_unused, pictures_in, printable
+from benchkit.imaging.folders import note_unused, pictures_in
 from benchkit.imaging.formats import RAW_SUFFIXES, SUFFIXES
-from benchkit.progress import note
+from benchkit.progress import note, printable
 from benchkit.storage import home, name_key
 from benchkit.threads import map_ahead
 

@@ -1,4 +1,4 @@
-"""The demo's dataset: crops of the photos that ship with scikit-image, spoiled on purpose."""
+"""The demo's dataset: crops of the photos that ship with scikit-image. Inputs are too dark, targets graded."""
 
 from functools import partial
 
@@ -17,14 +17,9 @@ from benchkit.imaging.sliders import adjust
 from benchkit.ops import from_float, to_float
 
 NAME = DEMO
-CROPS = {"astronaut": 64, "chelsea": 64, "rocket": 64, "coffee": 16}
-TEST_PHOTO = "coffee"
-FAULTS = {
-    "vibrance": (-0.8, 0.0),
-    "white_balance": (-0.4, 0.4),
-    "black_clipping": (-0.8, 0.0),
-    "exposure": (-1.0, -0.3),
-}
+CROPS = {"astronaut": 64, "stereo_motorcycle": 96, "immunohistochemistry": 32, "chelsea": 6, "coffee": 6, "rocket": 6}
+TEST_PHOTOS = ("chelsea", "coffee", "rocket")
+EXPOSURES = (-0.7, -0.2)  # Of the slider, which moves two stops.
 SEED = 0
 
 
@@ -37,11 +32,17 @@ def _crop(photo: Tensor, rng: np.random.Generator) -> Tensor:
     return photo[:, top : top + height, left : left + width]
 
 
-def _spoil(pixels: Tensor, rng: np.random.Generator) -> Tensor:
-    image = to_float(pixels)
-    for slider, limits in FAULTS.items():
-        image = adjust(image, slider, rng.uniform(*limits))
-    return from_float(image, torch.uint8)
+def _graded(image: Tensor) -> Tensor:
+    """A film look: firm contrast, vivid colours, shadows lifted towards teal, and warm highlights held back."""
+    image = adjust(image, "vibrance", 0.4).clamp(0, 1)
+    image = image.lerp(image * image * (3 - 2 * image), 0.5)
+    shadow, highlight = torch.tensor([[0.02, 0.12, 0.16], [1.0, 0.92, 0.80]])[..., None, None]
+    return shadow + image * (highlight - shadow)
+
+
+def _photo(name: str) -> Tensor:
+    found = getattr(skimage.data, name)()
+    return to_float(torch.tensor(found[0] if isinstance(found, tuple) else found).permute(2, 0, 1))
 
 
 def _convert(before: Tensor, after: Tensor) -> ConvertedPair:
@@ -51,13 +52,16 @@ def _convert(before: Tensor, after: Tensor) -> ConvertedPair:
 def prepare_demo() -> Dataset:
     rng, pending = np.random.default_rng(SEED), []
     for photo, count in CROPS.items():
-        pixels = torch.tensor(getattr(skimage.data, photo)()).permute(2, 0, 1)
+        pixels, split = _photo(photo), "test" if photo in TEST_PHOTOS else "train"
         for index in range(count):
-            target = _crop(pixels, rng)
-            both, split = (_spoil(target, rng), target), "test" if photo == TEST_PHOTO else "train"
+            crop = _crop(pixels, rng)
+            both = [
+                from_float(each, torch.uint8)
+                for each in (adjust(crop, "exposure", rng.uniform(*EXPOSURES)), _graded(crop))
+            ]
             name, identity = f"{photo}-{index:02}", [*map(pixel_digest, both)]
             convert = partial(_convert, *both)
-            pending.append(PendingPair(name, split, identity, convert, target.numel(), facts={"crop_of": photo}))
+            pending.append(PendingPair(name, split, identity, convert, crop.numel(), facts={"crop_of": photo}))
     with staging(NAME, overwrite=NAME in prepared_names() and open_dataset(NAME).manifest.synthetic) as stage:
         done, _ = convert_all(stage, sorted(pending, key=lambda pair: pair.name))
         return finish(
@@ -65,6 +69,6 @@ def prepare_demo() -> Dataset:
             input=InputKind(),
             synthetic=True,
             sources={photo: f"skimage.data.{photo}" for photo in CROPS},
-            settings={"seed": SEED, "faults": FAULTS},
+            settings={"seed": SEED, "exposures": EXPOSURES},
             splits=split_pairs(stage, done),
         )

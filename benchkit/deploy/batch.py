@@ -6,20 +6,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from pydantic import field_serializer
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.deploy.destinations import Task, check_writable, identity
+from benchkit.deploy.destinations import Task, check_writable
 from benchkit.deploy.enhancer import SRGB, Enhancer, enhance
-from benchkit.errors import describe
+from benchkit.errors import BenchkitError, describe
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import to_vips
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo, encode_photo, marked, read_photo
+from benchkit.models.catalog import find_method
+from benchkit.models.checkpoints import tensors_digest
 from benchkit.ops import from_float, to_float
+from benchkit.ownership import Ledger
 from benchkit.progress import track
-from benchkit.storage import Fields, write_file
+from benchkit.storage import Fields, digest, file_digest
 from benchkit.threads import WORKERS, map_ahead
 
 COMPARISON_SIDE = 1600
@@ -38,12 +40,8 @@ class Done(Fields):
     output: Path | None = None
     comparison: Path | None = None
     strengths: dict[str, float] = {}
+    already_done: bool = False
     error: str | None = None
-
-    @field_serializer("source", "output", "comparison", "error", when_used="json-unless-none")
-    def _as_text(self, value: object) -> str:
-        """A file's name need not be UTF-8, and JSON must."""
-        return str(value).encode(errors="backslashreplace").decode()
 
 
 def _side_by_side(photo: Photo, result: Tensor) -> bytes:
@@ -66,27 +64,38 @@ def _threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def enhance_files(enhancer: Enhancer, tasks: Sequence[Task], options: Options, device: torch.device) -> Iterator[Done]:
-    """A photo that fails is reported like the others, which go on."""
-    originals = {identity(task.source) for task in tasks if task.source.exists()}
+def enhance_files(
+    enhancer: Enhancer, tasks: Sequence[Task], options: Options, device: torch.device, ledger: Ledger
+) -> Iterator[Done]:
+    """A photo that fails is reported like the others, which go on. One that is already done so is left alone."""
+    model, sources = enhancer.model, {task.source.resolve() for task in tasks}
+    code, weights = find_method(enhancer.method).code(model.own_module()), tensors_digest(model.state_dict())
+    edit = [enhancer.method, code, enhancer.settings, weights, str(model.input_kind), options._replace(overwrite=False)]
 
     def work(task: Task) -> Done:
+        done = Done(source=task.source, output=task.output, comparison=task.comparison)
         try:
-            for path in filter(None, (task.output, task.comparison)):
-                check_writable(path, originals, options.overwrite, task.among_originals)
+            paths, job = [*filter(None, (task.output, task.comparison))], digest([edit, file_digest(task.source)])
+            earlier = [facts if (facts := ledger.facts(path)) and facts.get("job") == job else None for path in paths]
+            if earlier[0] and all(earlier) and not options.overwrite:
+                return done.model_copy(update={"strengths": earlier[0]["strengths"], "already_done": True})
+            for path, is_this_jobs in zip(paths, earlier, strict=True):
+                if path.resolve() in sources:
+                    raise BenchkitError(f"{path} is an original, which is never overwritten; choose another --out")
+                check_writable(path, ledger, options.overwrite or bool(is_this_jobs))
             photo = read_photo(task.source)
             result, strengths = enhance(enhancer, photo, options.exposure, options.amount, options.adjustments, device)
-            write_file(task.output, encode_photo(result, photo, task.kind, options.quality))
-            if task.comparison:
-                write_file(task.comparison, _side_by_side(photo, result))
+            files = {task.output: encode_photo(result, photo, task.kind, options.quality)}
+            files |= {task.comparison: _side_by_side(photo, result)} if task.comparison else {}
+            ledger.write(files, {"job": job, "strengths": strengths})
         except Exception as error:  # A damaged file can make a decoder raise nearly anything.
             line = describe(error)
             is_named = str(task.source) in line or str(task.output.parent / task.output.stem) in line
             return Done(source=task.source, error=line if is_named else f"{task.source}: {line}")
-        return Done(source=task.source, output=task.output, comparison=task.comparison, strengths=strengths)
+        return done.model_copy(update={"strengths": strengths})
 
     # A model that cannot be tiled may need gigabytes for a photo, or not be safe to share among threads.
-    is_light = enhancer.model.tile_margin is not None
-    workers = min(WORKERS, len(tasks), torch.get_num_threads()) if is_light else 1
+    is_light = model.tile_margin is not None
+    workers = min(WORKERS, len(tasks) or 1, torch.get_num_threads()) if is_light else 1
     with _threads(max(1, torch.get_num_threads() // workers)):
         yield from track(map_ahead(work, tasks, workers), "Enhancing", len(tasks))

@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.photos import PHOTO_SUFFIXES, Format, is_enhanced, usual_format
+from benchkit.imaging.folders import pictures_in
+from benchkit.imaging.photos import Format, usual_format
+from benchkit.ownership import Ledger
 from benchkit.progress import note
 from benchkit.storage import name_key
 
@@ -18,35 +20,34 @@ class Task(NamedTuple):
     kind: Format
     output: Path
     comparison: Path | None
-    among_originals: bool  # Whether the output goes where the photos are.
 
 
-def _files_in(folder: Path, out: Path) -> Iterator[Path]:
-    """At any depth, but for hidden files and earlier results."""
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith(".") and not path.is_dir():
-            yield path
-        elif not (path.name.startswith(".") or path.is_symlink() or path.resolve() == out.resolve()):
-            yield from _files_in(path, out)
+def find_photos(paths: Sequence[Path], out: Path, ledger: Ledger) -> tuple[dict[Path, Path], dict[Path, str]]:
+    """Each photo with its name from its folder down, and what could not be read, with the reason."""
+    names: dict[Path, Path] = {}
+    unreadable: dict[Path, str] = {}
+    for path in paths:
+        if path.is_dir():
+            found = pictures_in(path, leave_out=[out])
+            names |= {source: source.relative_to(path) for source in found.pictures if source not in names}
+            unreadable |= found.unreadable
+        else:
+            names.setdefault(path, Path(path.name))
+    results = {source for source in names if ledger.wrote(source)}
+    # Results that were named one by one, or are all that there is, are meant, unless they lie where these will go.
+    meant = results if results == names.keys() else results & {*paths}
+    if passed := results - {source for source in meant if not source.resolve().is_relative_to(out.resolve())}:
+        note(f"Passing over {len(passed):,} that benchkit made earlier, such as {min(passed)}")
+    if not names.keys() - passed and not unreadable:
+        raise BenchkitError(f"there are no photos in {', '.join(map(str, paths))}; check the path")
+    return {source: name for source, name in names.items() if source not in passed}, unreadable
 
 
-def _photos_in(folder: Path, out: Path) -> list[Path]:
-    files = list(_files_in(folder, out))
-    if others := [path for path in files if path.suffix.lower() not in PHOTO_SUFFIXES]:
-        kinds = ", ".join(sorted({path.suffix.lower() or path.name for path in others})[:8])
-        note(f"Passing over {len(others)} other file{'s' * (len(others) > 1)} in {folder}: {kinds}")
-    return [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
-
-
-def plan_tasks(paths: Sequence[Path], out: Path, kind: Format | None, compare: bool) -> list[Task]:
+def plan_tasks(photos: Mapping[Path, Path], out: Path, kind: Format | None, compare: bool) -> list[Task]:
     """A result has its photo's name and place in its folder. Namesakes gain what tells them apart."""
     found: dict[Path, tuple[Path, Path]] = {}
-    for path in paths:
-        for source in _photos_in(path, out) if path.is_dir() else [path]:
-            name = source.relative_to(path) if path.is_dir() else Path(source.name)
-            found.setdefault(source.resolve(), (source, name.with_suffix(f".{kind or usual_format(source)}")))
-    if not found:
-        raise BenchkitError(f"there are no photos in {', '.join(map(str, paths))}; check the path")
+    for source, name in photos.items():
+        found.setdefault(source.resolve(), (source, name.with_suffix(f".{kind or usual_format(source)}")))
     namesakes: dict[str, list[Path]] = {}
     for source, name in found.values():
         namesakes.setdefault(name_key(str(name)), []).append(source)
@@ -59,14 +60,12 @@ def plan_tasks(paths: Sequence[Path], out: Path, kind: Format | None, compare: b
         taken.add(name_key(str(name)))
         return name
 
-    tasks, folders, homes = [], [path.resolve() for path in paths if path.is_dir()], {source.parent for source in found}
+    tasks = []
     for source, name in found.values():
         if len(twins := namesakes[name_key(str(name))]) > 1:
             name = unused(_told_apart(source, name, twins))
         comparison = out / unused(name.with_name(f"{name.stem}-compare.jpg")) if compare else None
-        place = (out / name).parent.resolve()
-        among_originals = place in homes or any(map(place.is_relative_to, folders))
-        tasks.append(Task(source, kind or usual_format(source), out / name, comparison, among_originals))
+        tasks.append(Task(source, kind or usual_format(source), out / name, comparison))
     return tasks
 
 
@@ -79,17 +78,7 @@ def _told_apart(source: Path, name: Path, twins: Sequence[Path]) -> Path:
     return name
 
 
-def identity(path: Path) -> tuple[int, int]:
-    """Equal for every link to a file, and every spelling of its name."""
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def check_writable(path: Path, originals: set[tuple[int, int]], overwrite: bool, among_originals: bool = False) -> None:
-    """Among originals, a file that benchkit did not write is taken for one, though it was not named."""
-    if path.is_dir():
-        raise BenchkitError(f"{path} is a folder, where a file is to go; choose another --out")
-    if path.exists() and (identity(path) in originals or (among_originals and not is_enhanced(path))):
-        raise BenchkitError(f"{path} is an original, which is never overwritten; choose another --out")
+def check_writable(path: Path, ledger: Ledger, overwrite: bool) -> None:
+    ledger.check(path)
     if path.exists() and not overwrite:
-        raise BenchkitError(f"{path} exists; choose another --out, or --overwrite it")
+        raise BenchkitError(f"{path} is an earlier result; choose another --out, or --overwrite it")

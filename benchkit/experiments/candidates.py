@@ -11,6 +11,7 @@ from benchkit.errors import UsageError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, count_parameters
 from benchkit.models.weights import build_noting_loads, load_weights
+from benchkit.progress import printable
 from benchkit.records.runs import (
     TRAINING_FILE,
     WEIGHTS_FILE,
@@ -67,7 +68,7 @@ def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path)
     """A run's weights keep its row only with the code and the settings that trained them."""
     module, provenance, sha256, changes, has_its_code, release = load_weights(method, source, settings)
     path, is_released = Path(source).resolve(), source in method.weights
-    weights = source if is_released else str(path)
+    weights = source if is_released else printable(path)
     run = path.parent if path.name == WEIGHTS_FILE else path
     if not is_released and has_its_code and not changes and (run / TRAINING_FILE).is_file():
         training, folder = read_training(run), runs / run.name
@@ -76,7 +77,7 @@ def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path)
         )
         elsewhere = own._replace(folder=runs / folder_name(run.name, sha256[:8]), weights=weights)
         return own if folder.resolve() == run else elsewhere
-    label = " ".join([release or Path(source).name, *_spelled(changes)])
+    label = printable(" ".join([release or Path(source).name, *_spelled(changes)]))
     configuration = digest([method.name, provenance.code, sha256, changes])
     folder = run_folder(runs, method.name, release or Path(source).stem, configuration[:8])
     return Candidate(module, provenance, "re-scored", label, configuration, folder, weights)

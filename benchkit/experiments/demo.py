@@ -15,7 +15,7 @@ RECIPES = {"identity": None, "auto": None, "lut3d": "fast"}
 
 
 def run_demo(runs: Path, device: torch.device) -> tuple[list[Evaluation], list[Speed]]:
-    note("Making a synthetic dataset from four sample photos.")
+    note("Making a synthetic dataset from six sample photos.")
     prepare_demo()
     results = []
     for method, recipe in RECIPES.items():

@@ -12,17 +12,21 @@ from torch import Tensor
 from benchkit.data.dataset import Dataset
 from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
-from benchkit.experiments.candidates import Candidate, label_dataset
+from benchkit.experiments.candidates import Candidate, as_shown, label_dataset
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.leaks import is_unseen
 from benchkit.experiments.scoring import score_all
-from benchkit.imaging.files import write_png
-from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.imaging.files import decode, encode_png
+from benchkit.metrics.pixelwise import psnr
+from benchkit.metrics.protocols import PROTOCOLS, mean_score
+from benchkit.metrics.scoring import check_size
 from benchkit.models.adapter import as_model
+from benchkit.models.architectures.identity import Identity
 from benchkit.models.catalog import count_parameters
 from benchkit.models.infer import infer
 from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
+from benchkit.ownership import Ledger
 from benchkit.records.runs import Evaluation, Scored, Split, evaluation_path, read_evaluation
 from benchkit.seeds import seed_everything
 from benchkit.threads import map_ahead
@@ -42,6 +46,24 @@ def describe_split(dataset: Dataset, split: Split) -> dict[str, Any]:
         "overlap": dataset.overlap(split),
         "groups": dataset.groups(split),
     }
+
+
+def check_scorable(dataset: Dataset, split: Split) -> None:
+    """So that no training is spent on pairs that scoring will refuse."""
+    pairs = dataset.divide(split)[1]
+    for pair, (_, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
+        check_size(target.shape[1], target.shape[2], pair.name)
+
+
+def _save_output(path: Path, output: Tensor, ledger: Ledger) -> None:
+    """A file that already shows it, to within rounding, can stay whoever wrote it."""
+    pixels = from_float(output, torch.uint8).cpu()
+    if path.is_file() and not ledger.wrote(path):
+        with suppress(BenchkitError):
+            shown = decode(path.read_bytes(), path, "srgb").pixels
+            if shown.shape == pixels.shape and (shown.int() - pixels).abs().max() <= 1:
+                return
+    ledger.write({path: encode_png(pixels)})
 
 
 def _earlier_scores(scores: Scored, path: Path) -> Scored | None:
@@ -83,17 +105,19 @@ def evaluate(
     expected = expected_input(candidate.provenance, held)
     model = as_model(candidate.module, device, expected)
     seed_everything(0)  # A user's model may be random.
+    identity, ledger, untouched = as_model(Identity(), device, as_shown(held)), Ledger("leave out --save-outputs"), []
 
     def outputs_and_targets() -> Iterator[tuple[Tensor, Tensor]]:
         for pair, (pixels, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
+            image, target = to_float(pixels[None].to(device)).contiguous(), target.to(device)
+            untouched.append(psnr(from_float(infer(identity, image, held).image[0], torch.uint8), target))
             try:
                 with full_precision():
-                    [output] = infer(model, to_float(pixels[None].to(device)).contiguous(), held).image
+                    [output] = infer(model, image, held).image
             except BenchkitError as error:
                 raise BenchkitError(f"{pair.name}: {error}") from None
             if save_outputs:
-                saved = outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png"
-                write_png(saved, from_float(output, torch.uint8))
+                _save_output(outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png", output, ledger)
             yield output, target
 
     training, path = candidate.training, evaluation_path(candidate.folder, dataset.manifest.fingerprint, split)
@@ -115,13 +139,14 @@ def evaluate(
         origin=candidate.origin,
         configuration=candidate.configuration,
         weights=candidate.weights,
-        **(training.model_dump(include={"recipe", "seed", "budget", "curve"}) if training else {}),
+        **(training.model_dump(include={"recipe", "decided", "seed", "budget", "curve"}) if training else {}),
         training_code=training.code if training else None,
         parameters=count_parameters(model),
         ranked=candidate.origin == "no training" or is_unseen(candidate.provenance, dataset, split),
         **describe_split(dataset, split),
         conversion=None if held == expected else (held, expected),
         scores=scores,
+        untouched_psnr=mean_score(untouched),
         environment=describe_environment(device),
         folder=candidate.folder,
     )

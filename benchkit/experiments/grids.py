@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -14,7 +14,7 @@ from benchkit.experiments.run import Job
 from benchkit.models.catalog import find_method, methods
 from benchkit.records.runs import Split
 from benchkit.training.recipe import Settings
-from benchkit.user_toml import flatten, invalid, read_toml
+from benchkit.user_toml import flatten, invalid, parse_settings, read_toml
 
 MAX_JOBS = 100_000
 
@@ -76,12 +76,14 @@ def read_sweep(name: str) -> Sweep:
 def list_jobs(
     sweep: Sweep, dataset: str | None = None, recipe: str | None = None, assignments: Sequence[str] = ()
 ) -> list[Job]:
-    """The arguments replace the sweep's own choices. A method that learns nothing gets one job a dataset."""
+    """The arguments replace the sweep's own choices. Each job gets those that concern it, and one must."""
     if sum(math.prod(map(len, grid.axes())) for grid in sweep.grids) > MAX_JOBS:
         raise UsageError(f"the sweep has more than {MAX_JOBS:,} jobs; split it, or give fewer choices")
-    jobs = []
+    jobs: list[Job] = []
     for grid in sweep.grids:
+        own = []
         for method, its_dataset, its_recipe, weights, seed, *settings in product(*grid.axes()):
+            card, settings = find_method(method), [*_not_replaced(settings, assignments), *assignments]
             job = Job(
                 method=method,
                 dataset=dataset or its_dataset,
@@ -89,9 +91,31 @@ def list_jobs(
                 trained_on=grid.trained_on,
                 split=grid.split,
             )
-            if find_method(method).recipes and not weights:
-                changes = {"recipe": recipe or its_recipe, "seed": seed, "set": (*assignments, *settings)}
+            if card.recipes and not weights:
+                changes = {"recipe": recipe or its_recipe, "seed": seed, "set": tuple(settings)}
             else:
-                changes = {"set": tuple(each for each in settings if weights and each.startswith("model."))}
-            jobs.append(job.model_copy(update=changes))
+                keys = ("model.",) if weights else tuple(f"model.{name}=" for name in card.settings())
+                changes = {"set": tuple(each for each in settings if each.replace(" ", "").startswith(keys))}
+            own.append(job.model_copy(update=changes))
+        _check_applied(own, _not_replaced(grid.settings, assignments), any(grid.recipes), "a grid's")
+        jobs += own
+    _check_applied(jobs, assignments, bool(recipe), "the sweep's")
     return list(dict.fromkeys(jobs))
+
+
+def _key(assignment: str) -> str:
+    return assignment.partition("=")[0].strip()
+
+
+def _not_replaced(settings: Iterable[str], assignments: Sequence[str]) -> list[str]:
+    """A table is replaced with all that is in it, as `operators.epochs` is by `operators=none`."""
+    replaced = tuple(f"{key}." for key in flatten(parse_settings(assignments)))
+    return [each for each in settings if not f"{_key(each)}.".startswith(replaced)]
+
+
+def _check_applied(jobs: Sequence[Job], settings: Sequence[str], has_recipe: bool, whose: str) -> None:
+    applied = {_key(each) for job in jobs for each in job.set}
+    idle = [key for key in map(_key, settings) if key not in applied]
+    idle += ["recipe"] * (has_recipe and not any(job.recipe for job in jobs))
+    if idle:
+        raise UsageError(f"{whose} {idle[0]} applies to none of its jobs, which train nothing; leave it out")

@@ -12,10 +12,10 @@ from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.evaluate import describe_split
 from benchkit.experiments.leaks import declared, is_unseen
 from benchkit.experiments.scoring import score_outputs
-from benchkit.imaging.folders import printable
 from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.models.catalog import find_method
 from benchkit.models.weights import save_weights
+from benchkit.progress import printable
 from benchkit.records.runs import Evaluation, Provenance, Split
 from benchkit.storage import digest, folder_name
 

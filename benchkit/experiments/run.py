@@ -18,7 +18,7 @@ from benchkit.models.catalog import Method, count_parameters, find_method
 from benchkit.records.runs import NOTHING, Evaluation, Split
 from benchkit.storage import Fields
 from benchkit.training.resolve import resolve_recipe
-from benchkit.user_toml import model_settings
+from benchkit.user_toml import model_settings, parse_settings
 
 
 class Job(Fields):
@@ -53,6 +53,8 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
     if job.weights is not None:
         if job.recipe:
             raise UsageError("--weights only evaluates, so it takes no --recipe; leave out one of them")
+        if job.dataset:  # Before any download.
+            open_scored(job.dataset, job.split)
         candidate = candidates.loaded(method, job.weights, model_settings(job.set), runs)
         candidate = candidate if job.trained_on is None else _on_the_users_word(candidate, job.trained_on)
         return candidate, open_scored(job.dataset or candidate.provenance.trained_on, job.split)
@@ -61,9 +63,13 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
     if not _learns(method, job):
         if job.recipe and not method.is_users:
             raise UsageError(f"{method.name} learns nothing, so it takes no --recipe; leave it out")
+        settings = model_settings(job.set)
+        settings = resolve_recipe(method, job.recipe, job.set)[1].model if job.recipe else settings
         dataset = open_scored(job.dataset, job.split)
-        return candidates.untrained(method, model_settings(job.set), dataset, runs), dataset
+        return candidates.untrained(method, settings, dataset, runs), dataset
     label, recipe = resolve_recipe(method, job.recipe, job.set)
+    if job.dataset and parse_settings(job.set).get("dataset", job.dataset) != job.dataset:
+        raise UsageError("--dataset and --set dataset=… name different datasets; give only one")
     dataset = open_scored(job.dataset or recipe.dataset, job.split, or_unpaired=True)
     return trainings.fresh(method, label, recipe, job.seed, dataset, job.split, runs), dataset
 

@@ -18,7 +18,7 @@ from benchkit.metrics.card import scoring_card
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
 from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score
 from benchkit.metrics.scoring import score_pair
-from benchkit.progress import note, track
+from benchkit.progress import note, printable, track
 from benchkit.records.runs import ProtocolScores, Scored, Split
 from benchkit.storage import digest, home
 from benchkit.threads import map_ahead
@@ -47,7 +47,10 @@ def score_all(
         return ProtocolScores(version=versions[protocol], mean=mean, per_image=per_image)
 
     return Scored(
-        images=list(names), protocols={p: gather(p) for p in protocols}, lpips_missing=lpips_missing, code=code
+        images=list(names),
+        protocols={p: gather(p) for p in protocols},
+        lpips_missing=lpips_missing and printable(lpips_missing),
+        code=code,
     )
 
 

@@ -1,5 +1,6 @@
 """The time and memory of methods across resolutions, as records."""
 
+import os
 import re
 import subprocess
 import sys
@@ -16,11 +17,11 @@ from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.experiments import speed_trial
 from benchkit.experiments.environment import describe_engine, describe_environment
 from benchkit.experiments.speed_trial import Trial
-from benchkit.imaging.files import MAX_PIXELS
+from benchkit.imaging.opened import MAX_PIXELS
 from benchkit.models.catalog import count_parameters, find_method, methods
 from benchkit.models.weights import load_weights
 from benchkit.ops import available_backends
-from benchkit.progress import track
+from benchkit.progress import printable, track
 from benchkit.records.runs import read_evaluations, run_folders
 from benchkit.records.speeds import FOLDER, Cost, Outcome, Speed, architecture
 from benchkit.storage import digest, folder_name
@@ -102,7 +103,7 @@ def measure_speeds(
             code=code,
             model=architecture(trial.model),
             parameters=parameters,
-            photo=photo.name if photo else "skimage.data.coffee",
+            photo=printable(photo.name) if photo else "skimage.data.coffee",
             outcome=outcome,
             cost=cost,
             environment=environment.model_copy(update={"backend": f"{backend}, graph" if replay else backend}),
@@ -121,7 +122,7 @@ def _in_isolation(trial: Trial, seconds: float) -> tuple[Outcome, Cost | None]:
         exchange, log = Path(folder, "trial.json"), Path(folder, "log")
         exchange.write_text(trial.model_dump_json(), "utf-8")
         deadline = time.monotonic() + seconds
-        command = [sys.executable, "-P", "-m", speed_trial.__name__, str(exchange)]
+        command = [sys.executable, "-P", "-m", speed_trial.__name__, str(exchange), str(os.getpid())]
         with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
             try:
                 while process.poll() is None:

@@ -19,6 +19,7 @@ from benchkit.models.weights import load_weights
 from benchkit.ops import Replay, backend_name, to_float, use_backend
 from benchkit.records.speeds import Cost
 from benchkit.storage import Fields
+from benchkit.threads import end_with
 
 OUT_OF_MEMORY, REFUSED = 3, 4  # Exit statuses.
 WARM_UP_SIZE = 256
@@ -93,4 +94,5 @@ def main(exchange: Path) -> int:
 
 
 if __name__ == "__main__":
+    end_with(int(sys.argv[2]))
     sys.exit(main(Path(sys.argv[1])))

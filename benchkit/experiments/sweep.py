@@ -3,29 +3,32 @@
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, redirect_stdout, suppress
 from functools import cache
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import torch
 
 from benchkit.devices import choose_device
+from benchkit.download.files import NotFetched, offline
 from benchkit.errors import BenchkitError, describe
 from benchkit.experiments.run import Job, find, run
 from benchkit.metrics.card import scoring_card
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
 from benchkit.metrics.protocols import METRICS, PROTOCOLS
-from benchkit.progress import track
+from benchkit.progress import note, track
 from benchkit.records.runs import Scored, evaluation_path, read_evaluation
 from benchkit.storage import Fields, home
+from benchkit.threads import end_with
 
 RETRIES = 3  # For a job whose worker is lost. It resumes from its last checkpoint.
+GRACE = 1  # Seconds for a worker to end by itself.
 
 
 class Outcome(Fields):
@@ -52,15 +55,20 @@ def _failure(job: Job, error: BaseException) -> Outcome:
 
 
 def inspect_jobs(jobs: Sequence[Job], runs: Path, download: bool) -> dict[Job, Outcome]:
-    """Whether each is finished, still to do, or cannot run. `download` allows fetching LPIPS's backbone."""
+    """Whether each is finished, still to do, or cannot run. Without `download`, nothing is fetched to find out."""
     has_lpips = cache(lambda: not why_no_lpips(torch.device("cpu"), download))
     code = scoring_card().revision()
-    return {job: _inspect(job, runs, code, has_lpips) for job in track(jobs, "Looking for finished jobs", len(jobs))}
+    with nullcontext() if download else offline():
+        return {
+            job: _inspect(job, runs, code, has_lpips) for job in track(jobs, "Looking for finished jobs", len(jobs))
+        }
 
 
 def _inspect(job: Job, runs: Path, code: str | None, has_lpips: Callable[[], bool]) -> Outcome:
     try:
         candidate, dataset = find(job, runs)
+    except NotFetched:
+        return Outcome(job=job, status="to do")
     except Exception as error:  # A user's factory may raise anything.
         return _failure(job, error)
     with suppress(BenchkitError, FileNotFoundError):
@@ -105,18 +113,46 @@ def run_jobs(jobs: Sequence[Job], runs: Path, device: str | None, ray_address: s
     runs.mkdir(parents=True, exist_ok=True)
     variables = {name: value for name, value in os.environ.items() if name.startswith("BENCHKIT_")}
     variables["BENCHKIT_HOME"] = str(home().resolve())
-    with tempfile.TemporaryDirectory(prefix=".sweep-", dir=runs.resolve()) as marker:
-        place = Place(runs.resolve(), device, Path.cwd(), variables, torch.get_num_threads(), Path(marker))
-        yield from _on_ray(jobs, place, ray_address) if ray_address else (_here(job, place) for job in jobs)
+    place = Place(runs.resolve(), device, Path.cwd(), variables, torch.get_num_threads(), runs.resolve())
+    if ray_address:
+        with tempfile.TemporaryDirectory(prefix=".sweep-", dir=place.runs) as marker:
+            yield from _on_ray(jobs, place._replace(marker=Path(marker)), ray_address)
+    else:
+        yield from (_here(job, place) for job in jobs)
+
+
+def _lost(job: Job) -> Outcome:
+    return _failure(job, BenchkitError("its process was killed each time; check the free memory"))
+
+
+def _send_outcome(job: Job, place: Place, parent: int, sender: Connection) -> None:
+    end_with(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep takes that, and ends this.
+    sender.send(_work(job, place))
 
 
 def _here(job: Job, place: Place) -> Outcome:
+    spawning = multiprocessing.get_context("spawn")
     for _ in range(1 + RETRIES):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            outcome = process.submit(_work, job, place)
-            if not isinstance(outcome.exception(), BrokenProcessPool):
-                return outcome.result()
-    return _failure(job, BenchkitError("its process was killed each time; check the free memory"))
+        receiver, sender = spawning.Pipe(duplex=False)
+        worker = spawning.Process(target=_send_outcome, args=(job, place, os.getpid(), sender))
+        with receiver, suppress(EOFError):
+            with sender:
+                worker.start()
+            try:
+                return receiver.recv()
+            finally:
+                worker.join(GRACE)
+                worker.kill()
+                worker.join()
+    return _lost(job)
+
+
+def ray_resources(nodes: Sequence[Mapping[str, float]], device: str | None, threads: int) -> dict[str, float]:
+    """What a job asks for. A cluster adds nodes to suit the jobs that wait, so those that are up may not be all."""
+    if (device or "").startswith("cuda") or (device is None and any(node.get("GPU") for node in nodes)):
+        return {"num_cpus": 1, "num_gpus": 1}
+    return {"num_cpus": min([threads, *(node["CPU"] for node in nodes if node.get("CPU"))]), "num_gpus": 0}
 
 
 def _on_ray(jobs: Sequence[Job], place: Place, address: str) -> Iterator[Outcome]:
@@ -126,23 +162,30 @@ def _on_ray(jobs: Sequence[Job], place: Place, address: str) -> Iterator[Outcome
         raise BenchkitError("--ray needs Ray; install benchkit with its extra, as in pip install '.[ray]'") from None
     try:
         connection = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except ConnectionError as error:
         raise BenchkitError(f"no Ray cluster answers at {address} ({error}); check it with `ray status`") from None
+    except ValueError as error:
+        raise BenchkitError(f"Ray refuses {address} ({error}); check it, and pip install '.[ray]'") from None
     with connection:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        with_gpus = [node for node in nodes if node.get("GPU") and place.device != "cpu"]
-        cores = min((node["CPU"] for node in with_gpus or nodes if node.get("CPU")), default=1)
-        task = ray.remote(
-            num_cpus=1 if with_gpus else min(place.threads, cores),
-            num_gpus=int(bool(with_gpus)),
-            max_calls=1,
-            max_retries=RETRIES,
-        )(_work)
-        pending = {task.remote(job, place): job for job in jobs}
+        needs = ray_resources(nodes, place.device, place.threads)
+        if not any(
+            node.get("CPU", 0) >= needs["num_cpus"] and node.get("GPU", 0) >= needs["num_gpus"] for node in nodes
+        ):
+            note(f"Waiting for the cluster to add a node with {'a GPU' if needs['num_gpus'] else 'processors'}.")
+        # Ray's own retries have no limit for a task that its memory monitor kills.
+        task = ray.remote(num_cpus=needs["num_cpus"], num_gpus=needs["num_gpus"], max_calls=1, max_retries=0)(_work)
+        pending = {task.remote(job, place): (job, 0) for job in jobs}
+        losses = ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError, ray.exceptions.NodeDiedError
         while pending:
             [done], _ = ray.wait(list(pending))
-            job = pending.pop(done)
+            job, retries = pending.pop(done)
             try:
                 yield ray.get(done)
+            except losses:
+                if retries < RETRIES:
+                    pending[task.remote(job, place)] = job, retries + 1
+                else:
+                    yield _lost(job)
             except ray.exceptions.RayError as error:
                 yield _failure(job, error)

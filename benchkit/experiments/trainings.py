@@ -13,9 +13,10 @@ from benchkit.data.operators import open_operator_data
 from benchkit.errors import BenchkitError
 from benchkit.experiments.candidates import Candidate, label_dataset, run_folder
 from benchkit.experiments.environment import describe_environment
+from benchkit.experiments.evaluate import check_scorable
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import Method, find_method
-from benchkit.models.weights import build_noting_loads, load_weights, save_weights
+from benchkit.models.weights import build_noting_loads, check_weights_ours, load_weights, save_weights
 from benchkit.progress import note
 from benchkit.records.runs import (
     STATE_FILE,
@@ -30,6 +31,7 @@ from benchkit.records.runs import (
 )
 from benchkit.seeds import seed_everything
 from benchkit.storage import digest, exclusive, folder_name
+from benchkit.training.jitter import decide_jitter
 from benchkit.training.loop import train
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases, training_code
@@ -43,6 +45,8 @@ def fresh(
     """The start of a training, and the folder that its code, recipe, seed and data identify."""
     seed_everything(seed)
     module, started_from = build_noting_loads(method, recipe.model)
+    jitters = decide_jitter(recipe, dataset, split, module if method.is_users else None)
+    recipe = recipe.model_copy(update={"augment": recipe.augment.model_copy(update=dict[str, Any](jitters.items(), undecided=()))})
     pairs = dataset.training_fingerprint(split)
     provenance = Provenance(
         method=method.name,
@@ -74,7 +78,8 @@ def fresh(
             recipe, configuration = stored, identify(stored.stated())
             break
     folder = run_folder(runs, method.name, label.split()[0], f"seed{seed}-{configuration[:10]}")
-    return Candidate(module, provenance, "trained here", label, configuration, folder, recipe=recipe)
+    decided = {f"augment.{name}": value for name, value in jitters.items()}
+    return Candidate(module, provenance, "trained here", label, configuration, folder, recipe=recipe, decided=decided)
 
 
 def _as_stored(
@@ -118,6 +123,7 @@ def _train(start: Candidate, seed: int, dataset: Dataset, split: Split, device: 
         method=start.provenance.method,
         label=start.label,
         recipe=start.recipe.model_dump(mode="json") | {"dataset": dataset.manifest.name},
+        decided={**start.decided},
         configuration=start.configuration,
         code=training_code(start.recipe),
         seed=seed,
@@ -125,6 +131,8 @@ def _train(start: Candidate, seed: int, dataset: Dataset, split: Split, device: 
         split=split,
         environment=environment,
     )
+    check_scorable(dataset, split)
+    check_weights_ours(folder / WEIGHTS_FILE)
     phases = plan_phases(Setup(as_model(start.module, device), start.recipe, dataset, split, device))
     progress = resume(folder / STATE_FILE, phases)
     if progress.steps and not progress.machines:  # A state of format 1 left that to its record.

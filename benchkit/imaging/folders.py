@@ -1,16 +1,15 @@
 """The pictures in a folder. Every command finds them here, so that all see the same files and none loses one."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.formats import is_picture
-from benchkit.progress import note
+from benchkit.progress import note, printable
 
 # What Windows, macOS and Synology leave in folders of photos.
-_LITTER = {"thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "__macosx", "icon\r", "@eadir"}
+LITTER = {"thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "__macosx", "icon\r", "@eadir"}
 _KINDS_NAMED = 8
 
 
@@ -49,7 +48,7 @@ def pictures_in(folder: Path, leave_out: Iterable[Path] = ()) -> Found:
                 loops.append(path)
             else:
                 for entry in sorted(path.iterdir()):
-                    if entry.name.lower() not in _LITTER and not entry.name.startswith("._"):
+                    if entry.name.lower() not in LITTER and not entry.name.startswith("._"):
                         visit(entry, (*above, path.resolve()))
         except OSError as error:
             found.unreadable[path] = f"{path} cannot be read ({error.strerror}); check its permissions, or move it away"
@@ -67,8 +66,3 @@ def note_unused(paths: Sequence[Path], kind: str, reason: str = "") -> None:
     if paths:
         some = f"the {kind}" if len(paths) == 1 else f"{len(paths):,} {kind}s such as"
         note(f"Passing over {some} {printable(paths[0])}{reason and f', {reason}'}.")
-
-
-def printable(path: Path | str) -> str:
-    """Text that JSON and a console can hold: each byte of a file's name that is not UTF-8 is written like %E9."""
-    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", str(path))

@@ -32,6 +32,8 @@ class Traits(Fields):
 
 
 class Adapter(Network):
+    keeps_range = False
+
     def __init__(self, module: nn.Module, device: torch.device) -> None:
         super().__init__()
         self.module = module
@@ -69,13 +71,34 @@ def _run(module: nn.Module, image: Tensor) -> Tensor:
     return output
 
 
+def _copy_to_try(module: nn.Module) -> nn.Module | None:
+    """Some layers learn from their first input, so trials are made on a copy."""
+    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
+    with suppress(TypeError, RuntimeError):
+        return copy.deepcopy(module, {id(each): each.detach().clone() for each in kept}).eval()  # As of weight_norm.
+    return None
+
+
+@torch.no_grad()
+def sees_far(module: nn.Module) -> bool:
+    """Whether the middle of its result can depend on pixels that are a quarter of the picture away."""
+    if (trial := _copy_to_try(module)) is None:
+        return False
+    with suppress(RuntimeError, AssertionError, ValueError, BenchkitError), seeded(0):
+        for parameter in trial.cpu().parameters():  # A layer that starts at zero would hide all before it.
+            parameter.add_(torch.randn_like(parameter), alpha=0.01)
+        image, margin = torch.rand(1, 3, TRIAL_SIDE, TRIAL_SIDE), TRIAL_SIDE // 4
+        framed = image / 4
+        framed[..., margin:-margin, margin:-margin] = image[..., margin:-margin, margin:-margin]
+        first, second = (seeded(0)(_run)(trial, each)[..., 2 * margin, 2 * margin] for each in (image, framed))
+        return not torch.allclose(first, second, rtol=0, atol=1e-6)
+    return False
+
+
 @torch.no_grad()
 def _find_multiple(module: nn.Module, device: torch.device) -> int:
-    """The least that it takes odd multiples of. A copy is tried, since some layers learn from their first input."""
-    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
-    try:
-        trial = copy.deepcopy(module, {id(each): each.detach().clone() for each in kept}).eval()  # As of weight_norm.
-    except (TypeError, RuntimeError):
+    """The least that it takes odd multiples of."""
+    if (trial := _copy_to_try(module)) is None:
         note("The model cannot be copied to try it at other sizes; give it a `size_multiple` if it needs one.")
         return 1
     for multiple in MULTIPLES:

@@ -37,6 +37,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
     size_multiple: int = 1  # `edit` gets sides padded to a multiple of this,
     least_size: int = 1  # and to at least this.
     input_kind: InputKind | None = None  # What its weights expect, if they say.
+    keeps_range: bool = True  # Whether it is known to mean its results as 0 to 1, if only roughly.
     penalty_names: tuple[str, ...] = ()
     order: tuple[str, ...] = ()  # Its operators, whose strengths can be read and replaced.
     side: int = 256  # Of the look.
@@ -106,9 +107,11 @@ class Model(nn.Module, ABC, Generic[Plan]):
         """In eval mode it takes any sample type and returns the same, and never waits for a GPU."""
         if self.training:
             return self.plain(image, strengths)[0]
+        check_image(image)
         given = [value for value in (strengths or {}).values() if isinstance(value, Tensor)]
+        is_free_to_check = image.is_cpu and not torch.compiler.is_compiling()
         return recomputed(
-            lambda: infer(self, image, strengths=strengths, check=False).image,
+            lambda: infer(self, image, strengths=strengths, check=is_free_to_check).image,
             lambda: from_float(saturate(self.plain(image, strengths)[0]), image.dtype),
             [image, *given, *self.parameters()],
         )

@@ -1,4 +1,4 @@
-"""The one way from a picture to a model's result: convert, plan, pad, tile, check for NaN, clamp and crop."""
+"""The one way from a picture to a model's result: convert, plan, pad, tile, check, clamp and crop."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.input_kind import InputKind
+from benchkit.models.ranges import SAMPLED_SIDE, check_range
 from benchkit.ops import from_float, to_float
 from benchkit.ops.pieces import in_pieces, places_of
 from benchkit.ops.samples import saturate
@@ -41,31 +42,41 @@ def infer(
     Args:
         kind: what the image holds, if that may not be what the model expects.
         plan: one made for another image, in place of this one's own.
-        check: refuse a result that holds NaN, which clamping would turn black. It waits for a GPU.
+        check: refuse a result with NaN or in another range, which clamping would make plausible. It waits for a GPU.
     """
     image = model_input(model, image, kind)
     if torch.compiler.is_exporting():
         output, plan = model.plain(image, strengths)
         return Result(saturate(output) if clamp else output, plan)
     plan = model.plan_for(image, strengths) if plan is None else plan
-    # A fused edit hides NaN, but makes none from a sound plan. A maximum is NaN if any value is.
-    peaks = [tensor.amax().float() for tensor in _tensors(plan)] if check else []
+    if check:  # A fused edit hides NaN, but makes none from a sound plan.
+        _check_finite([tensor.sum(dtype=torch.float32) for tensor in _tensors(plan)])
     fused = model.edit_fused(plan, image, clamp)
-    output = _edit(model, plan, image, clamp, peaks if check else None) if fused is None else fused
-    if peaks and torch.stack(peaks).isnan().any():
-        raise BenchkitError("the model's result holds NaN; check its weights, and what it does to this picture")
-    return Result(output, plan)
+    return Result(_edit(model, plan, image, clamp, check) if fused is None else fused, plan)
 
 
-def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, peaks: list[Tensor] | None) -> Tensor:
-    """In bands, if the model can be tiled. It adds the maximum of each to `peaks`."""
+def _check_finite(sums: list[Tensor]) -> None:
+    if sums and not torch.stack(sums).isfinite().all():
+        raise BenchkitError(
+            "the model's result holds NaN or infinity; check its weights, and what it does to this picture"
+        )
+
+
+def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, check: bool) -> Tensor:
+    """In bands, if the model can be tiled."""
     whole = padded(model, image)
-    down, across = places_of(whole)
+    (down, across), step = places_of(whole), max(1, min(whole.shape[2:]) // SAMPLED_SIDE)
+    sums: list[Tensor] = []
+    samples: list[Tensor] = []  # Of each band: (2, B, 3, h, w), after and before.
 
     def edit(pixels: Tensor, rows: slice) -> Tensor:
+        pixels = pixels.nan_to_num(0, 1, 0) if image.is_floating_point() else pixels  # It would spread.
+        before = pixels[..., ::step, ::step].clone() if check and not model.keeps_range else None
         edited = to_float(model.edit(plan, pixels, (down[rows], across)))
-        if peaks is not None:
-            peaks.append(edited.amax().float())
+        if check:
+            sums.append(edited.sum())
+        if before is not None:
+            samples.append(torch.stack([edited[..., ::step, ::step], before]))
         return edited
 
     if model.tile_margin is None:
@@ -74,6 +85,10 @@ def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, peaks: lis
     else:
         margin = max(model.tile_margin, model.least_size - 1)  # So that the last band is not too small.
         output = in_pieces(edit, whole, model.cpu_pixels, clamp, margin=margin, multiple=model.size_multiple)
+    _check_finite(sums)
+    if samples:
+        after, before = torch.cat(samples, dim=-2)
+        check_range(after, "the model's result", like=before)
     output = cropped(model, output, image)
     return output if output.dtype == image.dtype else from_float(output, image.dtype)
 

@@ -15,10 +15,13 @@ class _Recomputed(torch.autograd.Function):
         return fast()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         with torch.enable_grad():
-            return None, None, *torch.autograd.grad(ctx.plain(), ctx.saved_tensors, grad, allow_unused=True)
+            output = ctx.plain()
+        found = torch.autograd.grad(
+            output, ctx.saved_tensors, grad, create_graph=torch.is_grad_enabled(), allow_unused=True
+        )
+        return None, None, *found
 
 
 def recomputed(fast: Callable[[], Tensor], plain: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Tensor:
@@ -30,5 +33,7 @@ def recomputed(fast: Callable[[], Tensor], plain: Callable[[], Tensor], inputs: 
         return plain()
     if not torch.is_grad_enabled():
         return fast()
+    if any(tensor.grad_fn for tensor in inputs):  # It may stem from another of the inputs, which would count twice.
+        return plain()
     wanted = dict.fromkeys(tensor for tensor in inputs if tensor.requires_grad)
     return _Recomputed.apply(fast, plain, *wanted)

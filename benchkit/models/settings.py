@@ -12,6 +12,7 @@ from benchkit.errors import UsageError, unknown
 
 # Without an annotation, the default shows the type. `gain=1` may well be meant to take 0.5.
 _LIKE: dict[type, Any] = {bool: bool, float: float, int: Annotated[int | float, Field(union_mode="left_to_right")]}
+_ANSWERS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 
 
 def checked(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +23,9 @@ def checked(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[st
     for name, value in settings.items():
         if name in parameters:
             values[name] = _as_its_type(parameters[name], value)
-        elif not takes_any:
+        elif takes_any:
+            values[name] = _yes_or_no(value)
+        else:
             raise unknown("setting", f"model.{name}", [f"model.{each}" for each in parameters])
     return values
 
@@ -43,14 +46,26 @@ def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 def _as_its_type(parameter: inspect.Parameter, value: object) -> object:
     is_annotated = parameter.annotation is not parameter.empty and not isinstance(parameter.annotation, str)
     kind = parameter.annotation if is_annotated else _LIKE.get(type(parameter.default), Any)
+    if not (is_annotated or isinstance(parameter.default, str)) and isinstance(answer := _yes_or_no(value), bool):
+        return answer
     try:
         with suppress(PydanticUserError):  # A class that no setting can spell.
             return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
-        # A default is only a hint, and a user's `norm=True` may also take "batch".
         if is_annotated and value is not parameter.default:
             raise UsageError(f"model.{parameter.name} = {value!r}: {error.errors()[0]['msg']}") from None
+        # A default is only a hint, as `padding=1` may also take "same". But any word would pass for true.
+        if kind is bool and isinstance(value, str):
+            raise UsageError(
+                f"model.{parameter.name} = {value!r} is neither true nor false; give one of those, or annotate the "
+                "argument with the type that it takes"
+            ) from None
     return value
+
+
+def _yes_or_no(value: object) -> object:
+    """Where nothing says that a word is meant, as "no" would count as true."""
+    return _ANSWERS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def _as_json(value: object) -> object:

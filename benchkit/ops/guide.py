@@ -37,6 +37,11 @@ class Curves(NamedTuple):
             raise ValueError(f"curves must have the shapes of Curves.identity(K), K <= {MAX_KNOTS}, not {shapes}")
         return torch.cat([part.flatten() for part in self]).float()
 
+    @classmethod
+    def unpack(cls, packed: Tensor) -> Self:
+        matrix, bias, projection, offset = packed[:16].split([9, 3, 3, 1])
+        return cls(matrix.view(3, 3), bias, projection, offset, *packed[16:].view(2, 3, -1))
+
 
 def curve_guide(image: Tensor, curves: Curves) -> Tensor:
     """(B, 3, H, W) -> float (B, 1, H, W) in [0, 1].
@@ -123,5 +128,5 @@ def _comparison(image: Tensor, random: Random) -> Comparison:
 
 register("curve_guide", _output, _on_cpu, _on_cuda)
 register("curve_guide_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
-register_gradients("curve_guide", _gradients)
+register_gradients("curve_guide", _gradients, lambda image, packed: plain_curve_guide(image, Curves.unpack(packed)))
 register_check("curve_guide", _comparison)

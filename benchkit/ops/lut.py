@@ -155,5 +155,5 @@ def _comparison(image: Tensor, random: Random) -> Comparison:
 register("apply_lut", _output, _on_cpu, _on_cuda)
 register("apply_lut_into", _no_output, partial(_into, _on_cpu), partial(_into, _on_cuda), mutates=["out"])
 register("apply_lut_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
-register_gradients("apply_lut", _gradients)
+register_gradients("apply_lut", _gradients, plain_apply_lut)
 register_check("apply_lut", _comparison)

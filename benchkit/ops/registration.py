@@ -1,7 +1,7 @@
 """Making an operator known to PyTorch, for autograd and `torch.compile`."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
 import torch
@@ -41,11 +41,12 @@ def register(
     torch.library.register_fake(qualified, outputs)
 
 
-def register_gradients(name: str, gradients: Callable[..., Sequence[Tensor]]) -> None:
+def register_gradients(name: str, gradients: Callable[..., Sequence[Tensor]], twin: Callable[..., Tensor] | None = None) -> None:
     """`gradients(grad, wanted, *inputs)` gives one for each tensor among the inputs, where tensors come first.
 
     `wanted` says which of the inputs need theirs. The others may be empty, and are dropped.
     It must call `torch.ops.benchkit`: a public function would start the first-use check from within that check.
+    `twin(*inputs)` stands in under `create_graph`. A gradient with a kernel of its own needs one, to be differentiated.
     """
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -55,6 +56,15 @@ def register_gradients(name: str, gradients: Callable[..., Sequence[Tensor]]) ->
 
     def differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         wanted = ctx.needs_input_grad
+        if twin and torch.is_grad_enabled():
+            # Aliases, or an input that was computed from another would count twice.
+            tensors = [each.view_as(each) for each in ctx.saved_tensors]
+            exact = iter(
+                torch.autograd.grad(
+                    twin(*tensors, *ctx.settings), [*compress(tensors, wanted)], grad, create_graph=True
+                )
+            )
+            return tuple([next(exact) if is_wanted else None for is_wanted in wanted])
         found = gradients(grad, wanted, *ctx.saved_tensors, *ctx.settings)
         return tuple([each if is_wanted else None for each, is_wanted in zip_longest(found, wanted)])
 

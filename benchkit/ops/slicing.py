@@ -202,7 +202,7 @@ def _chain_comparison(image: Tensor, random: Random) -> Comparison:
 
 register("slice_apply", _output, partial(_one_stage, _chain_on_cpu), partial(_one_stage, _chain_on_cuda))
 register("slice_apply_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
-register_gradients("slice_apply", _gradients)
+register_gradients("slice_apply", _gradients, _plain_as_image)
 register_check("slice_apply", _comparison)
 register("slice_chain", _chain_output, _chain_on_cpu, _chain_on_cuda)
 register_check("slice_chain", _chain_comparison)

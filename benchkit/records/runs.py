@@ -63,6 +63,7 @@ class Training(Stored):
     method: str
     label: str
     recipe: dict[str, Any]
+    decided: dict[str, float] = {}  # Those of its settings that the training pairs chose.
     configuration: str  # Equal for trainings that differ only in their seed.
     code: str | None = None  # Of the loop and the objective, as `records.identity` names it.
     seed: int
@@ -106,6 +107,7 @@ class Evaluation(Stored):
     weights: str | None = None  # A released name or a path, unless they lie in this run's folder.
     outside_folder: str | None = None
     recipe: dict[str, Any] | None = None
+    decided: dict[str, float] = {}
     seed: int | None = None
     budget: Budget | None = None
     curve: dict[str, list[float]] = {}
@@ -121,6 +123,7 @@ class Evaluation(Stored):
     split: Split
     conversion: tuple[InputKind, InputKind] | None = None  # From the dataset's inputs to the weights'.
     scores: Scored
+    untouched_psnr: float | None = None  # What `identity` scores, under the standard protocol.
     environment: Environment
     folder: Path = Field(default=Path(), exclude=True)  # Where the run lies now.
 
@@ -169,7 +172,7 @@ def read_evaluation(path: Path) -> Evaluation:
 
 
 def read_training(folder: Path) -> Training:
-    return Training.read(folder / TRAINING_FILE, "delete it and repeat the run")
+    return Training.read(folder / TRAINING_FILE, "move it away and repeat the run")
 
 
 def run_folders(runs: Path) -> list[Path]:

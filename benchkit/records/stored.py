@@ -7,10 +7,12 @@ from typing import Any, Self
 from pydantic_core import from_json
 
 from benchkit.errors import BenchkitError
+from benchkit.ownership import check_ours, head_of
 from benchkit.storage import Fields, digest, write_file
 
 FORMAT_VERSION = 2
 _CHECKSUM = re.compile(rb'\{\s*"checksum": "(\w+)",')
+_HEAD = re.compile(rb'\{"checksum":"[0-9a-f]{0,64}$|\{("checksum":"\w{64}",)?"format_version":')
 
 
 class TooNew(BenchkitError):
@@ -24,6 +26,12 @@ def check_version(version: object, source: Path) -> None:
 
 def damaged(source: Path, remedy: str) -> BenchkitError:
     return BenchkitError(f"{source} is damaged; {remedy}")
+
+
+def is_stored(path: Path) -> bool:
+    """Whether it begins as one of these documents, of any format. It may be damaged or cut short after that."""
+    head = b"".join(head_of(path).split())
+    return bool(_HEAD.match(head)) or any(start.startswith(head) for start in (b'{"checksum":"', b'{"format_version":'))
 
 
 def _checksum(rest: bytes) -> str:
@@ -46,6 +54,7 @@ class Stored(Fields):
         return f'{{\n "checksum": "{_checksum(rest.encode())}",{rest}\n'
 
     def save(self, path: Path) -> None:
+        check_ours(path, proof=is_stored)
         write_file(path, self.to_text())
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from benchkit.metrics.protocols import PROTOCOLS, find_protocol
-from benchkit.progress import note
+from benchkit.progress import note, printable
 from benchkit.records.runs import DatasetLabel, Evaluation, Split
 from benchkit.records.speeds import Speed
 from benchkit.reporting.published import Cited, cited_scores
@@ -104,7 +104,7 @@ def _describe(run: Evaluation, protocol: str | None) -> dict[str, Any]:
         "seed": run.seed,
         "means": scores.mean if scores else {},
         "preference": (run.format_version, sum(v is not None for v in scores.mean.values()) if scores else 0),
-        "folder": str(run.folder),
+        "folder": printable(run.folder),
         "machine": run.budget and (" and ".join(sorted({*run.budget.machines})) or "an unrecorded machine"),
         "seconds": run.budget.seconds if run.budget else math.nan,
     }

@@ -7,23 +7,24 @@ from matplotlib.figure import Figure
 
 from benchkit.errors import unknown
 from benchkit.metrics.protocols import METRICS
+from benchkit.ownership import Ledger
 from benchkit.records.speeds import Speed
 from benchkit.reporting.ablations import Ablation, ablation_table
 from benchkit.reporting.boards import Board
 from benchkit.reporting.figures import charts
-from benchkit.reporting.figures.style import save_figure
-from benchkit.reporting.page.html import write_page
+from benchkit.reporting.figures.style import figure_files
+from benchkit.reporting.page.html import PHOTOS, index_page, photos_page
 from benchkit.reporting.tables import leaderboard, speed
 from benchkit.reporting.tables.formats import Table, to_csv, to_latex, to_markdown
 from benchkit.reporting.timings import by_conditions
-from benchkit.storage import digest, folder_name, write_file
+from benchkit.storage import digest, folder_name
 
 
 def _write(out: Path, texts: Mapping[str, str], figures: Iterable[tuple[str, Figure | None]]) -> list[Path]:
-    for name, text in texts.items():
-        write_file(out / name, text)
-    drawn = [path for stem, figure in figures if figure for path in save_figure(figure, out / stem)]
-    return [*(out / name for name in texts), *drawn]
+    files: dict[Path, str | bytes] = {out / name: text for name, text in texts.items()}
+    for stem, figure in figures:
+        files |= figure_files(figure, out / stem) if figure else {}
+    return Ledger().write(files)
 
 
 def _markdown(title: str, tables: Iterable[Table]) -> str:
@@ -44,8 +45,13 @@ def write_leaderboard(
         drawn = {"gaps": charts.draw_gaps(board), "quality-time": charts.draw_quality_against_time(board)}
         figures += [(board.file_stem(kind), chart) for kind, chart in drawn.items()]
         sections.append((board, [*drawn.values(), charts.draw_curves(board)]))
-    page = write_page(sections, speeds, out, note, photos)  # First, as it may find another's page there and refuse.
-    return [*_write(out, texts, figures), page]
+    texts["index.html"] = index_page(sections, speeds, note, photos)
+    if photos:
+        texts[PHOTOS] = photos_page(boards)
+    written = _write(out, texts, figures)
+    if not photos:  # The folder may be about to be published.
+        Ledger().remove(out / PHOTOS)
+    return written
 
 
 def write_speeds(speeds: Sequence[Speed], out: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """A row of a leaderboard: the seeds of one configuration, pooled, under a name of its own."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from benchkit.records.runs import NOTHING, Evaluation, Origin
 from benchkit.storage import Fields
 
 _AS_RECORDED = {"method", "origin", "code", "training_code", "trained_on", "declared", "parameters"}
+# Of an absolute path among a row's settings. Tables are shared, and a path tells of its owner.
+_FOLDERS = re.compile(r"""(?<=[=\["',])(?:~|[A-Za-z]:)?[/\\][^=,]*[/\\]""")
 
 
 class Gap(Fields):
@@ -68,7 +71,7 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
         seconds = _known(times.get(number, {}))
         yield Row(
             **pool[0].model_dump(include=_AS_RECORDED),
-            label=" ".join([pool[0].label, *_edits(pool[0])]).strip(),
+            label=" ".join([_FOLDERS.sub("…/", pool[0].label), *_edits(pool[0])]).strip(),
             mean={name: _known(means[number]).get(name) for name in held[0] if all(name in each for each in held)},
             deviation=_known(deviations[number]),
             seeds=[each.seed for each in pool if each.seed is not None],

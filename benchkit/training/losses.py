@@ -62,3 +62,4 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "histogram": histogram,
 }
 NEED_NEIGHBOURS = {"tv", "ssim_l1"}
+ASSISTING = {"cosine", "angle", "tv", "histogram"}  # These alone would leave some of the result free.

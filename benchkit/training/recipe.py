@@ -4,7 +4,7 @@ A run is identified by the settings that differ from the defaults here. So a new
 with a default that keeps today's behaviour, but an existing default must never change.
 """
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -14,17 +14,29 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from benchkit.data.limits import DEFAULT_LEVELS, DEFAULT_SCENES, MAX_LEVELS, MAX_SCENES
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Jitter = Literal["brightness", "saturation"]
 Side = Annotated[int, Field(ge=1, le=16384)]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, value: object, about: ValidationInfo) -> object:
+        """TOML has no null, and to Python true is the number 1."""
+        kind = cls.model_fields[str(about.field_name)].annotation
+        if isinstance(value, bool) and kind is not bool:
+            raise ValueError("this is not a matter of true or false")
+        return None if isinstance(value, str) and value.lower() == "none" and type(None) in get_args(kind) else value
 
 
 class Optimizer(Settings):
@@ -46,10 +58,21 @@ class Augment(Settings):
     turn: bool = False
     brightness: Fraction = 0  # On the input, a factor within 1 ± this.
     saturation: Fraction = 0
+    # Those of the two that were written `{ up_to = … }`, until the training pairs have decided for that or for 0.
+    undecided: tuple[Jitter, ...] = Field(default=(), exclude=True)
     # What a step sees of each crop. With none of these three, all of it.
     resize: Side | None = None
     patch: Side | None = None
     pixels: Annotated[int, Field(ge=1, le=1 << 24)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _up_to(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        tables = {name: table for name in get_args(Jitter) if isinstance(table := values.get(name), dict)}
+        limits = {name: table["up_to"] for name, table in tables.items() if [*table] == ["up_to"]}
+        return values | limits | {"undecided": [name for name in limits if limits[name]]}
 
     @model_validator(mode="after")
     def _one_view(self) -> Self:
@@ -71,6 +94,14 @@ class OperatorPhase(Schedule):
     scenes: Annotated[int, Field(ge=1, le=MAX_SCENES)] = DEFAULT_SCENES
     levels: Annotated[int, Field(ge=2, le=MAX_LEVELS)] = DEFAULT_LEVELS
     augment: Augment = Augment()
+
+    @model_validator(mode="after")
+    def _all_applies(self) -> Self:
+        if self.augment.undecided:
+            raise ValueError("there are no pairs here to decide a jitter; give a number in place of up_to")
+        if self.data and (self.scenes, self.levels) != (DEFAULT_SCENES, DEFAULT_LEVELS):
+            raise ValueError("named data has its own scenes and levels; leave those out")
+        return self
 
 
 class Recipe(Schedule):

@@ -1,6 +1,6 @@
 """From `--recipe` and `--set` to a checked recipe."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
@@ -9,23 +9,24 @@ from pydantic import BaseModel, ValidationError
 
 from benchkit.errors import UsageError, unknown
 from benchkit.models.catalog import Method
+from benchkit.progress import printable
+from benchkit.training.losses import ASSISTING, LOSSES
 from benchkit.training.phases import objectives
 from benchkit.training.recipe import Recipe
-from benchkit.user_toml import invalid, merge, parse_settings, read_toml
+from benchkit.user_toml import flatten, invalid, merge, parse_settings, read_toml
 
 
 def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] = ()) -> tuple[str, Recipe]:
     """The recipe's label for tables, and the recipe. `name` is one of the method's, or a TOML file."""
     name = name or next(iter(method.recipes))
     if name in method.recipes:
-        label, values = name, method.recipes[name]
+        label, values = name, _whole(method.recipes[name])
     elif Path(name).is_file():
         label, values = Path(name).stem, _read_file(method, Path(name))
     elif Path(name).suffix:
         raise UsageError(f"recipe file {name} does not exist; check the path")
     else:
         raise unknown(f"{method.name} recipe", name, method.recipes, "give a TOML file")
-    values = {"loss": Recipe().loss} | values
 
     def changed_by(some: Sequence[str]) -> Recipe:
         try:
@@ -35,27 +36,36 @@ def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] 
         return recipe.model_copy(update={"model": method.essential(recipe.model)})
 
     recipe, telling = changed_by(assignments), list(assignments)
+    if recipe.augment.patch and recipe.augment.crop < 1 and "augment.crop" in flatten(parse_settings(assignments)):
+        raise UsageError("augment.crop has no effect beside augment.patch; leave it out")
     for assignment in assignments:  # One that changes nothing must not give the result another name.
         others = telling.copy()
         others.remove(assignment)
         with suppress(UsageError):
             telling = others if _effect(changed_by(others)) == _effect(recipe) else telling
-    return " ".join([label, *telling]), recipe
+    return printable(" ".join([label, *telling])), recipe
 
 
 def _effect(recipe: Recipe) -> object:
-    return recipe.essentials(), recipe.operators and recipe.operators.data
+    return recipe.essentials(), recipe.augment.undecided, recipe.operators and recipe.operators.data
+
+
+def _whole(values: Mapping[str, Any]) -> dict[str, Any]:
+    """L1 is the default way to meet the target, so it gives way to another way, and not to a term that only assists."""
+    terms = values["loss"] if isinstance(values.get("loss"), dict) else {}
+    has_its_own = values.get("objective") == "unpaired" or (terms.keys() & LOSSES.keys()) - ASSISTING
+    return merge({} if has_its_own else {"loss": Recipe().loss}, values)
 
 
 def _read_file(method: Method, path: Path) -> dict[str, Any]:
     if not (values := read_toml(path)):
         raise UsageError(f'{path} holds no settings; write some, such as base = "fast"')
     if "base" not in values:
-        return values
+        return _whole(values)
     base = str(values.pop("base"))
     if base not in method.recipes:
         raise unknown(f"{method.name} recipe", base, method.recipes)
-    return merge(method.recipes[base], values)
+    return merge(_whole(method.recipes[base]), values)
 
 
 def _known_keys(method: Method) -> list[str]:

@@ -1,5 +1,6 @@
 """What a training needs in order to resume."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,11 +11,11 @@ import torch
 from benchkit.errors import BenchkitError
 from benchkit.models.checkpoints import read_tensors
 from benchkit.records.stored import FORMAT_VERSION, check_version
-from benchkit.storage import replacing
+from benchkit.storage import write_file
 from benchkit.training.objective import Objective
 from benchkit.training.phases import Phases
 
-_REMEDY = "delete it to train from the start"
+_REMEDY = "move it away to train from the start"
 
 
 @dataclass
@@ -40,8 +41,9 @@ class Progress:
 
 def save_state(path: Path, objective: Objective, progress: Progress) -> None:
     parts = {name: part.state_dict() for name, part in objective.state.items()}
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        torch.save({"format_version": FORMAT_VERSION, "progress": asdict(progress), **parts}, file)
+    content = io.BytesIO()  # Given a file, PyTorch would hide a full disk behind an error of its own.
+    torch.save({"format_version": FORMAT_VERSION, "progress": asdict(progress), **parts}, content)
+    write_file(path, content.getvalue())
 
 
 def resume(path: Path, phases: Phases) -> Progress:

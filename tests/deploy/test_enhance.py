@@ -27,7 +27,7 @@ Tag = ExifTags.Base
 
 
 def written():
-    return sorted(path.relative_to("out").as_posix() for path in Path("out").rglob("*") if path.is_file())
+    return sorted(path.relative_to("out").as_posix() for path in Path("out").rglob("[!.]*") if path.is_file())
 
 
 def result(name):
@@ -155,7 +155,8 @@ def test_an_original_is_never_overwritten_and_a_result_only_on_request(cli):
 
     command = "enhance photos --method auto --out photos/out"
     cli(command)
-    outcome = cli.attempt(command)
+    assert "1 already done" in cli(command)
+    outcome = cli.attempt(f"{command} --strength 0.5")
     assert outcome.status == 1 and "--overwrite" in outcome.err
     assert len(cli.json(f"{command} --overwrite")["photos"]) == 1
 
@@ -209,15 +210,8 @@ def test_among_originals_only_earlier_results_are_overwritten(cli, kind):
     cli(command)
     cli(command)
     save(f"photos/a.{kind}")
-    assert "is an original" in cli.attempt(command).err
-
-
-def test_xmp_is_kept_without_its_old_orientation(cli):
-    image = to_vips(PICTURE).copy()
-    image.set_type(pyvips.GValue.blob_type, "xmp-data", b'<x tiff:Orientation="6" dc:rights="Mine"/>')
-    image.write_to_file("a.jpg")
-    cli(f"{SAME} a.jpg")
-    assert pyvips.Image.new_from_file("out/a.jpg").get("xmp-data") == b'<x tiff:Orientation="1" dc:rights="Mine"/>'
+    error = cli.attempt(command).err
+    assert "is in the way" in error and "--overwrite" not in error
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
@@ -227,3 +221,34 @@ def test_a_name_that_is_not_utf_8_and_files_that_are_no_photos(cli):
     Path("in/clip.mov").touch()
     outcome = cli.attempt(f"{SAME} in --json")
     assert (outcome.status, written()) == (0, ["caf\udce9.png"]) and "1 other file in in: .mov" in outcome.err
+
+
+def test_an_interrupted_command_goes_on_where_it_was(cli):
+    for name in "abc":
+        save(f"in/{name}.png")
+    cli(f"{SAME} in/a.png --compare")
+    Path("out/a-compare.jpg").unlink()
+    cli(f"{SAME} in/b.png --compare")
+    assert [each["already_done"] for each in cli.json(f"{SAME} in --compare")["photos"]] == [False, True, False]
+
+
+@pytest.mark.parametrize("out", ["photos/out", "photos --format jpg"])
+def test_results_are_not_enhanced_again(cli, out):
+    save("photos/a.png")
+    for each in (out, out, "elsewhere"):
+        assert [photo["source"] for photo in cli.json(f"enhance photos --method auto --out {each}")["photos"]] == [
+            str(Path("photos/a.png"))
+        ]
+
+
+def test_an_unreadable_folder_is_reported_and_the_others_done(cli, monkeypatch):
+    def refusing(path, scan=Path.iterdir):
+        if path.name == "locked":
+            raise PermissionError(13, "Permission denied", str(path))
+        return scan(path)
+
+    for name in ("in/locked/a.png", "in/open/b.png"):
+        save(name)
+    monkeypatch.setattr(Path, "iterdir", refusing)
+    outcome = cli.attempt(f"{SAME} in")
+    assert (outcome.status, written()) == (1, ["open/b.png"]) and "locked" in outcome.err

@@ -45,7 +45,7 @@ def test_opencolorio_applies_a_cube_as_enhance_does(cli, photo, request, interpo
         ("bilateralops", "different places"),
         ("lut3d --set model.tone_mapping=0.3", "different places"),
         ("csrnet --tolerance 0.00001", "even a 129³ LUT is up to"),
-        ("lut3d --out photo.png --overwrite", "is an original"),
+        ("lut3d --out photo.png --overwrite", "is in the way"),
     ],
 )
 def test_a_cube_that_would_be_wrong_is_refused(cli, photo, options, message):

@@ -44,7 +44,7 @@ def test_a_damaged_state_is_not_resumed_from(cli, tiny, share):
     Path(first["path"], "weights.safetensors").unlink()
     zero_a_block(state := Path(first["path"], "state.pt"), share)
     line = cli.error(QUICK)
-    assert "state.pt is damaged" in line and "delete it" in line
+    assert "state.pt is damaged" in line and "move it away" in line
     state.unlink()
     assert cli.json(QUICK)["mean"] == first["mean"]
 
@@ -53,7 +53,7 @@ def test_a_changed_training_record_is_refused_and_made_again(cli, tiny):
     first = cli.json(QUICK)
     record = Path(first["path"], "training.json")
     record.write_text(record.read_text().replace('"seed": 0', '"seed": 1'))
-    assert "training.json is damaged; delete it" in cli.error(QUICK)
+    assert "training.json is damaged; move it away" in cli.error(QUICK)
     record.unlink()
     assert cli.json(QUICK) == first
 

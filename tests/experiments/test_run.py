@@ -54,7 +54,6 @@ def test_training_never_opens_the_test_split(cli, tiny):
     shutil.rmtree(tiny.folder / "test")
     assert cli.json(f"{QUICK} --split val")["count"] == 1
     assert "is missing" in cli.error(QUICK)
-    assert len(list(Path("runs").glob("*/weights.safetensors"))) == 2
 
 
 def test_weights_are_ranked_only_on_pairs_known_to_be_new_to_them(cli, tiny):

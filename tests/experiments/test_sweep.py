@@ -2,13 +2,17 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 
 from benchkit.data.cards import card_names
+from benchkit.errors import UsageError
 from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+from benchkit.experiments.sweep import ray_resources
 from benchkit.models.catalog import find_method
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
@@ -148,3 +152,48 @@ def test_ray_with_a_killed_worker_gives_the_scores_of_a_local_sweep(cli, tiny, u
     nodes = Path("steps").read_text().split()
     assert Path("killed").exists() and len(nodes) == steps + 1  # Only the step that was cut short was repeated.
     assert len(set(nodes)) == 2
+
+
+def test_an_option_beats_the_grid_and_reaches_weights():
+    assert jobs_of('methods = "lut3d"\nsettings.epochs = [1, 2]', assignments=["epochs=5"]) == [
+        "--method lut3d --set epochs=5"
+    ]
+    released = 'methods = "lut3d"\nweights = "fivek"'
+    assert jobs_of(released, assignments=["model.tone_mapping=0.3"])[0].endswith("--set model.tone_mapping=0.3")
+    with pytest.raises(UsageError, match="epochs applies to none"):
+        jobs_of(released, assignments=["epochs=5"])
+
+
+def test_a_dry_run_downloads_nothing(cli, tiny, shared):
+    Path("grid.toml").write_text('methods = "lut3d"\nweights = "fivek"\ndatasets = "tiny"')
+    assert cli.json("sweep grid.toml --dry-run")["jobs"][0]["status"] == "to do"
+    assert not any(Path("home").glob("downloads/[!.]*"))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "device", "needs"),
+    [
+        ([{"CPU": 0}], "cuda", (1, 1)),
+        ([{"CPU": 8, "GPU": 1}], None, (1, 1)),
+        ([{"CPU": 8, "GPU": 1}], "cpu", (4, 0)),
+        ([{}], None, (4, 0)),
+        ([{}, {"CPU": 2}], None, (2, 0)),
+    ],
+)
+def test_a_job_asks_for_what_it_needs_whatever_nodes_are_up(nodes, device, needs):
+    assert (*ray_resources(nodes, device, 4).values(),) == needs
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_takes_its_worker_along(tiny, users_module):
+    users_module(MODULE)
+    Path("grid.toml").write_text(GRID.replace("epochs = 3", "epochs = 100000"))
+    with subprocess.Popen([sys.executable, "-m", "benchkit", "sweep", "grid.toml"]) as sweep:
+        while not Path("steps").exists() and sweep.poll() is None:
+            time.sleep(0.1)
+        workers = psutil.Process(sweep.pid).children()
+        sweep.kill()
+    alive = [each for each in psutil.wait_procs(workers, timeout=10)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    for each in alive:
+        each.kill()
+    assert workers and not alive

@@ -67,6 +67,8 @@ def test_an_export_trains_without_scenes_that_will_be_scored(cli, tiny):
     cli("prepare operators --dataset all --scenes 12 --levels 2 --write-images export")
     cli("prepare operators --from export")
     command = f"{QUICK} --set operators.data=lightroom --set operators.batch_size=1"
+    assert "has its own scenes" in cli.error(command, status=2)
+    command = command.replace("--set operators.scenes=4", "")
     assert "Leaving out 3 operator scenes" in cli.attempt(command).err
     first = cli.json(command)
     assert first["budget"]["steps"] == 2 * 9 + 4

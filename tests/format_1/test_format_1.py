@@ -17,6 +17,10 @@ pytestmark = pytest.mark.quick
 
 STORED = Path(__file__).with_name("stored")
 RUNS = json.loads((STORED / "expected.json").read_text())
+# That release's `fast` recipes jittered whatever the pairs were like.
+JITTER = "--set augment.brightness=0.35 --set augment.saturation=0.2"
+for each in RUNS:
+    each["options"] += f" {JITTER}" * ("--recipe fast" in each["options"])
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +70,7 @@ def test_a_run_that_restated_defaults_is_found_without_them_and_gains_seeds(cli)
     command = (
         "run --dataset crops --method lut3d --recipe fast --set epochs=2 --set model.adaptive=no --set model.size=5"
     )
-    paths = [Path(cli.json(f"{command} --seed {seed}")["path"]).name for seed in (0, 1, 1)]
+    paths = [Path(cli.json(f"{command} {JITTER} --seed {seed}")["path"]).name for seed in (0, 1, 1)]
     assert paths == [RUNS[3]["folder"], *[RUNS[3]["folder"].replace("seed0", "seed1")] * 2]
 
 

@@ -299,3 +299,19 @@ def test_its_own_mistakes_are_refused(backend, case):
     for message, call in case.refusals:
         with ops.use_backend(backend), pytest.raises(ValueError, match=message):
             call()
+
+
+@every_kernel
+@differentiable
+def test_second_order_gradients_match_the_twin(backend, case):
+    arguments, found = case.typical(2, 3, 5, 7), []
+    for name in (backend, "reference"):
+        leaves = [each.detach().requires_grad_() if isinstance(each, Tensor) else each for each in arguments]
+        tensors = [leaves[at] for at in places_of_tensors(leaves)]
+        # The second argument stems from the first, as a predicted table does from its image.
+        linked = replaced(leaves, 1, leaves[1] * (1 + leaves[0].mean() / 100))
+        with ops.use_backend(name):
+            first = torch.autograd.grad(case.function(*linked).square().sum(), tensors, create_graph=True)
+        found.append([*first, *torch.autograd.grad(sum(each.square().sum() for each in first), tensors)])
+    assert all(each.any() for each in found[1])
+    assert_close(found[0], found[1], atol=1e-2, rtol=1e-3)

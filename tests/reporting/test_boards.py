@@ -368,4 +368,4 @@ def test_the_papers_ablation_stands_beside_ours(cli):
 def test_another_page_is_not_replaced(cli):
     store("any", IMAGES)
     Path("index.html").write_text("<p>Mine</p>")
-    assert "not a page of benchkit's" in cli.error("report leaderboard --out .")
+    assert "index.html is in the way" in cli.error("report leaderboard --out .")

@@ -77,4 +77,4 @@ def test_outputs_that_have_changed_are_not_shown_under_the_old_score(cli, tiny):
     cli("score input --dataset tiny --name theirs")
     shutil.copytree("target", "input", dirs_exist_ok=True)
     cli("report leaderboard")
-    assert "have changed since" in Path("runs/report/index.html").read_text("utf-8")
+    assert "have changed since" in Path("runs/report/photos.html").read_text("utf-8")

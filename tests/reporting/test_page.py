@@ -22,12 +22,15 @@ def page(cli, tiny):
         store_speed(name, 1 + index)
     cli("report leaderboard")
     address, events = Path("runs/report/index.html").resolve().as_uri(), []
+    photos = address.replace("index.html", "photos.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
         page = browser.new_page()
         for kind in ("console", "pageerror", "dialog"):
             page.on(kind, lambda event: events.append(event))
-        page.on("request", lambda request: request.url.startswith((address, "data:")) or events.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith((address, photos, "data:")) or events.append(request.url)
+        )
         page.goto(address)
         yield page
     assert events == []
@@ -51,6 +54,15 @@ def test_it_sorts_slides_and_fits(page):
         assert list(dict.fromkeys(column("Params"))) == order
     assert table.locator("th[aria-sort]").evaluate_all("all => all.map(each => each.ariaSort)") == ["descending"]
 
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    page.emulate_media(color_scheme="dark")
+    ink = page.locator("svg text").first.evaluate("text => getComputedStyle(text).fill")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(21, 24, 28)"
+    assert ink in ("rgb(227, 230, 234)", "currentcolor")
+
+    page.locator('a[href="photos.html"]').first.click()
     compare = page.locator(".compare").first
 
     def clip():
@@ -62,17 +74,18 @@ def test_it_sorts_slides_and_fits(page):
     assert "100%" in clip()
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 12
 
-    page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
-    page.emulate_media(color_scheme="dark")
-    ink = page.locator("svg text").first.evaluate("text => getComputedStyle(text).fill")
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(21, 24, 28)"
-    assert ink in ("rgb(227, 230, 234)", "currentcolor")
 
-
-def test_photos_can_be_left_out(cli, tiny):
+def test_the_shared_page_holds_no_photo_and_no_local_path(cli, tiny):
+    run = cli.json("run --method lut3d --dataset tiny --recipe fast --set epochs=1 --runs elsewhere")["path"]
+    cli(f"run --method lut3d --weights {run}/weights.safetensors --set model.tone_mapping=0.1")
+    cli("score input --dataset tiny --name theirs")
     cli("run --method auto --dataset tiny")
-    for option, count in {"--photos": 12, "--no-photos": 0}.items():
-        cli(f"report leaderboard {option}")
-        assert Path("runs/report/index.html").read_text("utf-8").count("data:image/") == count
+    shutil.rmtree("input")
+    cli("report leaderboard")
+    index, photos = Path("runs/report/index.html").read_text("utf-8"), Path("runs/report/photos.html")
+    assert "data:image/" not in index and Path.cwd().name not in index
+    assert photos.read_text("utf-8").count("data:image/") == 12
+    cli("report leaderboard --no-photos")
+    assert not photos.exists() and "photos.html" not in Path("runs/report/index.html").read_text("utf-8")

@@ -62,3 +62,29 @@ def test_an_empty_file_is_not_taken_for_the_defaults():
     Path("empty.toml").touch()
     with pytest.raises(UsageError, match="holds no settings"):
         resolve_recipe(find_method("lut3d"), "empty.toml")
+
+
+@pytest.mark.parametrize("method", ["lut3d", "mine:Net"])
+@pytest.mark.parametrize(
+    "setting", ["loss.cosine = 0.1", "loss.l2 = 1", "loss.l1 = 0.5", "optimizer.lr = 0.01", "augment.brightness = 0.1"]
+)
+def test_a_file_and_an_option_merge_alike(users_module, method, setting):
+    users_module("import torch\nNet = lambda: torch.nn.Conv2d(3, 3, 1)")
+    Path("own.toml").write_text(f'base = "fast"\n{setting}')
+    card = find_method(method)
+    recipe = resolve_recipe(card, "own.toml")[1]
+    assert recipe == resolve_recipe(card, "fast", [setting])[1] and recipe.loss["l1"]
+
+
+@pytest.mark.parametrize("signature", ["invert=True", "invert: bool = True", "invert=None", "invert", "**settings"])
+@pytest.mark.parametrize("word", ["no", "No", "off", "false"])
+def test_no_is_false(users_module, signature, word):
+    users_module(f"def Net({signature}): ...")
+    assert resolve_recipe(find_method("mine:Net"), "fast", [f"model.invert={word}"])[1].model == {"invert": False}
+
+
+@pytest.mark.parametrize("setting", ["model.invert=maybe", "epochs=true"])
+def test_a_word_of_the_wrong_kind_is_refused(users_module, setting):
+    users_module("def Net(invert=True): ...")
+    with pytest.raises(UsageError, match="true"):
+        resolve_recipe(find_method("mine:Net"), "fast", [setting])

@@ -20,8 +20,7 @@ from benchkit.data.stored_pictures import File, is_intact
 from benchkit.download.files import AT_ONCE
 from benchkit.download.web import DownloadError
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.imaging.folders import printable
-from benchkit.progress import note
+from benchkit.progress import note, printable
 from benchkit.storage import NoSpace, folder_name
 from benchkit.threads import CORES, map_ahead
 from benchkit.user_toml import invalid

@@ -13,9 +13,8 @@ from benchkit.data.prepare.writing import Done, finish, input_kind, split_pairs
 from benchkit.data.sources.files import local_file
 from benchkit.data.sources.pairs import pending_copy, storing_only
 from benchkit.errors import UsageError
-from benchkit.imaging.folders import printable
 from benchkit.imaging.input_kind import Encoding
-from benchkit.progress import note
+from benchkit.progress import note, printable
 from benchkit.storage import name_key
 
 DEFAULT_TEST_FRACTION = 0.1

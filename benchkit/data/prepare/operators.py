@@ -14,7 +14,7 @@ from benchkit.data.dataset import MANIFEST, Dataset, dataset_folder, pictures_of
 from benchkit.data.limits import MAX_LEVELS
 from benchkit.data.operators import KIND, OperatorData, OperatorManifest, Scene, open_operator_data, scenes_fingerprint
 from benchkit.data.pairing import find_images
-from benchkit.data.prepare.staging import free_folder
+from benchkit.data.prepare.places import Own, free_folder, own_scenes
 from benchkit.data.stored_pictures import (
     Converted,
     File,
@@ -30,9 +30,11 @@ from benchkit.imaging.files import Picture, check_same_size
 from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.sliders import ABBREVIATIONS, SLIDERS
 from benchkit.ops import from_float, to_float
+from benchkit.ownership import check_ours, replacing_folder, set_aside
 from benchkit.progress import note, track
 from benchkit.records.runs import Split
-from benchkit.storage import digest, exclusive, replacing_folder
+from benchkit.records.stored import is_stored
+from benchkit.storage import digest, exclusive, file_digest, write_file
 from benchkit.threads import map_ahead
 
 LONG_SIDE = 512
@@ -54,6 +56,7 @@ def prepare_scenes(
     folder = dataset_folder(f"{dataset.manifest.name[:60]}-{identity[:10]}", KIND)
     photos = [pairs[index] for index in np.random.default_rng(seed).permutation(len(pairs))[:count]]
     origins = pictures_of(dataset.folder, photos)
+    earlier: Own = {}
 
     def draw(index: int) -> tuple[Scene, bytes]:
         turn, place = divmod(index, len(photos))
@@ -72,8 +75,9 @@ def prepare_scenes(
         scene, data = draw(index)
         [file] = scene.files()
         if not is_intact(folder, file):  # A run may be reading those that are.
-            (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / file.path).write_bytes(data)
+            if (path := folder / file.path).exists() and file_digest(path) != earlier.get(Path(file.path)):
+                set_aside(path, path)
+            write_file(path, data)
         return scene
 
     def is_drawn_alike(index: int, stored: File) -> bool:
@@ -96,6 +100,9 @@ def prepare_scenes(
             return data
         if not overwrite and (folder / MANIFEST).exists():
             note(f"The scenes in {folder} are damaged or out of date, so they are drawn again.")
+        check_ours(folder / MANIFEST, proof=is_stored)
+        with suppress(BenchkitError):
+            earlier |= own_scenes(folder)
         scenes = list(track(map_ahead(store, range(count)), "Drawing scenes", count))
         OperatorManifest(
             encoding=encoding,
@@ -144,7 +151,7 @@ def import_export(source: Path, name: str, declared: Encoding | None, overwrite:
         return Scene(name=scene, exported=exported), common_encoding(paths, encodings)
 
     names = sorted({scene for scene, _, _ in found})
-    with replacing_folder(folder) as stage:
+    with replacing_folder(folder, own_scenes) as stage:
         stored = list(track(map_ahead(lambda scene: store(scene, stage), names), "Reading the export", len(names)))
         scenes = [scene for scene, _ in stored]
         encoding = common_encoding([found[n, "exposure", levels[0]] for n in names], [each for _, each in stored])

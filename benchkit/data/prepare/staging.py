@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 import torch
 from pydantic import ValidationError
 
-from benchkit.data.dataset import MANIFEST, Role, dataset_folder
+from benchkit.data.dataset import MANIFEST, Role
+from benchkit.data.prepare.places import JOURNAL, free_folder, own_files
 from benchkit.data.sources.pairs import PendingPair, UnfitPair
 from benchkit.data.stored_pictures import File, is_intact
 from benchkit.download.web import DownloadError, NotFound
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import Encoding
+from benchkit.ownership import replacing_folder
 from benchkit.progress import note, track
-from benchkit.storage import Fields, NoSpace, check_space, digest, file_digest, replacing_folder
+from benchkit.storage import Fields, NoSpace, check_space, digest, file_digest
 from benchkit.threads import CORES, map_ahead
 
-JOURNAL = ".journal.jsonl"
 HOPELESS_AFTER = 10  # Failures before any success, which mean a wrong source and not a few bad files.
 NAMED_REJECTIONS = 10
 _CONVERTING_CODE = ("imaging/*.py", "data/sources/*.py", "data/alignment.py", "data/stored_pictures.py")
@@ -55,19 +56,11 @@ class Stage(NamedTuple):
         return self.folder.parent / "scratch"
 
 
-def free_folder(name: str, kind: str = "datasets") -> Path:
-    """Where prepared data of this name goes, unless something else lies there."""
-    folder = dataset_folder(name, kind)
-    if folder.exists() and not (folder / MANIFEST).exists() and any(folder.iterdir()):
-        raise BenchkitError(f"{folder} holds files that are no prepared dataset; move it, or choose another --name")
-    return folder
-
-
 @contextmanager
 def staging(name: str, overwrite: bool) -> Iterator[Stage]:
     """With `overwrite`, the only earlier work that counts is that of an unfinished overwrite."""
     destination = free_folder(name)
-    with replacing_folder(destination, resumable=True) as folder:
+    with replacing_folder(destination, own_files, resumable=True) as folder:
         stage, overwriting = Stage(name, folder, destination, overwrite), folder.with_name("overwriting")
         if not overwrite:
             overwriting.unlink(missing_ok=True)

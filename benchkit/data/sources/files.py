@@ -24,9 +24,9 @@ from benchkit.data.sources.listings import Remote
 from benchkit.download.files import cache_path, discard, download
 from benchkit.download.zips import DAMAGE, MAGIC
 from benchkit.errors import BenchkitError
-from benchkit.imaging.folders import _LITTER, printable
+from benchkit.imaging.folders import LITTER
 from benchkit.imaging.formats import SUFFIXES
-from benchkit.progress import format_bytes, note
+from benchkit.progress import format_bytes, note, printable
 from benchkit.storage import check_space, digest
 
 MAX_FILE_BYTES = 2 * 10**9
@@ -163,7 +163,7 @@ def as_files(archive: SourceFile, listed: Sequence[Member]) -> list[SourceFile]:
 def _is_visible(parts: Sequence[str]) -> bool:
     """A hidden picture is, so that it can be told of if it lies among a dataset's."""
     is_picture = parts and parts[-1].lower().endswith(SUFFIXES) and not parts[-1].startswith("._")
-    return not any(part.startswith(".") or part.lower() in _LITTER for part in (parts[:-1] if is_picture else parts))
+    return not any(part.startswith(".") or part.lower() in LITTER for part in (parts[:-1] if is_picture else parts))
 
 
 def _zip_members(path: Path) -> Iterator[Member]:

@@ -11,8 +11,8 @@ from benchkit.data.cards import Card, Folders
 from benchkit.data.matching import Matches, match
 from benchkit.data.sources.files import SourceFile
 from benchkit.errors import BenchkitError
-from benchkit.imaging.folders import printable
 from benchkit.imaging.formats import SUFFIXES, is_picture
+from benchkit.progress import printable
 from benchkit.storage import name_key
 
 ByName = dict[str, SourceFile]

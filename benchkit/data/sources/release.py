@@ -15,8 +15,7 @@ from benchkit.data.sources.request import Assignment, FoundPairs, SourceRequest,
 from benchkit.download.ranges import NoRanges
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import decode
-from benchkit.imaging.folders import printable
-from benchkit.progress import note
+from benchkit.progress import note, printable
 
 
 def find_pairs(request: SourceRequest) -> FoundPairs:

@@ -23,7 +23,7 @@ class AutoLevels(Model[Plan]):
 
     def look(self, image: Tensor) -> Tensor:
         step = max(1, math.isqrt(image[0, 0].numel() // SAMPLED_PIXELS))
-        return to_float(image[..., ::step, ::step])
+        return to_float(image[..., ::step, ::step]).nan_to_num(0, 1, 0)
 
     def plan(self, look: Tensor) -> Plan:
         sample = look.flatten(2)

@@ -157,9 +157,12 @@ class Sequential(Model[Steps[Edit]]):
         return images[1:], plan
 
     def _extend(self, plan: Steps[Edit], name: str, look: Look, size: Size, given: Mapping[str, Tensor]) -> None:
-        strength = given[name] if name in given else self.heads[name](self.encoder(look(size))).tanh()[:, 0]
+        def sound(size: Size) -> Tensor:
+            return look(size).nan_to_num(0, 1, 0)  # Or one bad pixel would decide for all.
+
+        strength = given[name] if name in given else self.heads[name](self.encoder(sound(size))).tanh()[:, 0]
         plan.strengths.append(strength)
-        plan.edits.append(self.plan_operator(name, look, strength))
+        plan.edits.append(self.plan_operator(name, sound, strength))
 
 
 def rename_release(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -6,8 +6,10 @@ import re
 import uuid
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
@@ -48,10 +50,15 @@ def source_of(kernel: str) -> str:
     return found[0]
 
 
-def _nvrtc(call: str, *arguments: object) -> Any:
-    from cuda.bindings import nvrtc
+def binding(name: str) -> ModuleType:
+    try:
+        return import_module(f"cuda.bindings.{name}")
+    except ImportError as error:
+        raise CudaError(f"cuda-bindings did not load ({error}); install benchkit with its `cuda` extra") from None
 
-    return checked(getattr(nvrtc, call)(*arguments), call)
+
+def _nvrtc(call: str, *arguments: object) -> Any:
+    return checked(getattr(binding("nvrtc"), call)(*arguments), call)
 
 
 def architectures() -> list[int]:

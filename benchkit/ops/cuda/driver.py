@@ -9,13 +9,11 @@ from typing import Any
 
 import torch
 
-from benchkit.ops.cuda.compiler import Build, cached_binary, checked, source_of
+from benchkit.ops.cuda.compiler import Build, binding, cached_binary, checked, source_of
 
 
 def _driver(call: str, *arguments: object) -> Any:
-    from cuda.bindings import driver
-
-    return checked(getattr(driver, call)(*arguments), call)
+    return checked(getattr(binding("driver"), call)(*arguments), call)
 
 
 def _pack(fields: Sequence[float]) -> bytes:

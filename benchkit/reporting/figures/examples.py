@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from benchkit.data.alignment import scaled
 from benchkit.data.dataset import open_dataset
-from benchkit.data.pairing import find_images
+from benchkit.data.pairing import find_images, find_outputs
 from benchkit.errors import BenchkitError
 from benchkit.experiments.evaluate import outputs_folder
 from benchkit.imaging.encodings import convert, convertible
@@ -71,7 +71,10 @@ def find_examples(evaluation: Evaluation, protocol: str = "standard", trusted: S
     by_name = {pair.name: pair for pair in dataset.manifest.splits["test" if evaluation.split == "test" else "train"]}
     pairs, held = [by_name[name] for name in evaluation.scores.images], dataset.manifest.input
     folder = Path(evaluation.outside_folder or outputs_folder(evaluation.folder, dataset, evaluation.split))
-    saved = find_images(folder) if folder.is_dir() else {}
+    if evaluation.outside_folder and folder.is_dir():  # Their names need only be like those of the pairs.
+        saved = {name_key(name): path for name, path in find_outputs(folder, dataset, evaluation.scores.images).items()}
+    else:
+        saved = find_images(folder) if folder.is_dir() else {}
     model = None if all(name_key(pair.name) in saved for pair in pairs) else rebuild_model(evaluation, trusted)
     as_seen = InputKind(exposure=held.exposure)
     psnrs = [value or 0 for value in evaluation.scores.protocols[protocol].per_image["psnr"]]

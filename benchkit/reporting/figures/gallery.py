@@ -11,12 +11,13 @@ from benchkit.errors import BenchkitError, unknown
 from benchkit.models.architectures.lut3d import Lut3D
 from benchkit.models.contract import Stage
 from benchkit.ops import identity_lut
+from benchkit.ownership import Ledger
 from benchkit.progress import skipping
 from benchkit.records.runs import Evaluation
 from benchkit.reporting.boards import Board
 from benchkit.reporting.figures.examples import Example, find_examples, find_stages, rebuild_model
-from benchkit.reporting.figures.grids import draw_grid, write_grid
-from benchkit.reporting.figures.style import save_figure
+from benchkit.reporting.figures.grids import draw_grid
+from benchkit.reporting.figures.style import figure_files, render
 from benchkit.reporting.rows import Row
 from benchkit.storage import folder_name
 
@@ -42,10 +43,10 @@ def _label(example: Example) -> str:
     return f"{example.kind}, {example.psnr:.1f} dB"
 
 
-def write_before_after(path: Path, evaluation: Evaluation) -> None:
+def write_before_after(path: Path, evaluation: Evaluation) -> Path:
     rows = [(_label(each), [each.before, each.after, each.target]) for each in find_examples(evaluation)]
     title = f"{evaluation.method} on {evaluation.dataset}, {evaluation.split} split"
-    write_grid(path, title, ["Before", "After", "Target"], rows)
+    return Ledger().write_beside(path, render(draw_grid(title, ["Before", "After", "Target"], rows), "png"))
 
 
 def _draw_results(title: str, examples: Sequence[Example]) -> Figure:
@@ -64,16 +65,16 @@ def _draw_stages(title: str, examples: Sequence[Example], stages: Sequence[Seque
 
 
 def write_galleries(boards: Sequence[Board], names: Sequence[str], out: Path) -> list[Path]:
-    files = []
+    files: dict[Path, bytes] = {}
     for board, row in best_rows(boards, names):
         with skipping():
             title, examples = f"{row.name} on {board.title}", find_examples(row.pool[0], board.protocol, names)
-            files += save_figure(_draw_results(title, examples), _stem("gallery", board, row, out))
+            files |= figure_files(_draw_results(title, examples), _stem("gallery", board, row, out))
             if all(stages := [find_stages(row.pool[0], example) for example in examples]):
-                files += save_figure(_draw_stages(title, examples, stages), _stem("stages", board, row, out))
+                files |= figure_files(_draw_stages(title, examples, stages), _stem("stages", board, row, out))
     if not files:
         raise BenchkitError("no run could be shown; mend what is named above")
-    return files
+    return Ledger().write(files)
 
 
 def _slices(lut: Tensor) -> list[Tensor]:
@@ -102,15 +103,15 @@ def _draw_blends(name: str, model: Lut3D, examples: Sequence[Example]) -> Figure
 
 @torch.no_grad()
 def write_luts(boards: Sequence[Board], out: Path) -> list[Path]:
-    files = []
+    files: dict[Path, bytes] = {}
     for board in boards:
         if row := next((row for row in board.scored if row.method == "lut3d" and row.parameters), None):
             with skipping():
                 model, name = rebuild_model(row.pool[0]), f"{row.name} on {board.dataset}"
                 assert isinstance(model, Lut3D)
-                files += save_figure(_draw_bases(name, model), _stem("basis-luts", board, row, out))
+                files |= figure_files(_draw_bases(name, model), _stem("basis-luts", board, row, out))
                 examples = find_examples(row.pool[0], board.protocol)
-                files += save_figure(_draw_blends(name, model, examples), _stem("blended-luts", board, row, out))
+                files |= figure_files(_draw_blends(name, model, examples), _stem("blended-luts", board, row, out))
     if not files:
         raise BenchkitError("there is no lut3d run to draw; make one with `benchkit run --method lut3d`")
-    return files
+    return Ledger().write(files)

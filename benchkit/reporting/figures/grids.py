@@ -12,7 +12,8 @@ from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.ops import to_float
-from benchkit.reporting.figures.style import save_figure, styled
+from benchkit.ownership import Ledger
+from benchkit.reporting.figures.style import render, styled
 
 Rows = Sequence[tuple[str, Sequence[Tensor | None]]]
 ERROR_COLOURS, MAX_ERROR = "magma", 30  # The ΔE at the top of an error map's scale.
@@ -51,11 +52,7 @@ def draw_grid(
     return figure
 
 
-def write_grid(path: Path, title: str, columns: Sequence[str], rows: Rows) -> None:
-    save_figure(draw_grid(title, columns, rows), path.with_suffix(""), [path.suffix[1:]])
-
-
-def write_contact_sheet(path: Path, data: OperatorData) -> None:
+def write_contact_sheet(path: Path, data: OperatorData) -> Path:
     """Five levels of each operator, on the first scene."""
     manifest = data.manifest
     last = manifest.levels - 1
@@ -67,4 +64,5 @@ def write_contact_sheet(path: Path, data: OperatorData) -> None:
         for name in SLIDERS
     ]
     title = f"Operator levels of {manifest.scenes[0].name}{' (synthetic)' if manifest.synthetic else ''}"
-    write_grid(path, title, [f"level {level}, slider {data.position(level):+.2g}" for level in levels], rows)
+    columns = [f"level {level}, slider {data.position(level):+.2g}" for level in levels]
+    return Ledger().write_beside(path, render(draw_grid(title, columns, rows), "png"))

@@ -17,9 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Affine2D, ScaledTranslation
+from rich.cells import cell_len
 
 from benchkit.models.catalog import methods
-from benchkit.storage import replacing
+from benchkit.reporting.figures.fonts import fit_fonts
 
 Look = dict[str, Any]
 
@@ -60,13 +61,13 @@ _STYLE: dict[Any, Any] = {
 def styled() -> Iterator[None]:
     """A context or a decorator. Text takes its style when it is made, which for ticks is while saving."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # Drawn as a box; a page uses the browser's fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `fit_fonts` tells, and a page has the browser's.
         yield
 
 
 def wrap(text: str, width: int) -> str:
-    """Names that differ may do so anywhere, so none is ever cut."""
-    return textwrap.fill(text, width, break_on_hyphens=False)
+    """Names that differ may do so anywhere, so none is ever cut. A CJK character is two wide."""
+    return textwrap.fill(text, width * len(text) // max(1, cell_len(text)) or width, break_on_hyphens=False)
 
 
 def count_lines(text: str) -> int:
@@ -102,7 +103,10 @@ class Chart:
         labels = [wrap(name, 32) for name in names]
         edges = [0, *accumulate(0.06 + LINE * count_lines(label) if label else 0.02 for label in labels)]
         places = [(top + bottom) / 2 for top, bottom in pairwise(edges)]
-        left, top = 0.3 + 0.068 * max(len(line) for label in labels for line in label.split("\n")), self.depth + 0.1
+        left, top = (
+            0.3 + 0.068 * max(cell_len(line) for label in labels for line in label.split("\n")),
+            self.depth + 0.1,
+        )
         for place, label in compress(zip(places, labels, strict=True), labels):
             self.figure.text(left - 0.08, top + place, label, transform=self.inches, ha="right", va="center", size=8)
         axes = self.axes(edges[-1], left)
@@ -113,7 +117,7 @@ class Chart:
 
     def key(self, names: Sequence[str], looks: Sequence[Look]) -> None:
         labels = [wrap(name, 33) for name in names]
-        columns = 3 if max(map(len, labels)) <= 20 else 2
+        columns = 3 if max(map(cell_len, labels)) <= 20 else 2
         for number, (label, look) in enumerate(zip(labels, looks, strict=True)):
             left = 0.2 + number % columns * (WIDTH - 0.1) / columns
             self.figure.add_artist(Line2D([left], [self.depth + 0.06], transform=self.inches, **look))
@@ -152,12 +156,16 @@ def plain_log_ticks(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def save_figure(figure: Figure, stem: Path, formats: Sequence[str] = ("png", "pdf")) -> list[Path]:
-    paths = [stem.with_name(f"{stem.name}.{kind}") for kind in formats]
-    for path, kind in zip(paths, formats, strict=True):
-        with styled(), replacing(path) as temporary:
-            figure.savefig(temporary, format=kind, dpi=160, metadata={"CreationDate": None} if kind == "pdf" else None)
-    return paths
+def render(figure: Figure, kind: str) -> bytes:
+    """As a "png" or "pdf" file."""
+    content = io.BytesIO()
+    with styled(), matplotlib.rc_context(fit_fonts(figure)):
+        figure.savefig(content, format=kind, dpi=160, metadata={"CreationDate": None} if kind == "pdf" else None)
+    return content.getvalue()
+
+
+def figure_files(figure: Figure, stem: Path) -> dict[Path, bytes]:
+    return {stem.with_name(f"{stem.name}.{kind}"): render(figure, kind) for kind in ("png", "pdf")}
 
 
 def to_svg(figure: Figure) -> str:

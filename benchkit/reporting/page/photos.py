@@ -1,4 +1,4 @@
-"""The leader's results, as pictures inside the page."""
+"""The leader's results, as pictures inside a page."""
 
 import base64
 from typing import Any

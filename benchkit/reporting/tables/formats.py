@@ -37,6 +37,7 @@ _LATEX: dict[str, str] = {
     "×": r"$\times$",
     "∞": r"$\infty$",
     "–": "--",
+    "…": r"\ldots{}",
     "[": "{[}",  # After a row's end, these two would be read as its options.
     "*": "{*}",
 } | {character: "\\" + character for character in "&%$#_{}"}

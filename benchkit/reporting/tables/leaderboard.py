@@ -42,6 +42,18 @@ def run_table(evaluation: Evaluation, protocol: str) -> Table:
     return table._replace(rows=table.cells.drop(columns="#", errors="ignore"))
 
 
+def run_notes(evaluation: Evaluation) -> Iterator[str]:
+    if (untouched := evaluation.untouched_psnr) is not None:
+        lead = untouched - (evaluation.scores.protocols["standard"].mean["psnr"] or 0)
+        verdict = f", which is {lead:.2f} dB better than this" * (lead >= 0.005)
+        yield f"Doing nothing scores {untouched:.2f} dB (standard protocol){verdict}."
+    if evaluation.decided:
+        settings = ", ".join(f"{name}={value:g}" for name, value in evaluation.decided.items())
+        yield f"The training pairs decided {settings}."
+    if evaluation.conversion:
+        yield "Inputs were converted from {} to {}.".format(*evaluation.conversion)
+
+
 def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[str]]:
     """The reasons, and the remedies."""
     notes, hints = [], []

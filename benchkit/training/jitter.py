@@ -1,0 +1,73 @@
+"""Whether jitter of the input alone suits a dataset.
+
+It teaches that the target is the same however bright or vivid the input was. That is so if the retoucher evens those
+out from photo to photo. If one grade serves every photo, it is false, and costs 30 dB.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from benchkit.data.dataset import Dataset
+from benchkit.data.stored_pictures import File, read_picture
+from benchkit.imaging.encodings import luma
+from benchkit.models.adapter import sees_far
+from benchkit.ops.samples import pick
+from benchkit.records.runs import Split
+from benchkit.threads import map_ahead
+from benchkit.training.recipe import Jitter, Recipe
+
+PAIRS, SIDE = 64, 24  # That are looked at, and the pixels along each side of one.
+
+
+def _brightness(images: Tensor) -> Tensor:
+    """(B, 3, H, W) -> (B,), as a logarithm, so that a factor is a step."""
+    return (luma(images).mean((1, 2, 3)) + 0.01).log()
+
+
+def _saturation(images: Tensor) -> Tensor:
+    return ((images - luma(images)).abs().mean((1, 2, 3)) + 0.002).log() - _brightness(images)
+
+
+class Trait(NamedTuple):
+    measure: Callable[[Tensor], Tensor]
+    needed: float  # The spread of the retoucher's own corrections, as a share of the jitter's, from which it helps.
+
+
+# Correcting exposure moves saturation too, so more of that is needed to show a correction of its own.
+TRAITS: dict[Jitter, Trait] = {"brightness": Trait(_brightness, 0.55), "saturation": Trait(_saturation, 0.8)}
+
+
+def decide_jitter(recipe: Recipe, dataset: Dataset, split: Split, users_model: nn.Module | None) -> dict[Jitter, float]:
+    """The value of each jitter that the recipe leaves open: its limit, or 0. Only training pairs are looked at."""
+    limits = {name: getattr(recipe.augment, name) for name in recipe.augment.undecided}
+    if not limits or recipe.objective == "unpaired" or not (pairs := dataset.divide(split)[0]):
+        return {**limits}
+    files = tuple((pair.input, pair.target) for pair in pairs[:: -(-len(pairs) // PAIRS)])
+    spreads = _corrections(dataset.folder, files)
+    suited = {name for name, limit in limits.items() if spreads[name] >= TRAITS[name].needed * limit / 3**0.5}
+    if suited and users_model and not sees_far(users_model):  # Then it cannot tell how bright the photo is.
+        suited = set()
+    return {name: limit if name in suited else 0.0 for name, limit in limits.items()}
+
+
+@lru_cache(maxsize=16)
+def _corrections(folder: Path, pairs: tuple[tuple[File, File], ...]) -> dict[Jitter, float]:
+    """How much the targets differ, from photo to photo, from the one colour map that fits them all best."""
+
+    def sample(file: File) -> Tensor:
+        image = read_picture(folder, file)[None]
+        rows, columns = (((torch.arange(SIDE) + 0.5) * side / SIDE).long() for side in image.shape[2:])
+        return pick(image, rows[:, None], columns).double()
+
+    inputs, targets = (torch.cat([*map_ahead(sample, side)]) for side in zip(*pairs, strict=True))
+    factors = [torch.ones_like(inputs[:, 0]), *inputs.unbind(1)]
+    cubic = torch.stack([a * b * c for a, b, c in combinations_with_replacement(factors, 3)], dim=-1)
+    fitted = torch.linalg.lstsq(cubic.flatten(0, 2), targets.movedim(1, -1).flatten(0, 2), driver="gelsd").solution
+    graded = (cubic @ fitted).movedim(-1, 1).clamp(0, 1)
+    return {name: float((t.measure(targets) - t.measure(graded)).std(correction=0)) for name, t in TRAITS.items()}
