@@ -4,7 +4,7 @@ import skimage.data
 import torch
 from torch.nn import functional as F
 
-from benchkit.imaging.files import decode, write_png
+from benchkit.imaging.files import decode, encode_png
 from benchkit.ops import from_float, to_float
 
 
@@ -21,6 +21,11 @@ def sample_photo():
 
 def pictures(count, height, width):
     return torch.stack([smooth_picture(height, width, seed) for seed in range(count)])
+
+
+def write_png(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode_png(pixels))
 
 
 def write_pairs(root, count):

@@ -84,7 +84,8 @@ def test_foreign_files_in_the_destination_stay(cli, sources, command):
         for flag in flags or [""]:
             cli.attempt(f"{command} {flag}")
 
-    planted = plant(notes) | plant(rng.sample(made, 1))  # Beside what it wrote, and as an edit of it.
+    edited = rng.sample(made, 1) + [path for path in made if path.name == "metadata.jsonl"]
+    planted = plant(notes) | plant(edited)  # Beside what it wrote, and as an edit of it.
     attempt_all()
     assert {*planted.values()} <= {path.read_bytes() for path in files() - before}
     assert all(path.read_bytes() == planted[path] for path in notes)

@@ -1,5 +1,6 @@
 """A prepared dataset: its manifest, its splits and its pictures."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -67,6 +68,10 @@ class Manifest(Stored):
     def files(self) -> list[File]:
         paired = [file for pairs in self.splits.values() for pair in pairs for file in (pair.input, pair.target)]
         return paired + [file for side in self.unpaired.values() for file in side]
+
+    def indexes(self) -> dict[Path, bytes]:
+        lines = {split: [json.dumps(row) + "\n" for row in self.metadata_rows(split)] for split in self.splits}
+        return {Path(split, "metadata.jsonl"): "".join(each).encode() for split, each in lines.items() if each}
 
     def metadata_rows(self, split: str) -> list[dict[str, str]]:
         """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""

@@ -2,10 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from torch import Tensor
 
 from benchkit.data.alignment import another_view, grey
 from benchkit.data.dataset import Dataset
@@ -18,6 +21,7 @@ from benchkit.progress import note, printable
 from benchkit.storage import home, name_key
 from benchkit.threads import map_ahead
 
+Source = TypeVar("Source")
 LOOKED_AT = 8  # Of the pairs whose names differ.
 
 
@@ -80,21 +84,30 @@ def _refuse_lone(lone: Mapping[str, Path], others: Mapping[str, Path], other_fol
         raise BenchkitError(f"{path} has no partner in {other_folder}{more}; {remedy}")
 
 
-def _check_guesses(found: Matches, inputs: Mapping[str, Path], targets: Mapping[str, Path]) -> None:
+def why_unrelated(
+    guessed: Sequence[Sequence[Source]], read: Callable[[Source], Tensor], label: Callable[[Source], object] = str
+) -> str | None:
     """Two unrelated numberings can fit each other perfectly, and only the pictures tell."""
 
-    def is_wrong(name: str) -> bool:
+    def is_wrong(pair: Sequence[Source]) -> bool:
         with suppress(BenchkitError):  # Whoever reads the file in earnest will report it.
-            return bool(another_view(*(grey(read_image(p)) for p in (inputs[name], targets[found.target_of[name]]))))
+            return bool(another_view(*(grey(read(each)) for each in pair)))
         return False
 
-    sample = found.guessed[:: max(1, len(found.guessed) // LOOKED_AT)]
-    wrong = [name for name, verdict in zip(sample, map_ahead(is_wrong, sample), strict=True) if verdict]
-    if len(wrong) > len(sample) / 3:  # Of two folders that seem to share targets, one may be right.
-        raise BenchkitError(
-            f"{inputs[wrong[0]]} and {targets[found.target_of[wrong[0]]]} have like names but show different things, "
-            f"as do {len(wrong)} of the {len(sample)} pairs looked at; give each picture the name of its partner"
-        )
+    sample = guessed[:: max(1, len(guessed) // LOOKED_AT)]
+    wrong = [*compress(sample, map_ahead(is_wrong, sample))]
+    if len(wrong) <= len(sample) / 3:  # Of two folders that seem to share targets, one may be right.
+        return None
+    before, after = (printable(label(each)) for each in wrong[0])
+    return (
+        f"{before} and {after} have like names but show different things, "
+        f"as do {len(wrong)} of the {len(sample)} pairs looked at; give each picture the name of its partner"
+    )
+
+
+def _check_guesses(found: Matches, inputs: Mapping[str, Path], targets: Mapping[str, Path]) -> None:
+    if reason := why_unrelated([(inputs[name], targets[found.target_of[name]]) for name in found.guessed], read_image):
+        raise BenchkitError(reason)
     if found.how:
         note(found.how)
 

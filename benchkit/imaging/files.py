@@ -17,7 +17,6 @@ from benchkit.imaging.profiles import encoding_of, has_unusable_profile, profile
 from benchkit.imaging.readers import open_picture
 from benchkit.imaging.readers.common import STREAMED
 from benchkit.progress import note
-from benchkit.storage import write_file
 
 pyvips.cache_set_max(0)  # Its cache would keep decoded images alive.
 
@@ -107,10 +106,6 @@ def encode_png(pixels: Tensor) -> bytes:
 
 def encode_jpeg(pixels: Tensor) -> bytes:
     return to_vips(pixels).jpegsave_buffer(Q=85, keep="none")
-
-
-def write_png(path: Path, pixels: Tensor) -> None:
-    write_file(path, encode_png(pixels))
 
 
 def check_same_size(first: Tensor, second: Tensor, first_name: object, second_name: object) -> None:

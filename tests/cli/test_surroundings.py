@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchkit.imaging.files import write_png
 from benchkit.ops import from_float
-from tests.pictures import smooth_picture
+from tests.pictures import smooth_picture, write_png
 
 QUICK = "run --method lut3d --dataset tiny --recipe fast --set epochs=1 --set model.adaptive=no --set model.size=3"
 

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from benchkit.data.alignment import MIN_DRIFT, drift, misalignment, resize
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from tests.data.files import encoded, read, write
+from tests.pictures import write_png
 
 SIZE = (240, 320)
 

@@ -16,10 +16,10 @@ from benchkit.data.audit import audit
 from benchkit.data.dataset import open_dataset
 from benchkit.data.name_lists import known_names
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from benchkit.imaging.folders import pictures_in
 from tests.data.files import encoded, write
-from tests.pictures import smooth_picture
+from tests.pictures import smooth_picture, write_png
 
 PREPARE = "prepare pairs --name data --input input --target target"
 LATIN_1 = os.fsdecode(b"caf\xe9")

@@ -10,10 +10,11 @@ from benchkit.data.operators import open_operator_data, write_images
 from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.data.prepare.operators import import_export, prepare_scenes
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from benchkit.imaging.sliders import SLIDERS, adjust
 from benchkit.ops import from_float, to_float
 from tests.data.files import as_format_1, read, write
+from tests.pictures import write_png
 
 PREPARE = "prepare operators --dataset tiny"
 

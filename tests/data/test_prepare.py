@@ -11,7 +11,8 @@ from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.data.synthetic import prepare_demo
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
+from tests.pictures import write_png
 
 PREPARE = "prepare pairs --name tiny --input input --target target"
 

@@ -13,13 +13,13 @@ from PIL import ExifTags, Image
 from torch.testing import assert_close
 
 import benchkit
-from benchkit.imaging.files import read_image, to_vips, write_png
+from benchkit.imaging.files import read_image, to_vips
 from benchkit.imaging.photos import read_photo
 from benchkit.imaging.sliders import adjust
 from benchkit.metrics.pixelwise import psnr
 from benchkit.ops import from_float, to_float
 from tests.models.perturbed import with_own_weights
-from tests.pictures import smooth_picture
+from tests.pictures import smooth_picture, write_png
 
 PICTURE = from_float(smooth_picture(40, 60), torch.uint8)
 SAME = "enhance --out out --method identity"

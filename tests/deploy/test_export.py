@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from benchkit.deploy import onnx_model
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from benchkit.ops import from_float, resize, to_float
 from tests.models.perturbed import with_own_weights
-from tests.pictures import sample_photo, smooth_picture
+from tests.pictures import sample_photo, smooth_picture, write_png
 
 
 @pytest.fixture

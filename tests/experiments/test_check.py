@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from benchkit.data.dataset import open_dataset
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from benchkit.metrics import pixelwise
+from tests.pictures import write_png
 
 MODULE = """
 import torch

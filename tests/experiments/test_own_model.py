@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import benchkit
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from benchkit.ops import from_float
-from tests.pictures import smooth_picture
+from tests.pictures import smooth_picture, write_png
 
 MODULE = """
 import torch

@@ -6,9 +6,9 @@ import torch
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging import opened
-from benchkit.imaging.files import decode, read_image, write_png
+from benchkit.imaging.files import decode, read_image
 from benchkit.ops import from_float, to_float
-from tests.pictures import smooth_picture
+from tests.pictures import smooth_picture, write_png
 
 
 def as_vips(pixels):

@@ -8,7 +8,6 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit.data.prepare.folders import prepare_pairs
-from benchkit.imaging.files import write_png
 from benchkit.models.catalog import count_parameters, methods
 from benchkit.models.weights import save_weights
 from benchkit.records.runs import Provenance
@@ -18,7 +17,7 @@ from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
 from benchkit.training.state import Progress
 from tests.models.perturbed import perturbed
-from tests.pictures import pictures, sample_photo
+from tests.pictures import pictures, sample_photo, write_png
 
 PARAMETERS = {
     "lut3d": 593_516,

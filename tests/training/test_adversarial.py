@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import benchkit
-from benchkit.imaging.files import read_image, write_png
+from benchkit.imaging.files import read_image
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import methods
 from benchkit.ops import from_float, to_float
@@ -17,7 +17,7 @@ from benchkit.training.objectives.conditional_gan import ConditionalGan
 from benchkit.training.objectives.unpaired import Unpaired
 from benchkit.training.recipe import Recipe
 from benchkit.training.resolve import resolve_recipe
-from tests.pictures import pictures
+from tests.pictures import pictures, write_png
 
 CPU = torch.device("cpu")
 UNPAIRED = "run --method lut3d --recipe unpaired-fast --dataset tiny --set epochs=2"

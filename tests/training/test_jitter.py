@@ -5,12 +5,11 @@ import torch
 from torch import nn
 
 from benchkit.data.prepare.folders import prepare_pairs
-from benchkit.imaging.files import write_png
 from benchkit.models.catalog import find_method, methods
 from benchkit.ops import from_float
 from benchkit.training.jitter import decide_jitter
 from benchkit.training.resolve import resolve_recipe
-from tests.pictures import smooth_picture
+from tests.pictures import smooth_picture, write_png
 
 
 def graded(gains=0.0, count=16):

@@ -7,6 +7,7 @@ from benchkit.data.dataset import MANIFEST, Manifest, dataset_folder, start_over
 from benchkit.data.operators import KIND, OperatorManifest
 from benchkit.errors import BenchkitError
 from benchkit.records.stored import is_stored
+from benchkit.storage import digest
 
 JOURNAL = ".journal.jsonl"
 
@@ -29,7 +30,7 @@ def own_files(folder: Path) -> Own:
     if not (folder / MANIFEST).exists():
         return {}
     manifest = Manifest.read(folder / MANIFEST, start_over(folder))
-    indexes = {Path(split, "metadata.jsonl"): None for split in manifest.splits}
+    indexes = {name: digest(index) for name, index in manifest.indexes().items()}
     return {Path(MANIFEST): None, Path(JOURNAL): None} | indexes | {Path(f.path): f.sha256 for f in manifest.files()}
 
 

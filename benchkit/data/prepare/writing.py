@@ -1,6 +1,5 @@
 """From converted pictures to a finished dataset: its split, its indexes and its manifest."""
 
-import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -14,8 +13,6 @@ from benchkit.data.stored_pictures import File, common_encoding
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.storage import name_key
-
-METADATA = "metadata.jsonl"
 
 Done = Sequence[tuple[PendingPair, StagedPair]]
 
@@ -67,9 +64,8 @@ def finish(stage: Stage, leak_remedy: str = "", **fields: Any) -> Dataset:
             path.rmdir()
         elif path.is_file() and name_key(path.relative_to(stage.folder).as_posix()) not in wanted:
             path.unlink()
-    for split in manifest.splits:
-        if lines := [json.dumps(row) + "\n" for row in manifest.metadata_rows(split)]:
-            (stage.folder / split / METADATA).write_text("".join(lines), encoding="utf-8")
+    for name, index in manifest.indexes().items():
+        (stage.folder / name).write_bytes(index)
     manifest.save(stage.folder / MANIFEST)
     return Dataset(stage.destination, manifest)
 

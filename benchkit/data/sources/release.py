@@ -1,11 +1,9 @@
 """The source of most cards: ready-made pairs in folders, an archive or Google Drive."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from benchkit.data.alignment import another_view, grey
 from benchkit.data.dataset import ROLES
-from benchkit.data.pairing import LOOKED_AT
+from benchkit.data.pairing import why_unrelated
 from benchkit.data.sources.downloads import Offer, offer, state_size
 from benchkit.data.sources.files import SourceFile, gather, unwrap
 from benchkit.data.sources.layouts import Layout, find_layout
@@ -13,7 +11,6 @@ from benchkit.data.sources.lists import listed_splits
 from benchkit.data.sources.pairs import pending_copy
 from benchkit.data.sources.request import Assignment, FoundPairs, SourceRequest, WrongSource
 from benchkit.download.ranges import NoRanges
-from benchkit.errors import BenchkitError
 from benchkit.imaging.files import decode
 from benchkit.progress import note, printable
 
@@ -73,20 +70,8 @@ def _pairs_in(offered: Offer, request: SourceRequest) -> FoundPairs:
 
 
 def _check_guesses(guessed: Sequence[Sequence[SourceFile]]) -> None:
-    """Two unrelated numberings can fit each other perfectly, and only the pictures tell."""
-
-    def is_wrong(files: Sequence[SourceFile]) -> bool:
-        with suppress(BenchkitError):  # The conversion will report it.
-            return bool(another_view(*(grey(decode(file.read(), file.label).pixels) for file in files)))
-        return False
-
-    sample = guessed[:: max(1, len(guessed) // LOOKED_AT)]
-    if len(wrong := [*filter(is_wrong, sample)]) > len(sample) / 3:
-        before, after = (printable(file.label) for file in wrong[0])
-        raise WrongSource(
-            f"{before} and {after} have like names but show different things, "
-            f"as do {len(wrong)} of the {len(sample)} pairs looked at; give each picture the name of its partner"
-        )
+    if reason := why_unrelated(guessed, lambda file: decode(file.read(), file.label).pixels, lambda file: file.label):
+        raise WrongSource(reason)
 
 
 def _no_pairs(layout: Layout, request: SourceRequest) -> WrongSource:

@@ -46,7 +46,7 @@ def run_notes(evaluation: Evaluation) -> Iterator[str]:
     if (untouched := evaluation.untouched_psnr) is not None:
         lead = untouched - (evaluation.scores.protocols["standard"].mean["psnr"] or 0)
         verdict = f", which is {lead:.2f} dB better than this" * (lead >= 0.005)
-        yield f"Doing nothing scores {untouched:.2f} dB (standard protocol){verdict}."
+        yield f"Doing nothing scores {untouched:.2f} dB (standard protocol){verdict}.".replace(" inf ", " ∞ ")
     if evaluation.decided:
         settings = ", ".join(f"{name}={value:g}" for name, value in evaluation.decided.items())
         yield f"The training pairs decided {settings}."
