@@ -13,7 +13,8 @@ def sweep(
     dataset: Annotated[str | None, typer.Option(help="In place of the sweep's.")] = None,
     recipe: Annotated[str | None, typer.Option(help="In place of the sweep's.")] = None,
     assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="In place of the sweep's, for every job that it concerns.")
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="In place of the sweep's."),
     ] = None,
     runs: Runs = RUNS,
     device: Device = None,

@@ -1,10 +1,11 @@
 """Scoring many pairs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -16,12 +17,15 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size, decode, profile_of
 from benchkit.metrics.card import scoring_card
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS, find_protocol, mean_score
+from benchkit.metrics.protocols import METRICS, PROTOCOLS, Scores, find_protocol, mean_score
 from benchkit.metrics.scoring import score_pair
 from benchkit.progress import note, printable, track
 from benchkit.records.runs import ProtocolScores, Scored, Split
 from benchkit.storage import digest, home
 from benchkit.threads import map_ahead
+
+Item = TypeVar("Item")
+LARGE_PIXELS = 1 << 22
 
 
 def score_all(
@@ -35,9 +39,13 @@ def score_all(
     versions = {protocol: find_protocol(protocol).version for protocol in protocols}
     lpips_missing, code = why_no_lpips(device, download), scoring_card().revision()
     with_lpips = not lpips_missing
-    rows = []
-    for name, (output, target) in track(zip(names, pairs, strict=True), "Scoring", len(names)):
-        rows.append(score_pair(output.to(device), target.to(device), protocols, with_lpips, name))
+
+    def score(name: str, pair: tuple[Tensor, Tensor]) -> dict[str, Scores]:
+        return score_pair(pair[0].to(device), pair[1].to(device), protocols, with_lpips, name)
+
+    rows = []  # Through `map`, so that no pair is held while the next is read.
+    for name, row in track(zip(names, map(score, names, pairs), strict=True), "Scoring", len(names)):
+        rows.append(row)
         if not lpips_missing and rows[-1][protocols[0]]["lpips"] is None:
             lpips_missing = f"{name} {TOO_SMALL}"
 
@@ -63,7 +71,7 @@ def score_outputs(outputs: Path, dataset: Dataset, split: Split, device: torch.d
         data, path = read_stored(dataset.folder, pair.target), dataset.folder / pair.target.path
         return _read_both(files[pair.name], path, data, pair.ignored_profile or profile_of(data, path))
 
-    return score_all([pair.name for pair in pairs], map_ahead(read, pairs), list(PROTOCOLS), device)
+    return score_all([pair.name for pair in pairs], _read_in_turn(read, pairs), list(PROTOCOLS), device)
 
 
 def score_folders(outputs: Path, targets: Path, protocol: str, device: torch.device) -> Scored:
@@ -84,18 +92,33 @@ def score_folders(outputs: Path, targets: Path, protocol: str, device: torch.dev
         return _read_both(pair.input, pair.target, data, ignored)
 
     files = pair_folders(outputs, targets)
-    scored = score_all([pair.name for pair in files], map_ahead(read, files), [protocol], device)
+    scored = score_all([pair.name for pair in files], _read_in_turn(read, files), [protocol], device)
     for reading in sorted(readings):
         note(reading)
     return scored
 
 
+def _read_in_turn(
+    read: Callable[[Item], tuple[Tensor, Tensor]], items: Sequence[Item]
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Large pairs are read one at a time. After the first small one, the rest are read ahead."""
+    for index, item in enumerate(items, 1):
+        pair = read(item)
+        if pair[1][0].numel() < LARGE_PIXELS:
+            yield pair
+            yield from map_ahead(read, items[index:])
+            return
+        yield pair
+        del pair
+
+
 def _read_both(output: Path, target: Path, target_data: bytes, ignored_profile: str) -> tuple[Tensor, Tensor]:
     """Both in sRGB, through their profiles. One that a dataset ignores is ignored on the output that copied it, too."""
-    first, second = (
-        decode(data, path, "srgb" if profile_of(data, path) == ignored_profile else None, only_srgb=True).pixels
-        for data, path in ((output.read_bytes(), output), (target_data, target))
-    )
+
+    def pixels(data: bytes, path: Path) -> Tensor:
+        return decode(data, path, "srgb" if profile_of(data, path) == ignored_profile else None, only_srgb=True).pixels
+
+    first, second = pixels(output.read_bytes(), output), pixels(target_data, target)
     check_same_size(first, second, output, target)
     return first, second
 

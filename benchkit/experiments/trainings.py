@@ -31,7 +31,7 @@ from benchkit.records.runs import (
 )
 from benchkit.seeds import seed_everything
 from benchkit.storage import digest, exclusive, folder_name
-from benchkit.training.jitter import decide_jitter
+from benchkit.training.decisions import decide
 from benchkit.training.loop import train
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases, training_code
@@ -45,8 +45,7 @@ def fresh(
     """The start of a training, and the folder that its code, recipe, seed and data identify."""
     seed_everything(seed)
     module, started_from = build_noting_loads(method, recipe.model)
-    jitters = decide_jitter(recipe, dataset, split, module if method.is_users else None)
-    recipe = recipe.model_copy(update={"augment": recipe.augment.model_copy(update=dict[str, Any](jitters.items(), undecided=()))})
+    recipe, decided = decide(recipe, dataset, split, module if method.is_users else None)
     pairs = dataset.training_fingerprint(split)
     provenance = Provenance(
         method=method.name,
@@ -78,7 +77,6 @@ def fresh(
             recipe, configuration = stored, identify(stored.stated())
             break
     folder = run_folder(runs, method.name, label.split()[0], f"seed{seed}-{configuration[:10]}")
-    decided = {f"augment.{name}": value for name, value in jitters.items()}
     return Candidate(module, provenance, "trained here", label, configuration, folder, recipe=recipe, decided=decided)
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _JITTER = {"brightness": {"up_to": 0.3}, "saturation": {"up_to": 0.2}}
 _GENERAL = {"augment": {"crop": 0.6, "flip": True, "resize": 256, **_JITTER}, "optimizer": {"schedule": "one-cycle"}}
-_GENERAL_RECIPES = {"general": _GENERAL, "fast": _GENERAL | {"epochs": 20}}
+_GENERAL_RECIPES = {"general": _GENERAL, "fast": _GENERAL | {"epochs": {"at_least": 20, "steps": 500}}}
 
 
 class Download(Fields):

@@ -25,7 +25,7 @@ def read_tensors(path: Path, remedy: str) -> Mapping[str, Any]:
     """The contents of a safetensors file, or of a PyTorch file that holds only tensors and plain values."""
     with _reading(path, "is damaged, or holds more than tensors", remedy):
         if is_safetensors(path):
-            return safetensors.torch.load_file(path)
+            return safetensors.torch.load(path.read_bytes())
         return {**torch.load(path, weights_only=True, map_location="cpu")}
 
 
@@ -33,7 +33,7 @@ def read_checkpoint(path: Path, remedy: str) -> object:
     """Whatever safetensors or `torch.save` wrote, with stand-ins for all but tensors, containers and plain values."""
     with _reading(path, "is damaged, or was written by neither `torch.save` nor safetensors", remedy):
         if is_safetensors(path):
-            return safetensors.torch.load_file(path)
+            return safetensors.torch.load(path.read_bytes())
         content = path.read_bytes()  # From a file, `torch.load` would also unpack a tar archive.
         # It hands such an archive to TorchScript, whatever the unpickler. So its own reader is asked.
         names = torch._C.PyTorchFileReader(BytesIO(content)).get_all_records() if content.startswith(b"PK") else []

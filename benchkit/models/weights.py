@@ -1,5 +1,6 @@
 """Weights, and what they say of themselves: their method, their inputs and their training data."""
 
+import json
 import shlex
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors
 import safetensors.torch
 from torch import nn
 
@@ -180,9 +180,9 @@ def _read_header(path: Path, place: str | None) -> Provenance | None:
     if not (_is_a_runs(path) or is_safetensors(path)):
         return None
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = (file.metadata() or {}).get("benchkit", "")
-    except safetensors.SafetensorError:
+        text = head_of(path, 8 + min(int.from_bytes(head_of(path, 8), "little"), path.stat().st_size))[8:]
+        header = (json.loads(text).get("__metadata__") or {}).get("benchkit", "")  # safetensors opens only UTF-8 paths.
+    except (ValueError, AttributeError):
         raise damaged(path, _remedy(path)) from None
     if header and place is not None:
         raise UsageError(f"{path} holds one set of weights; leave out :{place}")

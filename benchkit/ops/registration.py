@@ -41,7 +41,9 @@ def register(
     torch.library.register_fake(qualified, outputs)
 
 
-def register_gradients(name: str, gradients: Callable[..., Sequence[Tensor]], twin: Callable[..., Tensor] | None = None) -> None:
+def register_gradients(
+    name: str, gradients: Callable[..., Sequence[Tensor]], twin: Callable[..., Tensor] | None = None
+) -> None:
     """`gradients(grad, wanted, *inputs)` gives one for each tensor among the inputs, where tensors come first.
 
     `wanted` says which of the inputs need theirs. The others may be empty, and are dropped.

@@ -58,7 +58,7 @@ class Augment(Settings):
     turn: bool = False
     brightness: Fraction = 0  # On the input, a factor within 1 ± this.
     saturation: Fraction = 0
-    # Those of the two that were written `{ up_to = … }`, until the training pairs have decided for that or for 0.
+    # Those of the two that were written `{ up_to = … }`, until the training pairs have decided how far.
     undecided: tuple[Jitter, ...] = Field(default=(), exclude=True)
     # What a step sees of each crop. With none of these three, all of it.
     resize: Side | None = None
@@ -112,6 +112,14 @@ class Recipe(Schedule):
     loss: dict[str, NonNegativeFloat] = {"l1": 1}
     augment: Augment = Augment()
     operators: OperatorPhase | None = None
+    least_steps: NonNegativeInt = Field(default=0, exclude=True)  # Written in `epochs`, so that a number replaces it.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _at_least(cls, values: Any) -> Any:
+        table = values.get("epochs") if isinstance(values, dict) else None
+        is_open = isinstance(table, dict) and table.keys() == {"at_least", "steps"}
+        return values | {"epochs": table["at_least"], "least_steps": table["steps"]} if table and is_open else values
 
     def stated(self) -> dict[str, Any]:
         """The settings that differ from the defaults. The data is identified by its fingerprint, not its name."""

@@ -47,7 +47,7 @@ def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] 
 
 
 def _effect(recipe: Recipe) -> object:
-    return recipe.essentials(), recipe.augment.undecided, recipe.operators and recipe.operators.data
+    return recipe.essentials(), recipe.augment.undecided, recipe.least_steps, recipe.operators and recipe.operators.data
 
 
 def _whole(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import io
 import logging
 import math
 import struct
+import weakref
 from itertools import islice
 from pathlib import Path
 
@@ -43,7 +44,7 @@ _MOST_BYTES = 10 * MAX_PIXELS  # As many as 16-bit CMYK with alpha may have.
 
 
 def open_tiff(data: bytes, source: Path) -> Opened:
-    tiff = tifffile.TiffFile(io.BytesIO(data), name="picture", is_ome=False)
+    tiff = tifffile.TiffFile(stream := io.BytesIO(data), name="picture", is_ome=False)
     first = tiff.pages.first
     pages = [page.aspage() for page in islice(tiff.pages, _MOST_PAGES)]
     below = [page.aspage() for page in islice(first.pages or (), _MOST_PAGES)]
@@ -72,6 +73,7 @@ def open_tiff(data: bytes, source: Path) -> Opened:
         image = _as_image(samples[..., [*range(colours), *alpha]] if unused else samples, page)
         return straightened(image) if alpha and extras[alpha[0] - colours] == EXTRASAMPLE.ASSOCALPHA else image
 
+    weakref.finalize(load, stream.close)  # Or a cycle among tifffile's objects would keep the whole file in memory.
     exif = parse_exif(data)
     return Opened(
         load,

@@ -7,7 +7,7 @@ from torch import nn
 from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.models.catalog import find_method, methods
 from benchkit.ops import from_float
-from benchkit.training.jitter import decide_jitter
+from benchkit.training.decisions import decide
 from benchkit.training.resolve import resolve_recipe
 from tests.pictures import smooth_picture, write_png
 
@@ -23,7 +23,8 @@ def graded(gains=0.0, count=16):
 
 
 def decided(dataset, method="lut3d", *assignments, module=None):
-    return decide_jitter(resolve_recipe(find_method(method), "fast", assignments)[1], dataset, "test", module)
+    found = decide(resolve_recipe(find_method(method), "fast", assignments)[1], dataset, "test", module)[1]
+    return {key.removeprefix("augment."): value for key, value in found.items()}
 
 
 def test_a_fixed_grade_gets_none_in_any_fast_recipe():
@@ -35,7 +36,14 @@ def test_a_fixed_grade_gets_none_in_any_fast_recipe():
 
 
 def test_corrected_exposures_get_brightness_alone():
-    assert decided(graded(0.6)) == {"brightness": 0.35, "saturation": 0}
+    found = decided(graded(0.6))
+    assert 0.1 <= found["brightness"] <= 0.35 and found["saturation"] == 0
+
+
+def test_a_users_model_gets_enough_steps_on_a_few_pairs(users_module):
+    users_module("def Net(): ...")
+    dataset = graded()
+    assert decided(dataset, "mine:Net")["epochs"] == 250 and "epochs" not in decided(dataset, "mine:Net", "epochs=20")
 
 
 def test_a_number_is_kept():

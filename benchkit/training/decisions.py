@@ -1,14 +1,15 @@
-"""Whether jitter of the input alone suits a dataset.
+"""The settings that a recipe leaves to the training pairs: how far to jitter inputs, and how long to train on a few.
 
-It teaches that the target is the same however bright or vivid the input was. That is so if the retoucher evens those
-out from photo to photo. If one grade serves every photo, it is false, and costs 30 dB.
+Jitter teaches that the target is the same however bright or vivid the input was. That is so if the retoucher evens
+those out from photo to photo. If one grade serves every photo, it is false, and costs 30 dB.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,7 @@ from benchkit.threads import map_ahead
 from benchkit.training.recipe import Jitter, Recipe
 
 PAIRS, SIDE = 64, 24  # That are looked at, and the pixels along each side of one.
+SLOPE, NOTCHES = 2.5, 20  # Jitter for each unit of spread, and its steps in 1.
 
 
 def _brightness(images: Tensor) -> Tensor:
@@ -36,24 +38,37 @@ def _saturation(images: Tensor) -> Tensor:
 
 class Trait(NamedTuple):
     measure: Callable[[Tensor], Tensor]
-    needed: float  # The spread of the retoucher's own corrections, as a share of the jitter's, from which it helps.
+    floor: float  # The spread of the retoucher's own corrections up to which jitter only harms.
 
 
 # Correcting exposure moves saturation too, so more of that is needed to show a correction of its own.
-TRAITS: dict[Jitter, Trait] = {"brightness": Trait(_brightness, 0.55), "saturation": Trait(_saturation, 0.8)}
+TRAITS: dict[Jitter, Trait] = {"brightness": Trait(_brightness, 0.06), "saturation": Trait(_saturation, 0.1)}
 
 
-def decide_jitter(recipe: Recipe, dataset: Dataset, split: Split, users_model: nn.Module | None) -> dict[Jitter, float]:
-    """The value of each jitter that the recipe leaves open: its limit, or 0. Only training pairs are looked at."""
+def decide(
+    recipe: Recipe, dataset: Dataset, split: Split, users_model: nn.Module | None
+) -> tuple[Recipe, dict[str, float]]:
+    """The recipe with nothing left open, and what was filled in. Only training pairs are looked at."""
+    jitters: dict[Any, Any] = _jitters(recipe, dataset, split, users_model)
+    decided = {f"augment.{name}": value for name, value in jitters.items()}
+    per_epoch = math.ceil((len(dataset.divide(split)[0]) or len(dataset.unpaired(split)[0]) or 1) / recipe.batch_size)
+    if (epochs := max(recipe.epochs, math.ceil(recipe.least_steps / per_epoch))) > recipe.epochs:
+        decided["epochs"] = epochs
+    augment = recipe.augment.model_copy(update=jitters | {"undecided": ()})
+    return recipe.model_copy(update={"augment": augment, "epochs": epochs, "least_steps": 0}), decided
+
+
+def _jitters(recipe: Recipe, dataset: Dataset, split: Split, users_model: nn.Module | None) -> dict[Jitter, float]:
     limits = {name: getattr(recipe.augment, name) for name in recipe.augment.undecided}
     if not limits or recipe.objective == "unpaired" or not (pairs := dataset.divide(split)[0]):
-        return {**limits}
-    files = tuple((pair.input, pair.target) for pair in pairs[:: -(-len(pairs) // PAIRS)])
-    spreads = _corrections(dataset.folder, files)
-    suited = {name for name, limit in limits.items() if spreads[name] >= TRAITS[name].needed * limit / 3**0.5}
-    if suited and users_model and not sees_far(users_model):  # Then it cannot tell how bright the photo is.
-        suited = set()
-    return {name: limit if name in suited else 0.0 for name, limit in limits.items()}
+        return limits
+    files = tuple((pair.input, pair.target) for pair in pairs[:: math.ceil(len(pairs) / PAIRS)])
+    excess = {name: max(0, spread - TRAITS[name].floor) for name, spread in _corrections(dataset.folder, files).items()}
+    suited = {name: min(limit, round(SLOPE * excess[name] * NOTCHES) / NOTCHES) for name, limit in limits.items()}
+    is_blind = (
+        any(suited.values()) and users_model is not None and not sees_far(users_model)
+    )  # To how bright a photo is.
+    return dict.fromkeys(limits, 0.0) if is_blind else suited
 
 
 @lru_cache(maxsize=16)
