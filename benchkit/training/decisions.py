@@ -65,10 +65,9 @@ def _jitters(recipe: Recipe, dataset: Dataset, split: Split, users_model: nn.Mod
     files = tuple((pair.input, pair.target) for pair in pairs[:: math.ceil(len(pairs) / PAIRS)])
     excess = {name: max(0, spread - TRAITS[name].floor) for name, spread in _corrections(dataset.folder, files).items()}
     suited = {name: min(limit, round(SLOPE * excess[name] * NOTCHES) / NOTCHES) for name, limit in limits.items()}
-    is_blind = (
-        any(suited.values()) and users_model is not None and not sees_far(users_model)
-    )  # To how bright a photo is.
-    return dict.fromkeys(limits, 0.0) if is_blind else suited
+    if any(suited.values()) and users_model is not None and not sees_far(users_model):
+        return dict.fromkeys(limits, 0.0)  # It cannot tell how bright a photo is.
+    return suited
 
 
 @lru_cache(maxsize=16)

@@ -89,6 +89,8 @@ def test_stopping_before_any_write_or_move_changes_nothing(folders, made, monkey
             prepare_pairs("data", *folders, test_fraction=0.3, overwrite=True)
             break
         except KeyboardInterrupt:
+            if Path("home/datasets/data").exists() and Path("home/datasets/.data.partial/old").exists():
+                made.clear()  # It had already taken its place, so this is another --overwrite.
             resumed = prepare_pairs("data", *folders, test_fraction=0.3, overwrite=True)
         countdown = iter(())
         assert resumed.manifest.fingerprint == unbroken.manifest.fingerprint

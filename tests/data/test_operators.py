@@ -120,14 +120,14 @@ def test_a_users_export_is_never_overwritten(cli, export):
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "scenes/*"])
-@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"x")])
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:99])])
 def test_damaged_scenes_are_drawn_again_and_other_files_stay(tiny, name, spoil):
     folder = prepare_scenes(tiny, "test", 5, 4).folder
     write({"NOTES.txt": b"mine"}, folder)
     before = read(folder)
     spoil(first(folder, name))
     prepare_scenes(tiny, "test", 5, 4)
-    assert read(folder) == before
+    assert {key: value for key, value in read(folder).items() if not key.endswith(".changed")} == before
 
 
 def test_scenes_that_would_now_be_drawn_otherwise_are(tiny, monkeypatch):

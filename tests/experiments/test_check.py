@@ -141,5 +141,5 @@ def test_the_demo_data_is_made_anew(cli, monkeypatch):
     monkeypatch.setattr("benchkit.data.synthetic.CROPS", {"astronaut": 1, "coffee": 1})
     Path("gate.toml").write_text("[[runs]]\nmethod = 'identity'\ndataset = 'demo-synthetic'")
     cli(f"{CHECK} --update")
-    monkeypatch.setattr("benchkit.data.synthetic.FAULTS", {"exposure": (-1, -1)})
+    monkeypatch.setattr("benchkit.data.synthetic.EXPOSURES", (-1, -1))
     assert "psnr" in cli.attempt(CHECK).out

@@ -182,7 +182,7 @@ def test_a_sweep_scores_again_when_there_is_more_to_know(cli, tiny, monkeypatch,
     elif news == "protocol":
         monkeypatch.setitem(PROTOCOLS, "again", Protocol("as standard"))
     else:
-        monkeypatch.setattr("benchkit.metrics.perceptual.load_lpips", lambda *_: lambda x, y, **_: (x - y).abs().mean())
+        monkeypatch.setattr("benchkit.metrics.perceptual.load_lpips", lambda *_: lambda x, y, **_: x.float().mean())
     assert status() == "to do" and len(rows(cli)) == 1
     cli("run --method auto --dataset tiny")
     assert status() == "already finished"

@@ -131,7 +131,7 @@ def test_runs_from_elsewhere_with_one_name_keep_their_own_scores(cli, tiny):
 
 def test_scoring_again_without_a_backbone_keeps_lpips(cli, tiny, monkeypatch):
     with monkeypatch.context() as before:
-        before.setattr(perceptual, "load_lpips", lambda *_: lambda x, y, **_: (x - y).abs().mean())
+        before.setattr(perceptual, "load_lpips", lambda *_: lambda x, y, **_: x.float().mean())
         first = cli.json("run --method auto --dataset tiny")["mean"]
     assert cli.json("run --method auto --dataset tiny")["mean"] == first and first["lpips"] > 0
 

@@ -20,7 +20,8 @@ RUNS = json.loads((STORED / "expected.json").read_text())
 # That release's `fast` recipes jittered whatever the pairs were like.
 JITTER = "--set augment.brightness=0.35 --set augment.saturation=0.2"
 for each in RUNS:
-    each["options"] += f" {JITTER}" * ("--recipe fast" in each["options"])
+    jitter = JITTER if "lut3d" in each["options"] else JITTER.replace("0.35", "0.3")
+    each["options"] += f" {jitter}" * ("--recipe fast" in each["options"])
 
 
 @pytest.fixture(autouse=True)

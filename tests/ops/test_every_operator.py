@@ -308,8 +308,8 @@ def test_second_order_gradients_match_the_twin(backend, case):
     for name in (backend, "reference"):
         leaves = [each.detach().requires_grad_() if isinstance(each, Tensor) else each for each in arguments]
         tensors = [leaves[at] for at in places_of_tensors(leaves)]
-        # The second argument stems from the first, as a predicted table does from its image.
-        linked = replaced(leaves, 1, leaves[1] * (1 + leaves[0].mean() / 100))
+        # The last tensor stems from the first, as a predicted table does from its image.
+        linked = replaced(leaves, places_of_tensors(leaves)[-1], tensors[-1] * (1 + leaves[0].mean() / 100))
         with ops.use_backend(name):
             first = torch.autograd.grad(case.function(*linked).square().sum(), tensors, create_graph=True)
         found.append([*first, *torch.autograd.grad(sum(each.square().sum() for each in first), tensors)])
