@@ -139,6 +139,8 @@ class Dataset(NamedTuple):
         train = self.manifest.splits["train"]
         if split == "test":
             return train, self.manifest.splits["test"]
+        if split != "val":
+            return [], train + self.manifest.splits["test"] * (split == "all")
         return hold_out(self.folder, train, VALIDATION_FRACTION, "val")
 
     def leaks(self, split: Split) -> list[tuple[Pair, Pair]]:

@@ -2,7 +2,6 @@
 
 import inspect
 import pkgutil
-import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, ValidationError
 
+from benchkit import users
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.settings import checked, essential
@@ -59,23 +59,7 @@ class Method(Versioned):
         return self.name == self.factory
 
     def load_factory(self) -> Callable[..., Any]:
-        here = [str(Path.cwd())] * self.is_users
-        sys.path[:0] = here
-        try:
-            factory = pkgutil.resolve_name(self.factory)
-        except (ImportError, AttributeError, SyntaxError, ValueError) as error:
-            raise UsageError(
-                f"cannot import {self.factory} ({error}); "
-                "write it as module:factory, with the module importable from the working directory"
-            ) from None
-        finally:
-            # From now on it comes last, so that a user's lpips.py, say, does not stand in for the library.
-            for folder in here:
-                sys.path.remove(folder)
-                sys.path += [folder] * (folder not in sys.path)
-        if not callable(factory):
-            raise UsageError(f"{self.factory} is not callable; name a function or class that makes an nn.Module")
-        return factory
+        return users.load(self.factory) if self.is_users else pkgutil.resolve_name(self.factory)
 
     def settings(self) -> list[str]:
         return list(inspect.signature(self.load_factory()).parameters)

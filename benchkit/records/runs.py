@@ -20,7 +20,7 @@ STATE_FILE = "state.pt"
 EVALUATIONS = "evaluations"
 NOTHING = "none"  # What a user declares as `trained_on` for a method that learned from no pictures.
 
-Split = Literal["test", "val"]
+Split = Literal["test", "val", "all", "train"]  # The last two are scored in folds: with the test pairs, or without.
 Origin = Literal["trained here", "re-scored", "no training", "outside outputs"]
 
 
@@ -72,6 +72,10 @@ class Training(Stored):
     environment: Environment
     budget: Budget | None = None
     curve: dict[str, list[float]] = {}
+    # By tag, and then by epoch from 1: PHASE/loss, PHASE/TERM (unweighted), PHASE/rate and validation/METRIC.
+    traces: dict[str, dict[int, float]] = {}
+    kept_epoch: int | None = None  # That of the weights, if validation chose it.
+    init: str | None = None  # The weights that it started from, as they were named.
 
     @classmethod
     def from_format_1(cls, content: dict[str, Any]) -> dict[str, Any]:
@@ -121,6 +125,7 @@ class Evaluation(Stored):
     groups: list[int] | None = None
     dataset: DatasetLabel
     split: Split
+    folds: list[int] | None = None  # For each image, which of the run's `fold_folder`s has the weights that made it.
     conversion: tuple[InputKind, InputKind] | None = None  # From the dataset's inputs to the weights'.
     scores: Scored
     untouched_psnr: float | None = None  # What `identity` scores, under the standard protocol.
@@ -159,6 +164,11 @@ def _with_machine(content: dict[str, Any]) -> dict[str, Any]:
 
 def evaluation_path(run: Path, fingerprint: str, split: Split) -> Path:
     return run / EVALUATIONS / f"{split}-{fingerprint[:10]}.json"
+
+
+def fold_folder(run: Path, fold: int) -> Path:
+    """A training of its own, with a record and weights. Folds count from 1."""
+    return run / f"fold-{fold}"
 
 
 def read_evaluation(path: Path) -> Evaluation:

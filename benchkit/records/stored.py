@@ -12,7 +12,7 @@ from benchkit.storage import Fields, digest, write_file
 
 FORMAT_VERSION = 2
 _CHECKSUM = re.compile(rb'\{\s*"checksum": "(\w+)",')
-_HEAD = re.compile(rb'\{"checksum":"[0-9a-f]{0,64}$|\{("checksum":"\w{64}",)?"format_version":')
+_OPENING = b'{"format_version":'
 
 
 class TooNew(BenchkitError):
@@ -30,8 +30,8 @@ def damaged(source: Path, remedy: str) -> BenchkitError:
 
 def is_stored(path: Path) -> bool:
     """Whether it begins as one of these documents, of any format. It may be damaged or cut short after that."""
-    head = b"".join(head_of(path).split())
-    return bool(_HEAD.match(head)) or any(start.startswith(head) for start in (b'{"checksum":"', b'{"format_version":'))
+    head = re.sub(rb'^\{"checksum":"([0-9a-f]{64}",|[0-9a-f]{0,64}"?$)', b"{", b"".join(head_of(path).split()))
+    return head.startswith(_OPENING) or _OPENING.startswith(head) or b'{"checksum":"'.startswith(head)
 
 
 def _checksum(rest: bytes) -> str:

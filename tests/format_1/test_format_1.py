@@ -17,11 +17,11 @@ pytestmark = pytest.mark.quick
 
 STORED = Path(__file__).with_name("stored")
 RUNS = json.loads((STORED / "expected.json").read_text())
-# That release's `fast` recipes jittered whatever the pairs were like.
+# That release's own `fast` recipes jittered whatever the pairs were like.
 JITTER = "--set augment.brightness=0.35 --set augment.saturation=0.2"
 for each in RUNS:
-    jitter = JITTER if "lut3d" in each["options"] else JITTER.replace("0.35", "0.3")
-    each["options"] += f" {jitter}" * ("--recipe fast" in each["options"])
+    jitter = {"lut3d": JITTER, "neurop": JITTER.replace("0.35", "0.3")}.get(each["options"].split()[1], "")
+    each["options"] += f" {jitter}"
 
 
 @pytest.fixture(autouse=True)
