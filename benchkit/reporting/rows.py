@@ -71,7 +71,7 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
         seconds = _known(times.get(number, {}))
         yield Row(
             **pool[0].model_dump(include=_AS_RECORDED),
-            label=" ".join([_FOLDERS.sub("…/", pool[0].label), *_edits(pool[0])]).strip(),
+            label=label_of(pool[0]),
             mean={name: _known(means[number]).get(name) for name in held[0] if all(name in each for each in held)},
             deviation=_known(deviations[number]),
             seeds=[each.seed for each in pool if each.seed is not None],
@@ -80,6 +80,10 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
             training_steps=pool[0].budget and pool[0].budget.steps,
             pool=pool,
         )
+
+
+def label_of(run: Evaluation) -> str:
+    return " ".join([_FOLDERS.sub("…/", run.label), *_edits(run)]).strip()
 
 
 def _known(values: dict[Any, float]) -> dict[str, float]:
