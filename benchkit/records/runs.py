@@ -17,6 +17,7 @@ from benchkit.storage import Fields
 TRAINING_FILE = "training.json"
 WEIGHTS_FILE = "weights.safetensors"
 STATE_FILE = "state.pt"
+NAME_FILE = "name.json"
 EVALUATIONS = "evaluations"
 NOTHING = "none"  # What a user declares as `trained_on` for a method that learned from no pictures.
 
@@ -82,6 +83,18 @@ class Training(Stored):
         return _with_machine(content)
 
 
+class Name(Stored):
+    """What a user calls a run. It lies beside the other records, as it is no part of the run's identity."""
+
+    name: str
+    configuration: str
+    design: str  # Equal for runs that differ only in their seed and their data, which may share a name.
+
+    @classmethod
+    def of(cls, run: Path) -> Self:
+        return cls.read(run / NAME_FILE, "repeat the `benchkit run` with its --name")
+
+
 class ProtocolScores(Fields):
     """The metrics that there were when it was scored. A newer one is simply absent."""
 
@@ -131,6 +144,7 @@ class Evaluation(Stored):
     untouched_psnr: float | None = None  # What `identity` scores, under the standard protocol.
     environment: Environment
     folder: Path = Field(default=Path(), exclude=True)  # Where the run lies now.
+    name: str | None = Field(default=None, exclude=True)  # The `Name` in that folder.
 
     @property
     def file(self) -> Path:
@@ -178,7 +192,10 @@ def read_evaluation(path: Path) -> Evaluation:
     if budget and evaluation.format_version == 1:
         with suppress(FileNotFoundError, BenchkitError):
             budget = read_training(run).budget or budget
-    return evaluation.model_copy(update={"folder": run, "budget": budget})
+    name = None
+    with suppress(FileNotFoundError, BenchkitError):  # `list runs` tells of damage. The scores do not depend on it.
+        name = Name.of(run).name
+    return evaluation.model_copy(update={"folder": run, "budget": budget, "name": name})
 
 
 def read_training(folder: Path) -> Training:
