@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.metrics.protocols import BUILT_IN, PROTOCOLS
 from benchkit.records.identity import Versioned
 from benchkit.user_toml import read_toml
 
@@ -13,7 +13,7 @@ class ScoringCard(Versioned):
     decisive = r"benchkit\.(metrics\.(?!protocols)|imaging\.(encodings|matrices))"
 
     def modules(self) -> list[str]:
-        functions = [each.function for each in METRICS.values()]
+        functions = [str(each.function) for each in BUILT_IN.values()]
         functions += [function for each in PROTOCOLS.values() for function in each.functions.values()]
         return [*super().modules(), *(function.partition(":")[0] for function in functions)]
 

@@ -1,8 +1,8 @@
 """The metrics, and the named, versioned sets of their definitions. `--help` reads them, so this imports little."""
 
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from benchkit.errors import unknown
 
@@ -11,9 +11,12 @@ Scores = dict[str, float | None]
 
 class Metric(NamedTuple):
     heading: str
-    function: str  # As module:name. It takes an sRGB output and its target, float (3, H, W) in [0, 1].
+    # Ours is a module:name, which takes an sRGB output and any target, float (3, H, W) in [0, 1].
+    # A user's is the function itself, which takes batches.
+    function: str | Callable[..., Any]
     decimals: int
-    higher_is_better: bool = False
+    higher_is_better: bool | None = False  # None if its user has not said.
+    needs_target: bool = True
 
 
 class Protocol(NamedTuple):
@@ -23,13 +26,15 @@ class Protocol(NamedTuple):
     functions: Mapping[str, str] = {}  # By metric, in place of its own.
 
 
-METRICS = {
+USERS_DECIMALS = 4
+METRICS = {  # Those that are computed when none is asked for.
     "psnr": Metric("PSNR", "benchkit.metrics.pixelwise:psnr", 2, higher_is_better=True),
     "ssim": Metric("SSIM", "benchkit.metrics.ssim:gaussian_ssim", 3, higher_is_better=True),
     "delta_e": Metric("ΔE76", "benchkit.metrics.pixelwise:delta_e", 2),
     "delta_e2000": Metric("ΔE00", "benchkit.metrics.pixelwise:delta_e2000", 2),
     "lpips": Metric("LPIPS", "benchkit.metrics.perceptual:lpips", 3),
 }
+BUILT_IN = METRICS | {"niqe": Metric("NIQE", "benchkit.metrics.niqe:niqe", 2, needs_target=False)}
 PROTOCOLS = {
     "standard": Protocol("8-bit outputs, Gaussian SSIM per channel, LPIPS on [-1, 1]"),
     "lut3d": Protocol(

@@ -2,7 +2,7 @@
 
 import pkgutil
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 import torch
@@ -10,9 +10,10 @@ from torch import Tensor
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size
-from benchkit.metrics import perceptual, ssim
+from benchkit.metrics import niqe, perceptual, ssim
 from benchkit.metrics.batches import Pictures, as_batch
-from benchkit.metrics.protocols import METRICS, Protocol, Scores, find_protocol, mean_score
+from benchkit.metrics.choice import Asked, call_users, check_need_no_target, choose_metrics
+from benchkit.metrics.protocols import BUILT_IN, METRICS, Metric, Protocol, Scores, find_protocol, mean_score
 from benchkit.metrics.strips import CPU_PIXELS, as_floats
 from benchkit.models.ranges import check_range, finite_extremes
 from benchkit.ops.pieces import in_pieces
@@ -21,14 +22,16 @@ MIN_SIDE = ssim.WINDOW
 ROUNDING = 0.5 / 255  # How far a target may lie outside [0, 1].
 
 
-def check_size(height: int, width: int, name: object) -> None:
-    if min(height, width) < MIN_SIDE:
+def check_size(height: int, width: int, name: object, metrics: Mapping[str, Metric] = METRICS) -> None:
+    if BUILT_IN["niqe"] in metrics.values():
+        niqe.check_size(height, width, name)
+    if BUILT_IN["ssim"] in metrics.values() and min(height, width) < MIN_SIDE:
         raise BenchkitError(f"{name} is too small for SSIM; use pictures of {MIN_SIDE} pixels a side or more")
 
 
-def _check_values(output: Tensor, target: Tensor, name: object) -> None:
+def _check_values(output: Tensor, target: Tensor | None, name: object) -> None:
     """An output may overshoot [0, 1], and the metrics clamp it. A target may not."""
-    if target.is_floating_point():
+    if target is not None and target.is_floating_point():
         low, high = finite_extremes(target, what := f"the target for {name}")
         if low < -ROUNDING or high > 1 + ROUNDING:
             raise BenchkitError(f"{what} is not within [0, 1], with values from {low:.3g} to {high:.5g}; scale it")
@@ -36,11 +39,20 @@ def _check_values(output: Tensor, target: Tensor, name: object) -> None:
 
 
 def score_pair(
-    output: Tensor, target: Tensor, protocols: Iterable[str], with_lpips: bool, name: object
+    output: Tensor,
+    target: Tensor | None,
+    protocols: Iterable[str],
+    with_lpips: bool = True,
+    name: object = "the picture",
+    metrics: Asked = (),
 ) -> dict[str, Scores]:
-    """Score one (3, H, W) pair under each protocol, computing what they share once."""
-    check_same_size(output, target, f"the output for {name}", "its target")
-    check_size(target.shape[1], target.shape[2], name)
+    """Score one (3, H, W) output under each protocol, computing what they share once."""
+    chosen = choose_metrics(metrics)
+    if target is None:
+        check_need_no_target(chosen, "there are no targets", "pass them")
+    else:
+        check_same_size(output, target, f"the output for {name}", "its target")
+    check_size(output.shape[1], output.shape[2], name, chosen)
     _check_values(output, target, name)
 
     @cache
@@ -48,37 +60,48 @@ def score_pair(
         return in_pieces(lambda piece, _: piece, output[None], CPU_PIXELS, dtype=torch.uint8)[0]
 
     @cache
-    def measure(function: str, rounds: bool) -> float | None:
-        metric, pair = pkgutil.resolve_name(function), (rounded() if rounds else output, target)
-        return metric(*(pair if hasattr(metric, "reads_in_parts") else (as_floats(each).contiguous() for each in pair)))
+    def measure(key: str, variant: str | None, rounds: bool) -> float | None:
+        metric, pictures = chosen[key], [rounded() if rounds else output]
+        pictures += [target] if metric.needs_target and target is not None else []
+        copies = (as_floats(each).contiguous() for each in pictures)
+        if not isinstance(metric.function, str):
+            return call_users(key, metric.function, copies, name)
+        if metric == BUILT_IN["lpips"] and not with_lpips:
+            return None
+        function = pkgutil.resolve_name(variant or metric.function)
+        return function(*(pictures if hasattr(function, "reads_in_parts") else copies))
 
     def under(protocol: Protocol) -> Scores:
-        functions = {name: metric.function for name, metric in METRICS.items()} | dict(protocol.functions)
+        variants = {BUILT_IN[key].heading: function for key, function in protocol.functions.items()}
         rounds = protocol.round_output and output.dtype != torch.uint8
-        return {
-            metric: None if metric == "lpips" and not with_lpips else measure(function, rounds)
-            for metric, function in functions.items()
-        }
+        return {key: measure(key, variants.get(metric.heading), rounds) for key, metric in chosen.items()}
 
-    with torch.no_grad(), torch.autocast(target.device.type, enabled=False):
+    with torch.no_grad(), torch.autocast(output.device.type, enabled=False):
         return {protocol: under(find_protocol(protocol)) for protocol in protocols}
 
 
-def score(output: Pictures, target: Pictures, protocol: str = "standard") -> Scores:
+def score(
+    output: Pictures, target: Pictures | None = None, protocol: str = "standard", metrics: Asked | None = None
+) -> Scores:
     """The mean of each metric over a batch, on the device of `output`.
 
     Both are sRGB: tensors or NumPy arrays, with channels first or last, or PIL images. Floats lie in [0, 1].
+    `metrics` lists built-in names, `module:function`s and functions, or is a dictionary that names each.
     `lpips` is None, with a warning that says why, when its backbone cannot be had.
     """
     find_protocol(protocol)
-    outputs, targets = as_batch(output, "the output"), as_batch(target, "the target")
-    if outputs.shape != targets.shape:
+    chosen, outputs = choose_metrics(() if metrics is None else metrics), as_batch(output, "the output")
+    targets = None if target is None else as_batch(target, "the target")
+    if targets is not None and outputs.shape != targets.shape:
         shapes = f"{tuple(outputs.shape)} and {tuple(targets.shape)}"
         raise BenchkitError(f"cannot score shapes {shapes}, as (B, 3, H, W); pass as many of each, at one size")
-    if reason := perceptual.why_no_lpips(outputs.device):
+    reason = None
+    if targets is not None and BUILT_IN["lpips"] in chosen.values():
+        reason = perceptual.why_no_lpips(outputs.device)
+    if reason:
         warnings.warn(f"no LPIPS: {reason}", stacklevel=2)
-    rows = [
-        score_pair(one, other.to(one.device), [protocol], not reason, f"image {index}")[protocol]
-        for index, (one, other) in enumerate(zip(outputs, targets, strict=True))
-    ]
-    return {metric: mean_score([row[metric] for row in rows]) for metric in METRICS}
+    rows = []
+    for index, one in enumerate(outputs):
+        other = None if targets is None else targets[index].to(one.device)
+        rows.append(score_pair(one, other, [protocol], not reason, f"image {index}", chosen)[protocol])
+    return {metric: mean_score([row[metric] for row in rows]) for metric in chosen}
