@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -116,3 +117,60 @@ def ablation(
         for board, varied, points in found
     ]
     _show(map(ablation_table, found), write_ablations(found, metric, out or runs / "report"), as_json, ablations=listed)
+
+
+@app.command()
+def compare(
+    rows: Annotated[list[str], typer.Option("--row", metavar="RUN[=LABEL]", help="A run to show; repeatable.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .pdf or .png.")],
+    images: Annotated[list[str] | None, typer.Option("--image", metavar="NAME", help="A photo; repeatable.")] = None,
+    photos: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many to pick by rule.", show_default="up to 3")
+    ] = None,
+    zooms: Annotated[
+        list[str] | None,
+        typer.Option("--zoom", metavar="X,Y,W,H", help="In pixels, or none; repeatable.", show_default="two found"),
+    ] = None,
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metric", metavar="M", help="Repeatable.", show_default="psnr and ssim")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of rows that have several.", show_default="the lowest")] = None,
+    width: Annotated[float, typer.Option(min=2, max=20, metavar="INCHES", help="One column is 3.25.")] = 6.875,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="If the rows share several.")] = None,
+    split: Annotated[str | None, typer.Option(help="If the rows share several.", show_default="test")] = None,
+    protocol: Protocol = None,
+    runs: Runs = RUNS,
+    as_json: Json = False,
+) -> None:
+    """The input, each row's result and the target side by side, with zoomed insets and scores, for a paper."""
+    from benchkit.reporting.choosing import choose_rows
+    from benchkit.reporting.figures.comparison import Request, write_comparison
+
+    request = Request(images or (), photos, zooms or (), metrics or (), seed, dataset, split, protocol, width)
+    with users_prints_aside():
+        shown = write_comparison(choose_rows(runs, rows), request, out)
+    if not as_json:
+        for image in shown["images"]:  # As options, to be adjusted.
+            boxes = (f" --zoom {','.join(map(str, zoom))}" for zoom in image["zooms"])
+            typer.echo(f"--image {shlex.quote(image['name'])}{''.join(boxes)}")
+        typer.echo(f"Caption: {shown['caption']}")
+    _show([], [out], as_json, **shown)
+
+
+@app.command()
+def curves(
+    rows: Annotated[
+        list[str] | None,
+        typer.Option("--row", metavar="RUN[=LABEL]", help="Repeatable: these in one figure.", show_default="one each"),
+    ] = None,
+    runs: Runs = RUNS,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR|FILE", help="A folder, or a .pdf or .png.", show_default="RUNS/report")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Each loss term, the learning rate and the validation scores by epoch, of unfinished trainings too."""
+    from benchkit.reporting.figures.curves import write_curves
+
+    files, trainings = write_curves(runs, rows or [], out or runs / "report")
+    _show([], files, as_json, trainings=trainings)

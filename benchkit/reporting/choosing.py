@@ -15,19 +15,25 @@ class Choice(NamedTuple):
     evaluations: list[Evaluation]  # Of every seed, on every dataset and split that it was scored on. Never empty.
 
 
+def split_row(option: str) -> tuple[str, str]:
+    """Its RUN, and its LABEL or nothing."""
+    word, has_label, label = option.partition("=")
+    if not word or (has_label and not label.strip()):
+        raise UsageError(f"--row {option!r} is incomplete; write RUN or RUN=LABEL")
+    return word, label
+
+
 def choose_rows(runs: Path, options: Sequence[str]) -> list[Choice]:
     """In the order given. Runs that are given one label are one row, as for a method trained on each dataset."""
     if not options:
         raise UsageError("no rows are chosen; give --row RUN or --row RUN=LABEL for each, from `benchkit list runs`")
     chosen: dict[str, list[Evaluation]] = {}
     for option in options:
-        word, has_label, label = option.partition("=")
-        if not word or (has_label and not label.strip()):
-            raise UsageError(f"--row {option!r} is incomplete; write RUN or RUN=LABEL")
+        word, label = split_row(option)
         folders = find_runs(runs, word)
         if not (evaluations := read_evaluations(folders)):
             raise BenchkitError(f"{word} has no scores; repeat the `benchkit run` that made it, to finish it")
-        if not has_label:
+        if not label:
             is_folder = Path(word).name in {folder.name for folder in folders}
             label = _own_name(evaluations[0]) if is_folder else word
             if label in chosen:

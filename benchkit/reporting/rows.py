@@ -82,8 +82,12 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
         )
 
 
+def without_folders(label: str) -> str:
+    return _FOLDERS.sub("…/", label)
+
+
 def label_of(run: Evaluation) -> str:
-    return " ".join([_FOLDERS.sub("…/", run.label), *_edits(run)]).strip()
+    return " ".join([run.name or without_folders(run.label), *_edits(run)]).strip()
 
 
 def _known(values: dict[Any, float]) -> dict[str, float]:

@@ -8,6 +8,7 @@ import torch
 from benchkit.metrics.scoring import score_pair
 from benchkit.records.runs import read_evaluations
 from benchkit.reporting.figures.examples import find_examples
+from benchkit.reporting.figures.outputs import Outputs
 from tests.models.perturbed import with_own_weights
 
 OWN = "import torch\nclass Double(torch.nn.Module):\n    def forward(self, image):\n        return image * 1.9\n"
@@ -20,7 +21,7 @@ def kinds(result):
 def test_the_examples_are_the_outputs_that_were_scored(cli, tiny):
     result = cli.json(f"run --dataset tiny {with_own_weights('neurop', encoding='prophoto', exposure=-1.5)}")
     [evaluation] = read_evaluations([Path(result["path"])])
-    examples = find_examples(evaluation)
+    examples = find_examples(Outputs(evaluation))
     assert [each.kind for each in examples] == ["best", "median", "worst"]
     for each in examples:
         assert score_pair(each.after, each.target, ["standard"], None, "")["standard"]["psnr"] == pytest.approx(
@@ -32,7 +33,7 @@ def test_the_examples_are_found_though_validation_pairs_are_now_drawn_otherwise(
     """Format 1 kept only pairs of one input together, so its records may name other pairs than today's."""
     [evaluation] = read_evaluations([Path(cli.json("run --method auto --dataset tiny --split val")["path"])])
     monkeypatch.setattr("benchkit.data.dataset.VALIDATION_FRACTION", 0.5)
-    assert [each.name for each in find_examples(evaluation)] == evaluation.scores.images
+    assert [each.name for each in find_examples(Outputs(evaluation))] == evaluation.scores.images
 
 
 @pytest.mark.slow
@@ -64,7 +65,7 @@ def test_outside_outputs_join_the_table(cli, tiny):
         ("Their method", "outside outputs"),
     ]
     [evaluation] = read_evaluations([Path(theirs["path"])])
-    assert all(torch.equal(each.before, each.after) for each in find_examples(evaluation))
+    assert all(torch.equal(each.before, each.after) for each in find_examples(Outputs(evaluation)))
 
 
 def test_outside_outputs_must_be_whole(cli, tiny):

@@ -2,20 +2,39 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D
 
 from benchkit.metrics.protocols import METRICS
 from benchkit.records.speeds import Speed
 from benchkit.reporting.ablations import Ablation, format_value
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures.style import INK, LOOKS, Chart, Look, looks, plain_log_ticks, styled
+from benchkit.reporting.figures.labels import place_names
+from benchkit.reporting.figures.style import (
+    INK,
+    LINE,
+    LOOKS,
+    WIDTH,
+    Chart,
+    Look,
+    count_lines,
+    looks,
+    plain_log_ticks,
+    styled,
+    text_width,
+    wrap,
+)
 from benchkit.reporting.rows import Row
 
 SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
+MOST_NAMES = 40  # Beside their points. The rest go in a key.
+UNRANKED: Look = {"color": INK, "marker": "o", "fillstyle": "none"}
 
 Points = list[tuple[float, float]]
 
@@ -31,7 +50,7 @@ def _looks(board: Board) -> dict[str, Look]:
     return dict(zip((row.name for row in board.ranked), looks([row.method for row in board.ranked]), strict=True))
 
 
-def _panels(chart: Chart, series: list[Series], front: Points | None = None, marked: Any = None, **frame: Any) -> None:
+def _panels(chart: Chart, series: list[Series], marked: Any = None, **frame: Any) -> None:
     """A few series at a time, each lot with its key, over all the others in grey. `marked` chooses among the points."""
     named = range(min(LOOKS, len(series)))
     lots = np.array_split(named, min(MAX_PANELS, math.ceil(len(named) / SERIES_A_PANEL)))
@@ -42,8 +61,6 @@ def _panels(chart: Chart, series: list[Series], front: Points | None = None, mar
             axes.plot(*zip(*(each.points[-1] for each in series), strict=True), ".", color=INK, alpha=0.2, mew=0)
         for each in lot:
             axes.plot(*zip(*each.points, strict=True), linewidth=1.2, markevery=marked, zorder=3, **each.look)
-        if front:
-            axes.step(*zip(*front, strict=True), where="post", color=INK, alpha=0.45, linewidth=1, linestyle="--")
         axes.set(**frame)
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":
@@ -82,20 +99,58 @@ def pareto_front(rows: Sequence[Row]) -> list[Row]:
     return front
 
 
+def _name_points(axes: Axes, room: Sequence[float], series: Sequence[Series], line: Points) -> list[Series]:
+    """Beside their points, as far as there is room off the `line`. Returns the rest."""
+    to_inches = axes.transData + axes.transAxes.inverted() + Affine2D().scale(*room)
+    texts = [wrap(each.name, 28) for each in series[:MOST_NAMES]]
+    sizes = [(text_width(text, 8), LINE * count_lines(text)) for text in texts]
+    corners = to_inches.transform(line) if line else []
+    dots = np.concatenate([np.empty((0, 2)), *(np.linspace(*ends, 60) for ends in pairwise(corners))])
+    places = place_names(to_inches.transform([each.points[0] for each in series]), sizes, room, dots)
+    for each, text, place in zip(series, texts, places, strict=False):
+        if place:
+            axes.text(*to_inches.inverted().transform(place.centre), text, ha="center", va="center", size=8)
+        if place and place.joint is not None:
+            ends = zip(each.points[0], to_inches.inverted().transform(place.joint), strict=True)
+            axes.plot(*ends, color=each.look["color"], linewidth=0.6)
+    return [each for each, place in zip_longest(series, places) if not place]
+
+
 @styled()
 def draw_quality_against_time(board: Board) -> Figure | None:
     # Returning the input takes no time worth a place on a logarithmic axis.
     timed = [
-        row for row in board.ranked if row.milliseconds and row.mean["psnr"] != math.inf and row.method != "identity"
+        row for row in board.scored if row.milliseconds and row.mean["psnr"] != math.inf and row.method != "identity"
     ]
     if not timed:
         return None
-    points, look = {row.name: (row.milliseconds or 0, row.mean["psnr"] or 0) for row in timed}, _looks(board)
-    chart = Chart("Quality against time", f"{board.title}. Timed at {board.timed_on}. The Pareto front is dashed.")
-    series = [Series(name, look[name], [point]) for name, point in points.items()]
-    front = [points[row.name] for row in pareto_front(timed)]
-    _panels(chart, series, front, xscale="log", xlabel="ms", ylabel="PSNR (dB)")
-    missing = [row.name for row in board.ranked if row.name not in points]
+    front, look = pareto_front([row for row in timed if row.rank]), _looks(board)
+    points = {row.name: (row.milliseconds or 0, row.mean["psnr"] or 0) for row in timed}
+    series = [
+        Series(row.name, look[row.name], [points[row.name]])
+        if row.rank
+        else Series(row.name.removesuffix(" (unranked)") + "†", UNRANKED, [points[row.name]])
+        for row in {row.name: row for row in (*front, *timed)}.values()  # The front has the first choice of places.
+    ]
+    dashed = " The Pareto front is dashed." * (len(front) > 1)
+    chart = Chart("Quality against time", f"{board.title}. Timed at {board.timed_on}.{dashed}")
+    lines = sum(count_lines(wrap(each.name, 28)) for each in series[:MOST_NAMES])
+    axes = chart.axes(height := min(2.4 + 0.05 * lines, 6))
+    for each in series:
+        axes.plot(*each.points[0], zorder=3, **each.look)
+    corners = [points[row.name] for row in front]
+    steps = [step for slow, fast in pairwise(corners[::-1]) for step in (slow, (slow[0], fast[1]), fast)]
+    axes.plot(*zip(*steps, strict=True), color=INK, alpha=0.45, linewidth=1, linestyle="--")
+    axes.set(xscale="log", xlabel="Time (ms)", ylabel="PSNR (dB)", xmargin=0.15, ymargin=0.12)
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # Names must not move them.
+    plain_log_ticks(axes.xaxis)
+    if rest := _name_points(axes, (WIDTH - 1, height), series, steps):
+        chart.key([each.name for each in rest[:LOOKS]], [each.look for each in rest[:LOOKS]])
+    if rest[LOOKS:]:
+        chart.paragraph(f"The last {len(rest) - LOOKS:,} rows of the table are drawn without their names.")
+    if not all(row.rank for row in timed):
+        chart.paragraph("† Unranked, and left out of the front: it may have been trained on these images.")
+    missing = [row.name for row in board.scored if row.name not in points]
     return chart.finish(missing, "not timed, no work to time, or infinite PSNR")
 
 

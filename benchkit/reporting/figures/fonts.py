@@ -22,7 +22,7 @@ def fit_fonts(figure: Figure) -> dict[Any, Any]:
     if not lacking:
         return {}
     for text in texts:
-        text.set_fontfamily([FAMILY, *_families_for(frozenset(lacking))])
+        text.set_fontfamily([*text.get_fontfamily(), FAMILY, *_families_for(frozenset(lacking))])
     return {"pdf.fonttype": 3}  # Type 42 cannot hold the outlines of most CJK fonts.
 
 

@@ -15,8 +15,9 @@ from benchkit.ownership import Ledger
 from benchkit.progress import skipping
 from benchkit.records.runs import Evaluation
 from benchkit.reporting.boards import Board
-from benchkit.reporting.figures.examples import Example, find_examples, find_stages, rebuild_model
+from benchkit.reporting.figures.examples import Example, find_examples, find_stages
 from benchkit.reporting.figures.grids import draw_grid
+from benchkit.reporting.figures.outputs import Outputs
 from benchkit.reporting.figures.style import figure_files, render
 from benchkit.reporting.rows import Row
 from benchkit.storage import folder_name
@@ -44,7 +45,7 @@ def _label(example: Example) -> str:
 
 
 def write_before_after(path: Path, evaluation: Evaluation) -> Path:
-    rows = [(_label(each), [each.before, each.after, each.target]) for each in find_examples(evaluation)]
+    rows = [(_label(each), [each.before, each.after, each.target]) for each in find_examples(Outputs(evaluation))]
     title = f"{evaluation.method} on {evaluation.dataset}, {evaluation.split} split"
     return Ledger().write_beside(path, render(draw_grid(title, ["Before", "After", "Target"], rows), "png"))
 
@@ -68,9 +69,10 @@ def write_galleries(boards: Sequence[Board], names: Sequence[str], out: Path) ->
     files: dict[Path, bytes] = {}
     for board, row in best_rows(boards, names):
         with skipping():
-            title, examples = f"{row.name} on {board.title}", find_examples(row.pool[0], board.protocol, names)
+            outputs = Outputs(row.pool[0], names)
+            title, examples = f"{row.name} on {board.title}", find_examples(outputs, board.protocol)
             files |= figure_files(_draw_results(title, examples), _stem("gallery", board, row, out))
-            if all(stages := [find_stages(row.pool[0], example) for example in examples]):
+            if all(stages := [find_stages(outputs, example) for example in examples]):
                 files |= figure_files(_draw_stages(title, examples, stages), _stem("stages", board, row, out))
     if not files:
         raise BenchkitError("no run could be shown; mend what is named above")
@@ -88,13 +90,11 @@ def _draw_bases(name: str, model: Lut3D) -> Figure:
     return draw_grid(f"{name}: basis LUTs, with 0 as grey. Red runs right and green up.", BLUES, rows, cell_inches=1.4)
 
 
-def _draw_blends(name: str, model: Lut3D, examples: Sequence[Example]) -> Figure:
-    rows: list[tuple[str, list[Tensor | None]]] = [
-        ("identity", [None, *_slices(identity_lut(model.luts.shape[-1])), None])
-    ]
+def _draw_blends(name: str, outputs: Outputs, size: int, examples: Sequence[Example]) -> Figure:
+    rows: list[tuple[str, list[Tensor | None]]] = [("identity", [None, *_slices(identity_lut(size)), None])]
     captions: list[list[str]] = [[]]
     for example in examples:
-        [weights], [lut], _ = model.plan_for(example.model_input)
+        [weights], [lut], _ = outputs.rebuilt(example.name).model.plan_for(example.model_input)
         rows.append((example.kind, [example.before, *_slices(lut), example.after]))
         captions.append(["weights " + ", ".join(f"{weight:.2f}" for weight in weights)])
     title = f"{name}: each photo's own LUT. Red runs right and green up."
@@ -107,11 +107,12 @@ def write_luts(boards: Sequence[Board], out: Path) -> list[Path]:
     for board in boards:
         if row := next((row for row in board.scored if row.method == "lut3d" and row.parameters), None):
             with skipping():
-                model, name = rebuild_model(row.pool[0]), f"{row.name} on {board.dataset}"
+                outputs, name = Outputs(run := row.pool[0]), f"{row.name} on {board.dataset}"
+                model, fold = outputs.rebuilt(run.scores.images[0]).model, f", fold {run.folds[0]}" if run.folds else ""
                 assert isinstance(model, Lut3D)
-                files |= figure_files(_draw_bases(name, model), _stem("basis-luts", board, row, out))
-                examples = find_examples(row.pool[0], board.protocol)
-                files |= figure_files(_draw_blends(name, model, examples), _stem("blended-luts", board, row, out))
+                files |= figure_files(_draw_bases(name + fold, model), _stem("basis-luts", board, row, out))
+                blends = _draw_blends(name, outputs, model.luts.shape[-1], find_examples(outputs, board.protocol))
+                files |= figure_files(blends, _stem("blended-luts", board, row, out))
     if not files:
         raise BenchkitError("there is no lut3d run to draw; make one with `benchkit run --method lut3d`")
     return Ledger().write(files)

@@ -14,13 +14,16 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Affine2D, ScaledTranslation
 from rich.cells import cell_len
 
+from benchkit.errors import UsageError
 from benchkit.models.catalog import methods
-from benchkit.reporting.figures.fonts import fit_fonts
+from benchkit.reporting.figures.fonts import FAMILY, fit_fonts
 
 Look = dict[str, Any]
 
@@ -72,6 +75,13 @@ def wrap(text: str, width: int) -> str:
 
 def count_lines(text: str) -> int:
     return text.count("\n") + 1
+
+
+def text_width(text: str, points: float, family: Sequence[str] = (FAMILY,)) -> float:
+    """In inches. A wide character is allowed a whole em, as its font is not known until the figure is saved."""
+    font = FontProperties(family=[*family], size=points)
+    lines = ("".join(each if cell_len(each) < 2 else "—" for each in line) for line in text.split("\n"))
+    return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines) / 72
 
 
 class Chart:
@@ -156,12 +166,19 @@ def plain_log_ticks(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def render(figure: Figure, kind: str) -> bytes:
-    """As a "png" or "pdf" file."""
+def render(figure: Figure, kind: str, dpi: float = 160, about: str | None = None) -> bytes:
+    """As a "png" or "pdf" file, which keeps `about` among its properties."""
     content = io.BytesIO()
+    metadata = {"CreationDate": None, "Subject": about} if kind == "pdf" else {"Description": about}
     with styled(), matplotlib.rc_context(fit_fonts(figure)):
-        figure.savefig(content, format=kind, dpi=160, metadata={"CreationDate": None} if kind == "pdf" else None)
+        figure.savefig(content, format=kind, dpi=dpi, metadata=metadata)
     return content.getvalue()
+
+
+def file_kind(path: Path) -> str:
+    if (kind := path.suffix.lower()[1:]) not in ("pdf", "png"):
+        raise UsageError(f"{path} is no figure's name; end it with .pdf or .png")
+    return kind
 
 
 def figure_files(figure: Figure, stem: Path) -> dict[Path, bytes]:

@@ -13,6 +13,7 @@ from benchkit.ops import from_float
 from benchkit.reporting.boards import Board
 from benchkit.reporting.figures.examples import find_examples
 from benchkit.reporting.figures.grids import ERROR_COLOURS, MAX_ERROR
+from benchkit.reporting.figures.outputs import Outputs
 
 ROWS_TO_TRY = 5
 _HEAT = matplotlib.colormaps[ERROR_COLOURS]
@@ -31,7 +32,7 @@ def gallery(board: Board) -> dict[str, Any]:
     problems: list[str] = []
     for row in board.scored[:ROWS_TO_TRY]:
         try:
-            examples = find_examples(row.pool[0], board.protocol)
+            examples = find_examples(Outputs(row.pool[0]), board.protocol)
         except BenchkitError as error:
             problems.append(f"No pictures of {row.name}: {error}.")
             continue
