@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from benchkit.metrics.protocols import PROTOCOLS
+from benchkit.metrics.protocols import BUILT_IN, PROTOCOLS
 
 if TYPE_CHECKING:
     from benchkit.records.runs import Scored
@@ -40,6 +40,15 @@ TrainedOn = Annotated[
     str | None,
     typer.Option(metavar="DATASET", help="To be ranked: your word that it saw only this one's training pairs."),
 ]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--metric",
+        metavar="M",
+        help=f"Compute only these: {', '.join(BUILT_IN)} or module:function.",
+        show_default="all but niqe",
+    ),
+]
 Protocol = Annotated[str, typer.Option(help=f"How to score: one of {', '.join(PROTOCOLS)}.")]
 
 
@@ -64,4 +73,6 @@ def summarise(scored: "Scored", protocol: str) -> dict[str, Any]:
         "count": len(scored.images),
         "mean": scored.protocols[protocol].mean,
         "lpips_missing": scored.lpips_missing,
+        "users_metrics": scored.users_metrics,
+        "has_targets": scored.has_targets,
     }

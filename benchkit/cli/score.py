@@ -3,7 +3,19 @@ from typing import Annotated
 
 import typer
 
-from benchkit.cli.common import RUNS, Device, Json, Protocol, Runs, Split, TrainedOn, print_json, summarise
+from benchkit.cli.common import (
+    RUNS,
+    Device,
+    Json,
+    Metrics,
+    Protocol,
+    Runs,
+    Split,
+    TrainedOn,
+    print_json,
+    summarise,
+    users_prints_aside,
+)
 from benchkit.errors import UsageError
 
 
@@ -14,42 +26,51 @@ def score(
     name: Annotated[str | None, typer.Option(help="What to call that row.")] = None,
     trained_on: TrainedOn = None,
     split: Split = "test",
+    metrics: Metrics = None,
     protocol: Protocol = "standard",
     runs: Runs = RUNS,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Score a folder of outputs, against a folder of targets or a prepared dataset."""
+    """Score a folder of outputs, against a folder of targets or a prepared dataset, or alone with --metric niqe."""
     from benchkit.devices import choose_device
     from benchkit.experiments.outside import record_outputs
     from benchkit.experiments.run import open_scored
-    from benchkit.experiments.scoring import score_folders
+    from benchkit.experiments.scoring import score_alone, score_folders
+    from benchkit.metrics.choice import choose_metrics
     from benchkit.metrics.protocols import find_protocol
     from benchkit.progress import printable
     from benchkit.reporting.tables.formats import Table, print_table
-    from benchkit.reporting.tables.numbers import format_scores, headings, score_notes
+    from benchkit.reporting.tables.numbers import format_scores, score_notes
 
     find_protocol(protocol)
-    if target_dir and split != "test":
-        raise UsageError("a folder of targets has no splits; leave out --split, or give --dataset and --name instead")
-    if target_dir and dataset is None and name is None and trained_on is None:
-        scored, evaluation = score_folders(output_dir, target_dir, protocol, choose_device(device)), None
-    elif dataset is not None and name is not None and not target_dir:
-        evaluation = record_outputs(
-            output_dir, name, trained_on, open_scored(dataset, split), split, runs, choose_device(device)
-        )
-        scored = evaluation.scores
-    else:
-        raise UsageError("give either a folder of targets, or both --dataset and --name for a leaderboard's row")
+    if dataset is None and split != "test":
+        raise UsageError("a folder has no splits; leave out --split, or give --dataset and --name instead")
+    with users_prints_aside():
+        chosen, where, evaluation = choose_metrics(metrics), choose_device(device), None
+        if dataset is not None and name is not None and not target_dir:
+            data = open_scored(dataset, split, or_unpaired=bool(metrics))
+            evaluation = record_outputs(output_dir, name, trained_on, data, split, runs, where, chosen)
+            scored = evaluation.scores
+        elif (dataset, name, trained_on) != (None, None, None):
+            raise UsageError("give either a folder of targets, or both --dataset and --name for a leaderboard's row")
+        elif target_dir:
+            scored = score_folders(output_dir, target_dir, protocol, where, chosen)
+        else:
+            scored = score_alone(output_dir, protocol, where, chosen)
     scores, folder = scored.protocols[protocol], evaluation and evaluation.folder
     if as_json:
         details = {"images": scored.images, "per_image": scores.per_image, "path": folder and folder.resolve()}
         print_json(summarise(scored, protocol) | details | {"ranked": evaluation and evaluation.ranked})
     else:
-        title = f"{name or printable(output_dir)}, {len(scored.images)} pairs, {protocol} protocol"
+        kind = "pairs" if scored.has_targets else "pictures"
+        title = f"{name or printable(output_dir)}, {len(scored.images)} {kind}, {protocol} protocol"
         notes = score_notes(scored, protocol) + [f"Recorded in {folder}."] * bool(folder)
-        if evaluation and trained_on is None:
+        if evaluation and "psnr" not in scores.mean:
+            notes.append("It is not ranked, as ranks go by PSNR.")
+        elif evaluation and trained_on is None:
             notes.append("It is ranked only with --trained-on DATASET, or --trained-on none if it learns nothing.")
         elif evaluation and not evaluation.ranked:
             notes.append(f"It is not ranked: training on {trained_on} may have shown it these pictures.")
-        print_table(Table(title, [format_scores(scores.mean)], headings(), notes))
+        cells = {heading: cell for heading, cell in format_scores(scores.mean).items() if cell}
+        print_table(Table(title, [cells], [*cells], notes))

@@ -10,7 +10,7 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE
 
 import datasets
 from benchkit.data.dataset import open_dataset
-from benchkit.data.stored_pictures import File, changed, is_intact, read_picture
+from benchkit.data.stored_pictures import File, changed, is_intact, read_in_any_process
 from benchkit.threads import map_ahead
 
 _PICTURE_COLUMNS = {"input_file_name": "input", "target_file_name": "target", "file_name": "image"}
@@ -23,7 +23,7 @@ def load_dataset(name: str) -> datasets.DatasetDict:
     Pictures of 8 bits have Hugging Face's `Image` feature. It would reduce 16 bits to 8, so a dataset with any such
     picture holds paths, and a transform reads them.
     """
-    folder, manifest = open_dataset(name)
+    folder, manifest, _ = open_dataset(name)
     files = {str(folder / file.path): file for file in manifest.files()}
     has_8_bits = all(map(_pillow_reads_exactly, files))
     if has_8_bits:  # The feature checks nothing as it reads.
@@ -55,6 +55,6 @@ def _with_paths(row: dict[str, str], folder: Path) -> dict[str, str]:
 def _read_pictures(folder: Path, files: dict[str, File], batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
     def read(cell: Any) -> Any:
         # `map` may have put arrays in place of the paths.
-        return read_picture(folder, files[cell]).permute(1, 2, 0).numpy() if isinstance(cell, str) else cell
+        return read_in_any_process(folder, files[cell]) if isinstance(cell, str) else cell
 
     return batch | {column: [*map(read, batch[column])] for column in _PICTURE_COLUMNS.values() if column in batch}

@@ -10,7 +10,7 @@ import xxhash
 from torch import Tensor
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import Picture, decode, decode_verbatim, encode_png
+from benchkit.imaging.files import Picture, decode, decode_in_any_process, decode_verbatim, encode_png
 from benchkit.imaging.formats import true_suffix
 from benchkit.imaging.input_kind import Encoding
 from benchkit.progress import track
@@ -84,6 +84,11 @@ def read_stored(folder: Path, file: File) -> bytes:
 def read_picture(folder: Path, file: File) -> Tensor:
     """(3, H, W) code values."""
     return decode_verbatim(read_stored(folder, file), folder / file.path)
+
+
+def read_in_any_process(folder: Path, file: File) -> np.ndarray:
+    """(H, W, 3) code values, for datasets that a user's DataLoader may fork."""
+    return decode_in_any_process(read_stored(folder, file), folder / file.path)
 
 
 def pixel_digest(pixels: Tensor) -> str:

@@ -1,8 +1,10 @@
 """Outputs and weights that were made elsewhere. They are ranked only on their user's word."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -11,25 +13,36 @@ from benchkit.errors import UsageError
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.evaluate import describe_split
 from benchkit.experiments.leaks import declared, is_unseen
-from benchkit.experiments.scoring import score_outputs
+from benchkit.experiments.scoring import as_scored, earlier_scores, score_outputs, try_metrics, with_earlier
 from benchkit.imaging.input_kind import Encoding, InputKind
+from benchkit.metrics.protocols import METRICS, Metric
 from benchkit.models.catalog import find_method
 from benchkit.models.weights import save_weights
-from benchkit.progress import printable
+from benchkit.progress import note, printable
+from benchkit.records.naming import check_free, check_name
 from benchkit.records.runs import Evaluation, Provenance, Split
 from benchkit.storage import digest, folder_name
 
-MAX_NAME = 200
+SAME_OUTPUTS = 2e-5  # In dB: what the order of a sum can change in the PSNR of one file.
 
 
 def record_outputs(
-    outputs: Path, name: str, trained_on: str | None, dataset: Dataset, split: Split, runs: Path, device: torch.device
+    outputs: Path,
+    name: str,
+    trained_on: str | None,
+    dataset: Dataset,
+    split: Split,
+    runs: Path,
+    device: torch.device,
+    metrics: Mapping[str, Metric] = METRICS,
 ) -> Evaluation:
-    """Add a row to the dataset's leaderboard. The same name again replaces it."""
-    if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
-        raise UsageError(f"--name must be one line of up to {MAX_NAME} characters")
+    """Add a row to the dataset's leaderboard. The same name again replaces it, or adds to it, for the same outputs."""
+    check_name(name)
     word = {} if trained_on is None else declared(trained_on)
     configuration = digest(["outside outputs", name])
+    check_free(runs, name, configuration)
+    try_metrics(metrics, dataset, split, device)
+    dataset, split = as_scored(dataset, split)
     evaluation = Evaluation(
         method=name,
         origin="outside outputs",
@@ -38,10 +51,15 @@ def record_outputs(
         **word,
         ranked=is_unseen(Provenance(method=name, **word), dataset, split),
         **describe_split(dataset, split),
-        scores=score_outputs(outputs, dataset, split, device),
+        scores=score_outputs(outputs, dataset, split, device, metrics),
         environment=describe_environment(device),
         folder=runs / folder_name("outside", name, configuration[:8]),
     )
+    if stored := earlier_scores(scores := evaluation.scores, evaluation.file):
+        if np.allclose(stored.psnrs(), scores.psnrs(), rtol=0, atol=SAME_OUTPUTS):
+            evaluation = evaluation.model_copy(update={"scores": with_earlier(stored, scores)})
+        elif lost := [each for each in stored.protocols["standard"].mean if each not in metrics]:
+            note(f"These are other outputs than {name!r} had, so its earlier {', '.join(lost)} no longer count.")
     evaluation.save(evaluation.file)
     return evaluation
 
@@ -62,7 +80,7 @@ def save(
         encoding, exposure: of the inputs that the weights expect. By default the model's `input_kind`, or else that
             of `trained_on`, or else sRGB.
         trained_on: your word that the weights saw only this dataset's training pairs, so that they can be ranked.
-        settings: the model's own.
+        settings: the model's own. One from `benchkit.load` knows them, and what it had learned from.
     """
     if Path(path).suffix != ".safetensors":
         raise UsageError(f"{path} would not be read back; end its name with .safetensors")
@@ -70,6 +88,9 @@ def save(
     usual = open_dataset(trained_on).manifest.input if trained_on and word["training_fingerprint"] else InputKind()
     usual = getattr(model, "input_kind", None) or usual
     kind = InputKind(encoding=encoding or usual.encoding, exposure=usual.exposure if exposure is None else exposure)
+    loaded: Provenance = getattr(model, "loaded_as", None) or Provenance(method=card.name)
+    settings = (loaded.model if loaded.method == card.name else {}) | settings
+    word["earlier"] = [lesson for lesson in loaded.lessons if lesson.trained_on]
     # A class from another module, such as a training script's copy of it, says nothing of the factory's code.
     code = None
     if not card.is_users or type(model).__module__ == card.modules()[0]:

@@ -1,56 +1,103 @@
 """Scoring many pairs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair
-from benchkit.data.pairing import FilePair, find_outputs, pair_folders
+from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, name_of
+from benchkit.data.pairing import FilePair, find_outputs, named_pictures, pair_folders
 from benchkit.data.stored_pictures import read_stored
 from benchkit.errors import BenchkitError
-from benchkit.imaging.files import check_same_size, decode, profile_of
+from benchkit.imaging.files import check_same_size, decode, profile_of, read_image
+from benchkit.metrics import niqe
 from benchkit.metrics.card import scoring_card
+from benchkit.metrics.choice import check_need_no_target
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS, Scores, find_protocol, mean_score
-from benchkit.metrics.scoring import score_pair
+from benchkit.metrics.protocols import BUILT_IN, METRICS, PROTOCOLS, Metric, Scores, find_protocol, mean_score
+from benchkit.metrics.scoring import score_pair, without_lpips
 from benchkit.progress import note, printable, track
-from benchkit.records.runs import ProtocolScores, Scored, Split
+from benchkit.records.identity import users_digest
+from benchkit.records.runs import ProtocolScores, Scored, Split, UsersMetric, read_evaluation
+from benchkit.seeds import seeded
 from benchkit.storage import digest, home
 from benchkit.threads import map_ahead
 
 Item = TypeVar("Item")
+Outcome = tuple[Tensor, Tensor | None]  # An output and its target.
 LARGE_PIXELS = 1 << 22
+
+
+def as_scored(dataset: Dataset, split: Split) -> tuple[Dataset, Split]:
+    """Unrelated folders hold nothing out, so what is scored is their training inputs, each paired with itself."""
+    if not dataset.manifest.unpaired:
+        return dataset, split
+    pairs = [Pair(name=name_of(file), input=file, target=file) for file in dataset.manifest.unpaired["input"]]
+    manifest = dataset.manifest.model_copy(update={"splits": {"train": pairs, "test": []}})
+    return dataset._replace(manifest=manifest), "train"
+
+
+def try_metrics(metrics: Mapping[str, Metric], dataset: Dataset, split: Split, device: torch.device) -> None:
+    """So that no training is spent before a metric fails. An input stands in for the output."""
+    dataset, split = as_scored(dataset, split)
+    pairs = dataset.divide(split)[1]
+    if dataset.manifest.unpaired:
+        check_need_no_target(metrics, f"{dataset.manifest.name!r} has no targets", "choose another --dataset")
+    if BUILT_IN["niqe"] in metrics.values():
+        niqe.pristine_model()
+        for pair, pixels in zip(pairs, map_ahead(lambda pair: dataset.read(pair.input), pairs), strict=True):
+            niqe.check_size(pixels.shape[1], pixels.shape[2], pair.name)
+    if own := {name: metric for name, metric in metrics.items() if name not in BUILT_IN}:
+        pixels, target = (each.to(device) for each in dataset.read_pair(pairs[0]))
+        with seeded(0):
+            score_pair(pixels, target, ["standard"], own, pairs[0].name)
+
+
+def describe_users_metrics(metrics: Mapping[str, Metric]) -> dict[str, UsersMetric]:
+    def describe(module: str, metric: Metric) -> UsersMetric:
+        code = users_digest([module], package=module.partition(".")[0])
+        return UsersMetric(code=code, higher_is_better=metric.higher_is_better)
+
+    return {name: describe(name.partition(":")[0], each) for name, each in metrics.items() if name not in BUILT_IN}
 
 
 def score_all(
     names: Sequence[str],
-    pairs: Iterable[tuple[Tensor, Tensor]],
+    pairs: Iterable[Outcome],
     protocols: Sequence[str],
     device: torch.device,
     download: bool = True,
+    metrics: Mapping[str, Metric] = METRICS,
 ) -> Scored:
-    """`pairs` yields each name's output and target, (3, H, W)."""
+    """`pairs` yields each name's output and any target, (3, H, W)."""
     versions = {protocol: find_protocol(protocol).version for protocol in protocols}
-    lpips_missing, code = why_no_lpips(device, download), scoring_card().revision()
-    with_lpips = not lpips_missing
+    lpips_missing = why_no_lpips(device, download) if "lpips" in metrics else None
+    code, users_metrics = scoring_card().revision(), describe_users_metrics(metrics)
+    possible, witness, had_target = without_lpips(metrics) if lpips_missing else metrics, [], []
 
-    def score(name: str, pair: tuple[Tensor, Tensor]) -> dict[str, Scores]:
-        return score_pair(pair[0].to(device), pair[1].to(device), protocols, with_lpips, name)
+    def score(name: str, pair: Outcome) -> dict[str, Scores]:
+        output, target = pair[0].to(device), None if pair[1] is None else pair[1].to(device)
+        scores = score_pair(output, target, protocols, possible, name)
+        had_target.append(target is not None)
+        if "psnr" not in metrics:
+            other = output.new_zeros((), dtype=torch.uint8).expand_as(output) if target is None else target
+            witness.append(score_pair(output, other, ["standard"], ["psnr"], name)["standard"]["psnr"])
+        return scores
 
     rows = []  # Through `map`, so that no pair is held while the next is read.
     for name, row in track(zip(names, map(score, names, pairs), strict=True), "Scoring", len(names)):
         rows.append(row)
-        if not lpips_missing and rows[-1][protocols[0]]["lpips"] is None:
+        if not lpips_missing and row[protocols[0]].get("lpips", 0) is None:
             lpips_missing = f"{name} {TOO_SMALL}"
 
     def gather(protocol: str) -> ProtocolScores:
-        per_image = {metric: [row[protocol][metric] for row in rows] for metric in METRICS}
+        per_image = {metric: [row[protocol].get(metric) for row in rows] for metric in metrics}
         mean = {metric: mean_score(values) for metric, values in per_image.items()}
         return ProtocolScores(version=versions[protocol], mean=mean, per_image=per_image)
 
@@ -59,22 +106,74 @@ def score_all(
         protocols={p: gather(p) for p in protocols},
         lpips_missing=lpips_missing and printable(lpips_missing),
         code=code,
+        users_metrics=users_metrics,
+        has_targets=all(had_target),
+        witness=witness,
     )
 
 
-def score_outputs(outputs: Path, dataset: Dataset, split: Split, device: torch.device) -> Scored:
+def earlier_scores(scores: Scored, path: Path) -> Scored | None:
+    """Those stored for the same images, under the same definitions."""
+    with suppress(FileNotFoundError, BenchkitError):
+        stored = read_evaluation(path).scores
+        versions = {each.protocols["standard"].version for each in (stored, scores)}
+        if (stored.images, stored.code, len(versions)) == (scores.images, scores.code, 1):
+            return stored
+    return None
+
+
+def largest_move(stored: Scored, scores: Scored) -> float:
+    """In dB, up to the PSNR at which a few values rounded the other way would count."""
+    return np.ptp(np.array([stored.psnrs(), scores.psnrs()]).clip(max=50), axis=0).max()
+
+
+def with_earlier(stored: Scored, scores: Scored) -> Scored:
+    """Scoring the same outputs again, by other metrics or with no backbone for LPIPS, must not lose what was known."""
+    has_lpips = "lpips" in scores.protocols["standard"].mean and not scores.lpips_missing
+    had_lpips = "lpips" in stored.protocols["standard"].mean and not stored.lpips_missing
+    protocols = dict(scores.protocols)
+    for name, old in stored.protocols.items():
+        if (new := protocols.get(name)) and new.version == old.version:
+            kept = {"lpips": old.per_image["lpips"]} if had_lpips and not has_lpips else {}
+            per_image = old.per_image | new.per_image | kept
+            mean = {metric: mean_score(values) for metric, values in per_image.items()}
+            protocols[name] = ProtocolScores(version=new.version, mean=mean, per_image=per_image)
+    return scores.model_copy(
+        update={
+            "protocols": protocols,
+            "lpips_missing": None if has_lpips or had_lpips else scores.lpips_missing or stored.lpips_missing,
+            "users_metrics": stored.users_metrics | scores.users_metrics,
+        }
+    )
+
+
+def score_outputs(
+    outputs: Path, dataset: Dataset, split: Split, device: torch.device, metrics: Mapping[str, Metric] = METRICS
+) -> Scored:
     """A folder of outputs against a split, under every protocol."""
     pairs = dataset.divide(split)[1]
     files = find_outputs(outputs, dataset, [pair.name for pair in pairs])
 
-    def read(pair: Pair) -> tuple[Tensor, Tensor]:
+    def read(pair: Pair) -> Outcome:
+        if dataset.manifest.unpaired:
+            return read_image(files[pair.name]), None
         data, path = read_stored(dataset.folder, pair.target), dataset.folder / pair.target.path
         return _read_both(files[pair.name], path, data, pair.ignored_profile or profile_of(data, path))
 
-    return score_all([pair.name for pair in pairs], _read_in_turn(read, pairs), list(PROTOCOLS), device)
+    return score_all([pair.name for pair in pairs], _read_in_turn(read, pairs), [*PROTOCOLS], device, metrics=metrics)
 
 
-def score_folders(outputs: Path, targets: Path, protocol: str, device: torch.device) -> Scored:
+def score_alone(outputs: Path, protocol: str, device: torch.device, metrics: Mapping[str, Metric]) -> Scored:
+    """Every picture of a folder, by metrics that need no target."""
+    check_need_no_target(metrics, "no targets are given", "give their folder, or --dataset and --name")
+    files = named_pictures(outputs)
+    pictures = _read_in_turn(lambda path: (read_image(path), None), [*files.values()])
+    return score_all([*files], pictures, [protocol], device, metrics=metrics)
+
+
+def score_folders(
+    outputs: Path, targets: Path, protocol: str, device: torch.device, metrics: Mapping[str, Metric] = METRICS
+) -> Scored:
     """A target that a prepared dataset holds is read as it is there, so this agrees with `score_outputs`."""
     held = cache(lambda: _targets_of_cards(targets))
     readings: set[str] = set()
@@ -92,19 +191,17 @@ def score_folders(outputs: Path, targets: Path, protocol: str, device: torch.dev
         return _read_both(pair.input, pair.target, data, ignored)
 
     files = pair_folders(outputs, targets)
-    scored = score_all([pair.name for pair in files], _read_in_turn(read, files), [protocol], device)
+    scored = score_all([pair.name for pair in files], _read_in_turn(read, files), [protocol], device, metrics=metrics)
     for reading in sorted(readings):
         note(reading)
     return scored
 
 
-def _read_in_turn(
-    read: Callable[[Item], tuple[Tensor, Tensor]], items: Sequence[Item]
-) -> Iterator[tuple[Tensor, Tensor]]:
+def _read_in_turn(read: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
     """Large pairs are read one at a time. After the first small one, the rest are read ahead."""
     for index, item in enumerate(items, 1):
         pair = read(item)
-        if pair[1][0].numel() < LARGE_PIXELS:
+        if pair[0][0].numel() < LARGE_PIXELS:
             yield pair
             yield from map_ahead(read, items[index:])
             return

@@ -1,5 +1,6 @@
 """Image files to and from (3, H, W) uint8 or uint16 tensors."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from benchkit.errors import BenchkitError
 from benchkit.imaging.captions import xmp_orientation
 from benchkit.imaging.exif import ORIENTATION, integer
+from benchkit.imaging.formats import true_suffix
 from benchkit.imaging.input_kind import Encoding
 from benchkit.imaging.opened import Opened, readable
 from benchkit.imaging.profiles import encoding_of, has_unusable_profile, profile_name, to_srgb
@@ -83,6 +85,19 @@ def decode_verbatim(data: bytes, source: Path) -> Tensor:
     """The samples of a file that was found `verbatim`, by this version or by one that read less of its metadata."""
     with readable(source):
         return torch.from_numpy(_in_memory(pyvips.Image.new_from_buffer(data, "", **STREAMED))[1]).permute(2, 0, 1)
+
+
+def decode_in_any_process(data: bytes, source: Path) -> np.ndarray:
+    """The same samples as (H, W, 3), without libvips, which in a forked process waits for its parent's threads."""
+    import imagecodecs
+    import tifffile
+
+    with readable(source):
+        if true_suffix(data, source) in (".tif", ".tiff"):
+            with tifffile.TiffFile(BytesIO(data)) as file:
+                page = file.pages.first
+                return np.moveaxis(page.asarray(maxworkers=1), page.axes.index("S"), -1)
+        return imagecodecs.imread(data, codec=["spng", "jpeg8", "webp"])
 
 
 def profile_of(data: bytes, source: Path) -> str:

@@ -27,8 +27,13 @@ def find_metric(name: str) -> Metric:
     return BUILT_IN[name]
 
 
-def choose_metrics(asked: Asked) -> dict[str, Metric]:
-    """By the names that their scores go under, which a mapping gives itself. Asking for none gives the usual ones."""
+def choose_metrics(asked: Asked | None) -> dict[str, Metric]:
+    """Asking for none gives the usual ones."""
+    return named_metrics(() if asked is None else asked) or dict(METRICS)
+
+
+def named_metrics(asked: Asked) -> dict[str, Metric]:
+    """By the names that their scores go under, which a mapping gives itself."""
     if not isinstance(asked, Mapping):
         named: dict[str, str | Function] = {}
         for each in [asked] if isinstance(asked, str) or not isinstance(asked, Iterable) else asked:
@@ -36,7 +41,7 @@ def choose_metrics(asked: Asked) -> dict[str, Metric]:
             if named.setdefault(name, each) != each:
                 raise UsageError(f"two metrics are called {name!r}; pass a dictionary that gives each a name")
         asked = named
-    return {name: _as_metric(name, each) for name, each in asked.items()} or dict(METRICS)
+    return {name: _as_metric(name, each) for name, each in asked.items()}
 
 
 def _as_metric(name: str, given: str | Function | Metric) -> Metric:

@@ -90,20 +90,20 @@ def _features(plane: Tensor, block: int) -> Tensor:
 
 
 def _gamma_ratio(order: int, shape: Tensor) -> Tensor:
-    """Γ(order/α) / Γ(1/α)."""
+    """Γ(order / shape) / Γ(1 / shape)."""
     return ((order / shape).lgamma() - (1 / shape).lgamma()).exp()
 
 
 @cache
 def _shapes() -> tuple[Tensor, Tensor]:
-    """The candidates for α, and the ratios of moments at which each gives way to the next."""
+    """The candidate shapes, and the ratios of moments at which each gives way to the next."""
     shapes = torch.arange(200, 10_001, dtype=torch.float64) / 1000
     ratios = _gamma_ratio(2, shapes) ** 2 / _gamma_ratio(3, shapes)
     return shapes, (ratios[:-1] + ratios[1:]) / 2
 
 
 def _fit(blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """(N, h, w) -> the shape α and the left and right scales of an asymmetric generalised Gaussian, each (N,)."""
+    """(N, h, w) -> the shape and the left and right scales of an asymmetric generalised Gaussian, each (N,)."""
     values = blocks.flatten(1)
     sides = values.clamp(max=0), values.clamp(min=0)
     left, right = ((side.square().sum(1) / side.count_nonzero(1)).sqrt() for side in sides)

@@ -12,7 +12,7 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size
 from benchkit.metrics import niqe, perceptual, ssim
 from benchkit.metrics.batches import Pictures, as_batch
-from benchkit.metrics.choice import Asked, call_users, check_need_no_target, choose_metrics
+from benchkit.metrics.choice import Asked, call_users, check_need_no_target, choose_metrics, named_metrics
 from benchkit.metrics.protocols import BUILT_IN, METRICS, Metric, Protocol, Scores, find_protocol, mean_score
 from benchkit.metrics.strips import CPU_PIXELS, as_floats
 from benchkit.models.ranges import check_range, finite_extremes
@@ -38,16 +38,15 @@ def _check_values(output: Tensor, target: Tensor | None, name: object) -> None:
     check_range(output, f"the output for {name}", target)
 
 
+def without_lpips(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    return {name: metric for name, metric in metrics.items() if metric != BUILT_IN["lpips"]}
+
+
 def score_pair(
-    output: Tensor,
-    target: Tensor | None,
-    protocols: Iterable[str],
-    with_lpips: bool = True,
-    name: object = "the picture",
-    metrics: Asked = (),
+    output: Tensor, target: Tensor | None, protocols: Iterable[str], metrics: Asked, name: object
 ) -> dict[str, Scores]:
     """Score one (3, H, W) output under each protocol, computing what they share once."""
-    chosen = choose_metrics(metrics)
+    chosen = named_metrics(metrics)
     if target is None:
         check_need_no_target(chosen, "there are no targets", "pass them")
     else:
@@ -66,15 +65,13 @@ def score_pair(
         copies = (as_floats(each).contiguous() for each in pictures)
         if not isinstance(metric.function, str):
             return call_users(key, metric.function, copies, name)
-        if metric == BUILT_IN["lpips"] and not with_lpips:
-            return None
         function = pkgutil.resolve_name(variant or metric.function)
         return function(*(pictures if hasattr(function, "reads_in_parts") else copies))
 
     def under(protocol: Protocol) -> Scores:
-        variants = {BUILT_IN[key].heading: function for key, function in protocol.functions.items()}
+        variants = {str(BUILT_IN[key].function): function for key, function in protocol.functions.items()}
         rounds = protocol.round_output and output.dtype != torch.uint8
-        return {key: measure(key, variants.get(metric.heading), rounds) for key, metric in chosen.items()}
+        return {key: measure(key, variants.get(str(metric.function)), rounds) for key, metric in chosen.items()}
 
     with torch.no_grad(), torch.autocast(output.device.type, enabled=False):
         return {protocol: under(find_protocol(protocol)) for protocol in protocols}
@@ -90,7 +87,7 @@ def score(
     `lpips` is None, with a warning that says why, when its backbone cannot be had.
     """
     find_protocol(protocol)
-    chosen, outputs = choose_metrics(() if metrics is None else metrics), as_batch(output, "the output")
+    chosen, outputs = choose_metrics(metrics), as_batch(output, "the output")
     targets = None if target is None else as_batch(target, "the target")
     if targets is not None and outputs.shape != targets.shape:
         shapes = f"{tuple(outputs.shape)} and {tuple(targets.shape)}"
@@ -100,8 +97,8 @@ def score(
         reason = perceptual.why_no_lpips(outputs.device)
     if reason:
         warnings.warn(f"no LPIPS: {reason}", stacklevel=2)
-    rows = []
+    rows, possible = [], without_lpips(chosen) if reason else chosen
     for index, one in enumerate(outputs):
         other = None if targets is None else targets[index].to(one.device)
-        rows.append(score_pair(one, other, [protocol], not reason, f"image {index}", chosen)[protocol])
-    return {metric: mean_score([row[metric] for row in rows]) for metric in chosen}
+        rows.append(score_pair(one, other, [protocol], possible, f"image {index}")[protocol])
+    return {metric: mean_score([row.get(metric) for row in rows]) for metric in chosen}
