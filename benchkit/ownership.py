@@ -90,7 +90,7 @@ class Ledger:
             versions = self._entries(path.parent).setdefault(name_key(path.name), {})
             if versions.get(sha256) != facts:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                check_ours(path.with_name(LEDGER), proof=_is_ledger, or_else=self.or_else)
+                check_ours(path.with_name(LEDGER), proof=is_ledger, or_else=self.or_else)
                 with path.with_name(LEDGER).open("a") as file:  # The line before may have been cut short.
                     file.write("\n" + json.dumps({"name": path.name, "sha256": sha256, "facts": facts}))
                 versions[sha256] = facts
@@ -111,7 +111,7 @@ def head_of(path: Path, length: int = 256) -> bytes:
         return file.read(length)
 
 
-def _is_ledger(path: Path) -> bool:
+def is_ledger(path: Path) -> bool:
     return b'{"name"'.startswith(head_of(path).lstrip()[:7])
 
 

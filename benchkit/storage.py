@@ -88,12 +88,16 @@ def write_file(path: Path, content: str | bytes) -> None:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def lock_file(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.lock")
+
+
 @contextmanager
 def exclusive(folder: Path, wait: bool = False) -> Iterator[None]:
     """Keep other processes out of `folder`. The system frees the lock of one that is killed."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock")).acquire(blocking=wait)
+        lock = filelock.FileLock(lock_file(folder)).acquire(blocking=wait)
     except filelock.Timeout:
         raise BenchkitError(f"another benchkit is writing {folder}; wait for it to finish") from None
     with lock:

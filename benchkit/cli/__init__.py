@@ -7,7 +7,22 @@ from typing import NoReturn
 
 import typer
 
-from benchkit.cli import audit, check, demo, doctor, enhance, export, listing, prepare, report, run, score, speed, sweep
+from benchkit.cli import (
+    audit,
+    check,
+    demo,
+    doctor,
+    enhance,
+    export,
+    listing,
+    prepare,
+    report,
+    run,
+    runs,
+    score,
+    speed,
+    sweep,
+)
 from benchkit.errors import BenchkitError, explain
 
 _IN_ASCII = str.maketrans({"Δ": "d", "−": "-", "–": "-", "×": "x", "³": "^3", "∞": "inf", "±": "+/-", "…": "..."})
@@ -30,6 +45,7 @@ app.command("doctor")(doctor.doctor)
 app.command("list")(listing.list_things)
 app.command("audit")(audit.audit)
 app.add_typer(prepare.app, name="prepare")
+app.add_typer(runs.app, name="runs")
 app.add_typer(report.app, name="report")
 app.add_typer(export.app, name="export")
 

@@ -16,7 +16,7 @@ def check(
     device: Annotated[str | None, typer.Option(help="cpu, cuda or mps.", show_default="the baseline's, or cpu")] = None,
     as_json: Json = False,
 ) -> None:
-    """Run what a baseline file describes, and fail if a score is worse or missing."""
+    """Run what a baseline file describes, and fail if a score, the time or the memory is worse or missing."""
     from benchkit.devices import choose_device
     from benchkit.experiments import check as gate
     from benchkit.progress import note
@@ -51,10 +51,11 @@ def check(
             ]
             reasons = [] if update else list(dict.fromkeys(each.reason for each in changed if each.reason))
             print_table(Table(run, rows, ["Baseline", "Now", "Tolerance"], reasons))
-        same = sum(each.verdict == "same" for each in findings)
-        typer.echo(f"Updated {path}." if update else f"{same} of {len(findings)} scores are within their tolerance.")
+        typer.echo(f"Updated {path}." if update else gate.tally(findings))
     if failures and not update:
-        raise BenchkitError(f"{failures} scores fail {path}; mend the cause or, if the change is meant, use --update")
+        raise BenchkitError(
+            f"{path} fails on {failures} of its figures; mend the cause or, if the change is meant, use --update"
+        )
 
 
 def _words(line: str, path: Path) -> list[str]:

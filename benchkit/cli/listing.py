@@ -13,10 +13,13 @@ def list_things(
     """Show the datasets, methods, weights, protocols, sweeps or runs that there are."""
     from benchkit.reporting.tables import listings
     from benchkit.reporting.tables.formats import print_table
+    from benchkit.reporting.tables.runs import listed, runs_table
 
-    rows = listings.runs(runs) if what == "runs" else getattr(listings, what)()
+    rows = listed(runs) if what == "runs" else getattr(listings, what)()
     if as_json:
         print_json(rows)
+    elif rows and what == "runs":
+        print_table(runs_table(rows))
     elif rows:
         notes = [listings.cited_only()] if what == "methods" else []
         table = listings.to_table(what.capitalize(), rows)

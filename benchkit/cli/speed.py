@@ -32,11 +32,13 @@ def speed(
     from benchkit.devices import choose_device
     from benchkit.experiments.speed import measure_speeds, scored_subjects, subject
     from benchkit.models.weights import implied_method
+    from benchkit.records.lookup import find_weights
     from benchkit.reporting.tables.formats import print_table
     from benchkit.reporting.tables.speed import speed_tables
     from benchkit.user_toml import model_settings
 
     names = [name for words in (*(methods or ()), *(more_methods or ())) for name in words.split(",")]
+    weights = weights and find_weights(runs, weights)
     if weights and not names:
         names = [implied_method(weights)]
     if assignments and not names:

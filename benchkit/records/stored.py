@@ -34,6 +34,10 @@ def is_stored(path: Path) -> bool:
     return head.startswith(_OPENING) or _OPENING.startswith(head) or b'{"checksum":"'.startswith(head)
 
 
+def has_our_header(weights: Path) -> bool:
+    return head_of(weights, 64)[8:].startswith(b'{"__metadata__":{"benchkit":')
+
+
 def _checksum(rest: bytes) -> str:
     """Of all that follows it. Git may have changed the line ends."""
     return digest(rest.replace(b"\r", b"").strip())

@@ -21,6 +21,7 @@ class Gain(torch.nn.Module):
         return image * self.gain
 """
 BASELINE = """# Our gate.
+cost = {}
 prepare = ["pairs --name tiny --input $PICTURES/input --target 'target' --test-fraction 0.25"]
 
 [[runs]]

@@ -1,15 +1,11 @@
 """What there is to choose from, as plain rows. What needs PyTorch is imported where it is used."""
 
-from pathlib import Path
 from typing import Any
 
-from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.models import catalog
-from benchkit.progress import note, skipping
-from benchkit.records.runs import EVALUATIONS, TRAINING_FILE, WEIGHTS_FILE, read_evaluation, read_training, run_folders
-from benchkit.records.stored import TooNew
+from benchkit.progress import skipping
 from benchkit.reporting.published import cited_figures
 from benchkit.reporting.tables.formats import Table
 
@@ -80,33 +76,6 @@ def sweeps() -> Rows:
 
     found = {name: read_sweep(name) for name in named_sweeps()}
     return [{"name": name, "jobs": len(list_jobs(sweep)), "summary": sweep.summary} for name, sweep in found.items()]
-
-
-def runs(folder: Path) -> Rows:
-    return [row for run in run_folders(folder) if (row := _run(run))]
-
-
-def _run(run: Path) -> dict[str, Any] | None:
-    read: dict[str, Any] = {}
-    damaged, fault = [], ""
-    for path in [*run.glob(TRAINING_FILE), *sorted(run.glob(f"{EVALUATIONS}/[!.]*.json"))]:
-        try:
-            read[path.name] = read_training(run) if path.name == TRAINING_FILE else read_evaluation(path)
-        except BenchkitError as error:
-            note(str(error))
-            damaged.append(path.relative_to(run).as_posix())
-            fault = "too new" if isinstance(error, TooNew) else "damaged"
-    training, evaluations = read.pop(TRAINING_FILE, None), [*read.values()]
-    if training:
-        status, trained_on = "trained" if (run / WEIGHTS_FILE).exists() else "unfinished", str(training.dataset)
-    elif evaluations:
-        status, trained_on = evaluations[0].origin, evaluations[0].trained_on
-    elif damaged:
-        status = trained_on = ""
-    else:
-        return None
-    row = {"path": str(run), "status": fault or status, "trained_on": trained_on or None}
-    return row | {"scored_on": [f"{each.dataset} {each.split}" for each in evaluations], "damaged": damaged}
 
 
 def to_table(title: str, rows: Rows) -> Table:
