@@ -59,8 +59,8 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
             value: Any = words[text.lower()] if text.lower() in words else tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text
-        for part in reversed(key.split(".")):
-            value = {part: value}
+        for part in reversed(key.split(".", 1 if ":" in key else -1)):  # As in loss.my.losses:name.
+            value = {part.strip("\"'"): value}
         settings = merge(settings, value)
     return settings
 

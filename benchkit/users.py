@@ -30,8 +30,11 @@ def _place_of(error: BaseException) -> str:
 
 def place_of_definition(part: object) -> str:
     """As " (file:line)", for a message about what it returned."""
-    code = getattr(getattr(part, "forward", part), "__code__", None)
-    return f" ({Path(code.co_filename).name}:{code.co_firstlineno})" if code else ""
+    function = getattr(part, "forward", None) or (part.__init__ if isinstance(part, type) else part)  # type: ignore[misc]
+    code = getattr(function, "__code__", None)
+    if not code or is_library(file := Path(code.co_filename)):
+        return ""
+    return f" ({file.name}:{code.co_firstlineno})"
 
 
 @contextmanager

@@ -25,13 +25,13 @@ def audit(
     counts = Counter(finding.kind for finding in findings)
     picture = write_suspects(out / f"{folder_name('audit', *names)[:200]}.png", datasets, findings)
     if as_json:
-        about = [m.model_dump(include={"name", "partial", "rejected"}) | {"splits": m.counts()} for _, m in datasets]
+        about = [m.model_dump(include={"name", "partial", "rejected"}) | {"splits": m.counts()} for _, m, _ in datasets]
         rows = [{"kind": k, "name": n, "detail": d, "files": [*map(str, suspects)]} for k, n, d, suspects in findings]
         print_json({"datasets": about, "counts": counts, "findings": rows, "picture": picture})
     else:
         if findings:
             print_table(findings_table(findings))
-        for _, manifest in datasets:
+        for _, manifest, _ in datasets:
             sizes = ", ".join(f"{count:,} {part}" for part, count in manifest.counts().items())
             targets = [pair.target.path for pairs in manifest.splits.values() for pair in pairs]
             shared = f", which share {len({*targets}):,} targets" * (len({*targets}) < len(targets))

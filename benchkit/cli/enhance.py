@@ -14,7 +14,7 @@ from benchkit.cli.common import (
     print_json,
     users_prints_aside,
 )
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, UsageError
 
 
 def enhance(
@@ -49,6 +49,8 @@ def enhance(
     from benchkit.progress import note
     from benchkit.user_toml import model_settings
 
+    if kind in ("png", "tif") and quality != Options().quality:
+        raise UsageError(f"a .{kind} is lossless, so it has no --quality; leave that out")
     ledger, chosen = Ledger(), choose_device(device)
     photos, unreadable = find_photos(paths, out, ledger)
     tasks, results = plan_tasks(photos, out, kind, compare), []

@@ -142,7 +142,7 @@ def _report(dataset: "Dataset", as_json: bool) -> None:
     from benchkit.data.audit import quick_checks
     from benchkit.progress import note
 
-    folder, manifest = dataset
+    folder, manifest, _ = dataset
     counts, warnings = manifest.counts(), quick_checks(dataset)
     credit = {key: manifest.sources[key] for key in ("licence", "citation") if manifest.sources.get(key)}
     for warning in warnings:

@@ -12,6 +12,7 @@ from benchkit.data.cards import FORMER_DIGESTS, card_names
 from benchkit.data.splits import draw, link
 from benchkit.data.stored_pictures import File, identify, read_picture
 from benchkit.errors import BenchkitError, UsageError, nearest
+from benchkit.imaging.encodings import convert_pixels
 from benchkit.imaging.input_kind import InputKind
 from benchkit.records.runs import Split
 from benchkit.records.stored import Stored, damaged
@@ -133,6 +134,12 @@ def halves(pairs: Sequence[Pair]) -> list[Role]:
 class Dataset(NamedTuple):
     folder: Path
     manifest: Manifest
+    shown_as: InputKind | None = None  # What inputs are converted to as they are read, for weights that expect it.
+
+    def parted(self, train: list[Pair], test: list[Pair]) -> "Dataset":
+        """The same pictures under another split."""
+        manifest = self.manifest.model_copy(update={"splits": {"train": train, "test": test}, "published_as": None})
+        return self._replace(manifest=manifest.model_copy(update={"fingerprint": manifest.fingerprint_of_contents()}))
 
     def divide(self, split: Split) -> tuple[list[Pair], list[Pair]]:
         """The pairs to train on, and those to score."""
@@ -177,7 +184,10 @@ class Dataset(NamedTuple):
         return unpaired_fingerprint(self.manifest.input, *self.unpaired(split))
 
     def read(self, file: File) -> Tensor:
-        return read_picture(self.folder, file)
+        pixels, held, wanted = read_picture(self.folder, file), self.manifest.input, self.shown_as
+        if wanted is None or wanted == held or not file.within_split.startswith("input/"):
+            return pixels
+        return convert_pixels(pixels[None], held, wanted)[0]
 
     def read_pair(self, pair: Pair) -> tuple[Tensor, Tensor]:
         return self.read(pair.input), self.read(pair.target)

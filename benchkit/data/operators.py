@@ -103,7 +103,7 @@ class OperatorData(NamedTuple):
         """The pixel digests of each scene's files, and of what it was drawn from."""
         scenes, origins = self.manifest.scenes, {}
         if self.manifest.format_version == 1 and (name := self.manifest.sources.get("dataset")) in prepared_names():
-            folder, manifest = open_dataset(name)  # Only their dataset knows.
+            folder, manifest, _ = open_dataset(name)  # Only their dataset knows.
             pairs = manifest.splits["train"]
             origins = dict(zip((pair.name for pair in pairs), pictures_of(folder, pairs), strict=True))
         digests = iter(identify(self.folder, [file for scene in scenes for file in scene.files()]))

@@ -37,3 +37,17 @@ def draw(names: Sequence[str], groups: Sequence[Hashable], fraction: float, purp
         if len(chosen) < wanted and not (cap and len(together) > max(wanted, len(names) / 2)):
             chosen.update(together)
     return chosen
+
+
+def deal(names: Sequence[str], groups: Sequence[Hashable], count: int) -> list[int]:
+    """For each name, one of `count` folds. Whole groups go to the emptiest, the largest first and then by a hash."""
+    members: dict[Hashable, list[str]] = {}
+    for name, group in zip(names, groups, strict=True):
+        members.setdefault(group, []).append(name)
+    sizes, folds = [0] * count, {}
+    for group, together in sorted(
+        members.items(), key=lambda item: (-len(item[1]), digest(["fold", item[1][0].casefold()]))
+    ):
+        folds[group] = sizes.index(min(sizes))
+        sizes[folds[group]] += len(together)
+    return [folds[group] for group in groups]

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.imaging.encodings import convert, convertible
+from benchkit.imaging.encodings import CONVERTED_AT_A_TIME, convert, convertible
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import count_parameters, find_method
 from benchkit.models.contract import Model
-from benchkit.models.infer import CONVERTED_AT_A_TIME, infer
+from benchkit.models.infer import infer
 from benchkit.models.weights import expected_input, implied_method, load_weights
 from benchkit.ops import to_float
 from benchkit.ops.pieces import in_pieces

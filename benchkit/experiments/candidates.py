@@ -1,6 +1,6 @@
 """Models to be scored, with all that their row will say. `trainings` makes those that are trained here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ class Candidate(NamedTuple):
     training: Training | None = None
     recipe: Recipe | None = None  # While it is still to be trained.
     decided: Mapping[str, float] = {}  # Its settings that the training pairs chose.
+    init: str | None = None  # The weights that its training starts from.
+    folds: Sequence[tuple["Candidate", Dataset]] = ()  # Each scores the test split of its own view of the dataset.
 
 
 def label_dataset(dataset: Dataset) -> DatasetLabel:
@@ -59,7 +61,7 @@ def untrained(method: Method, settings: Mapping[str, Any], dataset: Dataset, run
         raise UsageError(f"{method.name} has parameters but no recipe to train them; add one to its card, or --weights")
     settings, kind = method.essential(settings), as_shown(dataset.manifest.input)
     provenance = Provenance(method=method.name, code=method.code(module), model=settings, input=kind)
-    configuration = digest([method.name, settings, provenance.code, *loads])
+    configuration = digest([method.name, settings, provenance.code, *(each.sha256 for each in loads)])
     folder, label = runs / folder_name(method.name, configuration[:8]), " ".join(_spelled(settings))
     return Candidate(module, provenance, "re-scored" if loads else "no training", label, configuration, folder)
 

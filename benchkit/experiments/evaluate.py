@@ -1,11 +1,10 @@
 """Scoring a model on a split, and recording the result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,19 +14,20 @@ from benchkit.errors import BenchkitError
 from benchkit.experiments.candidates import Candidate, as_shown, label_dataset
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.leaks import is_unseen
-from benchkit.experiments.scoring import score_all
+from benchkit.experiments.scoring import Outcome, earlier_scores, largest_move, score_all, with_earlier
 from benchkit.imaging.files import decode, encode_png
 from benchkit.metrics.pixelwise import psnr
-from benchkit.metrics.protocols import PROTOCOLS, mean_score
+from benchkit.metrics.protocols import METRICS, PROTOCOLS, Metric, mean_score
 from benchkit.metrics.scoring import check_size
 from benchkit.models.adapter import as_model
 from benchkit.models.architectures.identity import Identity
-from benchkit.models.catalog import count_parameters
+from benchkit.models.catalog import count_parameters, methods
+from benchkit.models.counting import usual_counts
 from benchkit.models.infer import infer
 from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
 from benchkit.ownership import Ledger
-from benchkit.records.runs import Evaluation, Scored, Split, evaluation_path, read_evaluation
+from benchkit.records.runs import Evaluation, Split, evaluation_path
 from benchkit.seeds import seed_everything
 from benchkit.threads import map_ahead
 
@@ -66,32 +66,6 @@ def _save_output(path: Path, output: Tensor, ledger: Ledger) -> None:
     ledger.write({path: encode_png(pixels)})
 
 
-def _earlier_scores(scores: Scored, path: Path) -> Scored | None:
-    """Those stored for the same images, by the same metrics."""
-    with suppress(FileNotFoundError, BenchkitError):
-        stored = read_evaluation(path).scores
-        versions = {each.protocols["standard"].version for each in (stored, scores)}
-        if (stored.images, stored.code, len(versions)) == (scores.images, scores.code, 1):
-            return stored
-    return None
-
-
-def _largest_move(stored: Scored, scores: Scored) -> float:
-    """In dB, up to the PSNR at which a few values rounded the other way would count."""
-    psnrs = np.array([each.protocols["standard"].per_image["psnr"] for each in (stored, scores)], float)
-    return np.ptp(psnrs.clip(max=50), axis=0).max()
-
-
-def _with_lpips_of(stored: Scored, scores: Scored) -> Scored:
-    """Scoring the same outputs again, where there is no backbone, must not lose what was known."""
-    protocols = scores.model_dump()["protocols"]
-    for name, old in stored.protocols.items():
-        if name in protocols and old.version == protocols[name]["version"]:
-            protocols[name]["mean"]["lpips"] = old.mean["lpips"]
-            protocols[name]["per_image"]["lpips"] = old.per_image["lpips"]
-    return Scored(images=scores.images, protocols=protocols, lpips_missing=None, code=scores.code)
-
-
 def evaluate(
     candidate: Candidate,
     dataset: Dataset,
@@ -99,42 +73,47 @@ def evaluate(
     device: torch.device,
     save_outputs: bool = False,
     download: bool = True,
+    metrics: Mapping[str, Metric] = METRICS,
 ) -> Evaluation:
     _, pairs = dataset.divide(split)
-    held = dataset.manifest.input
+    held, has_targets = dataset.manifest.input, not dataset.manifest.unpaired
     expected = expected_input(candidate.provenance, held)
-    model = as_model(candidate.module, device, expected)
+    parts = candidate.folds or [(candidate, dataset)]
+    model, *_ = models = [as_model(part.module, device, expected) for part, _ in parts]
+    fold_of = {pair.name: n for n, (_, view) in enumerate(candidate.folds) for pair in view.manifest.splits["test"]}
     seed_everything(0)  # A user's model may be random.
     identity, ledger, untouched = as_model(Identity(), device, as_shown(held)), Ledger("leave out --save-outputs"), []
 
-    def outputs_and_targets() -> Iterator[tuple[Tensor, Tensor]]:
+    def outputs_and_targets() -> Iterator[Outcome]:
         for pair, (pixels, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
             image, target = to_float(pixels[None].to(device)).contiguous(), target.to(device)
-            untouched.append(psnr(from_float(infer(identity, image, held).image[0], torch.uint8), target))
+            if has_targets:
+                untouched.append(psnr(from_float(infer(identity, image, held).image[0], torch.uint8), target))
             try:
                 with full_precision():
-                    [output] = infer(model, image, held).image
+                    [output] = infer(models[fold_of.get(pair.name, 0)], image, held).image
             except BenchkitError as error:
                 raise BenchkitError(f"{pair.name}: {error}") from None
             if save_outputs:
                 _save_output(outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png", output, ledger)
-            yield output, target
+            yield output, target if has_targets else None
 
     training, path = candidate.training, evaluation_path(candidate.folder, dataset.manifest.fingerprint, split)
-    scores = score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download)
-    if stored := _earlier_scores(scores, path):
-        move = _largest_move(stored, scores)
+    scores = score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download, metrics)
+    if stored := earlier_scores(scores, path):
+        move = largest_move(stored, scores)
         if training and move > ROUNDING:
             raise BenchkitError(
                 f"the weights of {candidate.folder} score up to {move:.2f} dB from what they did, so they or a file "
                 f"that the model reads have changed; move the run away to train anew, or delete {path} to accept that"
             )
-        if scores.lpips_missing and not stored.lpips_missing and move <= ROUNDING:
-            scores = _with_lpips_of(stored, scores)
+        if move <= ROUNDING:
+            scores = with_earlier(stored, scores)
     evaluation = Evaluation(
         **candidate.provenance.model_dump(
-            include={"method", "code", "model", "trained_on", "training_fingerprint", "declared"}
+            include={"method", "code", "model", "trained_on", "training_fingerprint", "earlier"}
         ),
+        declared=any(lesson.declared for lesson in candidate.provenance.lessons),
         label=candidate.label,
         origin=candidate.origin,
         configuration=candidate.configuration,
@@ -142,7 +121,11 @@ def evaluate(
         **(training.model_dump(include={"recipe", "decided", "seed", "budget", "curve"}) if training else {}),
         training_code=training.code if training else None,
         parameters=count_parameters(model),
-        ranked=candidate.origin == "no training" or is_unseen(candidate.provenance, dataset, split),
+        # A report can count a built-in model itself, which spares a mere scoring a second of imports.
+        multiply_adds=usual_counts(model, device) if training or candidate.provenance.method not in methods() else {},
+        ranked=candidate.origin == "no training"
+        or all(is_unseen(part.provenance, data, "test" if fold_of else split) for part, data in parts),
+        folds=[fold_of[pair.name] + 1 for pair in pairs] if fold_of else None,
         **describe_split(dataset, split),
         conversion=None if held == expected else (held, expected),
         scores=scores,

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from benchkit.errors import UsageError, unknown
 from benchkit.experiments.run import Job
 from benchkit.models.catalog import find_method, methods
-from benchkit.records.runs import Split
+from benchkit.records.runs import HeldOut
 from benchkit.training.recipe import Settings
 from benchkit.user_toml import flatten, invalid, parse_settings, read_toml
 
@@ -33,14 +33,17 @@ class Grid(Settings):
     weights: Choices[str | None] = [None]
     seeds: Choices[Annotated[int, Field(ge=0, lt=2**32)]] = [0]
     trained_on: str | None = None  # Of the weights.
-    split: Split = "test"
+    split: HeldOut = "test"
+    init: Choices[str | None] = [None]
+    folds: Annotated[int, Field(ge=2)] | None = None
+    metrics: Choices[str] = []  # Every job is scored by all of these.
     settings: Annotated[
         dict[str, Choices[Any]], BeforeValidator(lambda v: flatten(v) if isinstance(v, dict) else v)
     ] = {}
 
     def axes(self) -> list[Sequence[Any]]:
         settings = [[f"{key}={_as_text(value)}" for value in values] for key, values in self.settings.items()]
-        return [self.methods, self.datasets, self.recipes, self.weights, self.seeds, *settings]
+        return [self.methods, self.datasets, self.recipes, self.weights, self.init, self.seeds, *settings]
 
 
 class Sweep(Settings):
@@ -50,6 +53,7 @@ class Sweep(Settings):
 
 def _as_text(value: object) -> str:
     """As `--set` takes it. JSON's numbers and lists are TOML too."""
+    value = "none" if value is None else value
     return value if isinstance(value, str) else json.dumps(value, default=str, separators=(",", ":"))
 
 
@@ -80,9 +84,14 @@ def list_jobs(
     if sum(math.prod(map(len, grid.axes())) for grid in sweep.grids) > MAX_JOBS:
         raise UsageError(f"the sweep has more than {MAX_JOBS:,} jobs; split it, or give fewer choices")
     jobs: list[Job] = []
+    given = flatten(parse_settings(assignments))
+    if (named := given.pop("dataset", dataset)) != (dataset := dataset or named):
+        raise UsageError("--dataset and --set dataset=… name different datasets; give only one")
+    # One spelling, in which each says what it sets, so that it reaches just the jobs that it concerns.
+    assignments = [f"{key}={_as_text(value)}" for key, value in given.items()]
     for grid in sweep.grids:
         own = []
-        for method, its_dataset, its_recipe, weights, seed, *settings in product(*grid.axes()):
+        for method, its_dataset, its_recipe, weights, init, seed, *settings in product(*grid.axes()):
             card, settings = find_method(method), [*_not_replaced(settings, assignments), *assignments]
             job = Job(
                 method=method,
@@ -90,14 +99,18 @@ def list_jobs(
                 weights=weights,
                 trained_on=grid.trained_on,
                 split=grid.split,
+                metrics=tuple(grid.metrics),
+                folds=grid.folds,
             )
             if card.recipes and not weights:
-                changes = {"recipe": recipe or its_recipe, "seed": seed, "set": tuple(settings)}
+                changes = {"recipe": recipe or its_recipe, "init": init, "seed": seed, "set": tuple(settings)}
             else:
                 keys = ("model.",) if weights else tuple(f"model.{name}=" for name in card.settings())
-                changes = {"set": tuple(each for each in settings if each.replace(" ", "").startswith(keys))}
+                changes = {"set": tuple(each for each in settings if each.startswith(keys))}
             own.append(job.model_copy(update=changes))
         _check_applied(own, _not_replaced(grid.settings, assignments), any(grid.recipes), "a grid's")
+        if any(grid.init) and not any(job.init for job in own):
+            raise UsageError("a grid's init applies to none of its jobs, which train nothing; leave it out")
         jobs += own
     _check_applied(jobs, assignments, bool(recipe), "the sweep's")
     return list(dict.fromkeys(jobs))

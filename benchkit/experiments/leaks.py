@@ -4,8 +4,8 @@ from typing import Any
 
 from benchkit.data.cards import card_names
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
-from benchkit.errors import unknown
-from benchkit.records.runs import NOTHING, Provenance, Split
+from benchkit.errors import UsageError, unknown
+from benchkit.records.runs import NOTHING, Lesson, Provenance, Split
 
 
 def declared(trained_on: str) -> dict[str, Any]:
@@ -20,20 +20,36 @@ def declared(trained_on: str) -> dict[str, Any]:
     return word
 
 
+def on_the_users_word(known: Provenance, trained_on: str | None) -> Provenance:
+    """It can stand in for what weights do not say, but never overrule what they do."""
+    if trained_on is None:
+        return known
+    word = declared(trained_on)
+    if word["trained_on"] == NOTHING:
+        raise UsageError(f"weights have learned from something; name that dataset in place of {trained_on!r}")
+    if known.trained_on is None:
+        return known.model_copy(update=word)
+    fingerprint = known.training_fingerprint
+    if not (fingerprint == word["training_fingerprint"] if fingerprint else known.trained_on == trained_on):
+        raise UsageError(f"these weights record other training pairs, of {known.trained_on!r}; leave out --trained-on")
+    return known
+
+
 def is_unseen(provenance: Provenance, dataset: Dataset, split: Split) -> bool:
     """Only training on this very dataset, without the scored pairs, proves that they are new to a model.
 
     Another dataset may hold the same photos in another rendering. A published dataset's name stands for its
     published split, which is kept even where it overlaps, so that figures stay comparable.
     """
-    if provenance.declared and provenance.trained_on == NOTHING:
-        return True
-    if dataset.overlap(split) and not dataset.manifest.published_split:
-        return False
-    if provenance.training_fingerprint is None:
-        return (
-            split == "test"
-            and provenance.trained_on is not None
-            and provenance.trained_on == dataset.manifest.published_as
-        )
-    return provenance.training_fingerprint in map(dataset.training_fingerprint, (split, "val"))
+
+    def left_them_out(lesson: Lesson) -> bool:
+        if lesson.declared and lesson.trained_on == NOTHING:
+            return True
+        if split not in ("test", "val") or (dataset.overlap(split) and not dataset.manifest.published_split):
+            return False
+        if lesson.training_fingerprint is None:
+            is_published = lesson.trained_on is not None and lesson.trained_on == dataset.manifest.published_as
+            return split == "test" and is_published
+        return lesson.training_fingerprint in map(dataset.training_fingerprint, (split, "val"))
+
+    return all(map(left_them_out, provenance.lessons))

@@ -19,9 +19,11 @@ from benchkit.devices import choose_device
 from benchkit.download.files import NotFetched, offline
 from benchkit.errors import BenchkitError, describe
 from benchkit.experiments.run import Job, find, run
+from benchkit.experiments.scoring import as_scored, describe_users_metrics
 from benchkit.metrics.card import scoring_card
+from benchkit.metrics.choice import choose_metrics
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
-from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.metrics.protocols import PROTOCOLS, Metric
 from benchkit.progress import note, track
 from benchkit.records.runs import Scored, evaluation_path, read_evaluation
 from benchkit.storage import Fields, home
@@ -66,31 +68,37 @@ def inspect_jobs(jobs: Sequence[Job], runs: Path, download: bool) -> dict[Job, O
 
 def _inspect(job: Job, runs: Path, code: str | None, has_lpips: Callable[[], bool]) -> Outcome:
     try:
+        metrics = choose_metrics(job.metrics)
         candidate, dataset = find(job, runs)
     except NotFetched:
         return Outcome(job=job, status="to do")
     except Exception as error:  # A user's factory may raise anything.
         return _failure(job, error)
+    dataset, scope = as_scored(dataset, job.scope)
     with suppress(BenchkitError, FileNotFoundError):
-        stored = read_evaluation(evaluation_path(candidate.folder, dataset.manifest.fingerprint, job.split))
-        has_these_images = stored.scores.images == [pair.name for pair in dataset.divide(job.split)[1]]
+        stored = read_evaluation(evaluation_path(candidate.folder, dataset.manifest.fingerprint, scope))
+        has_these_images = stored.scores.images == [pair.name for pair in dataset.divide(scope)[1]]
         word = candidate.provenance.trained_on if candidate.provenance.declared else None
         has_this_word = word == (stored.trained_on if stored.declared else None)
-        if has_these_images and has_this_word and _is_complete(stored.scores, code, has_lpips):
-            psnr = stored.scores.protocols["standard"].mean["psnr"]
+        if has_these_images and has_this_word and _is_complete(stored.scores, metrics, code, has_lpips):
+            psnr = stored.scores.protocols["standard"].mean.get("psnr")
             return Outcome(job=job, status="already finished", psnr=psnr, path=candidate.folder)
     return Outcome(job=job, status="to do", path=candidate.folder)
 
 
-def _is_complete(scored: Scored, code: str | None, has_lpips: Callable[[], bool]) -> bool:
-    """Whether scoring again would change nothing: no other `code`, no newer metric, no LPIPS now to be had."""
-    if scored.code != code:
+def _is_complete(
+    scored: Scored, metrics: Mapping[str, Metric], code: str | None, has_lpips: Callable[[], bool]
+) -> bool:
+    """Whether scoring again would change nothing: no other `code`, no other metric, no LPIPS now to be had."""
+    own = describe_users_metrics(metrics)
+    if scored.code != code or any(scored.users_metrics.get(name) != each for name, each in own.items()):
         return False
     for name, protocol in PROTOCOLS.items():
         scores = scored.protocols.get(name)
-        if not scores or scores.version != protocol.version or METRICS.keys() - scores.mean.keys():
+        if not scores or scores.version != protocol.version or metrics.keys() - scores.mean.keys():
             return False
-    return not scored.lpips_missing or scored.lpips_missing.endswith(TOO_SMALL) or not has_lpips()
+    missing = "lpips" in metrics and scored.lpips_missing
+    return not missing or missing.endswith(TOO_SMALL) or not has_lpips()
 
 
 def _work(job: Job, place: Place) -> Outcome:
@@ -104,7 +112,7 @@ def _work(job: Job, place: Place) -> Outcome:
             evaluation, folder, _ = run(job, place.runs, choose_device(place.device), wait=True)
     except Exception as error:
         return _failure(job, error)
-    psnr = evaluation.scores.protocols["standard"].mean["psnr"] if evaluation else None
+    psnr = evaluation.scores.protocols["standard"].mean.get("psnr") if evaluation else None
     return Outcome(job=job, status="finished", psnr=psnr, path=folder)
 
 

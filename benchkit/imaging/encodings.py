@@ -6,7 +6,9 @@ from torch import Tensor
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.imaging.matrices import matrix
+from benchkit.ops.pieces import in_pieces
 
+CONVERTED_AT_A_TIME = 1 << 16
 PROPHOTO_GAMMA = 1.8  # As in its ICC profiles, without the straight foot that the ROMM standard has.
 _LUMA = torch.tensor([[0.299, 0.587, 0.114]])
 
@@ -54,3 +56,9 @@ def convert(image: Tensor, source: InputKind, target: InputKind) -> Tensor:
         raise BenchkitError(f"no conversion from {source} to {target} exists; use weights trained on {source}")
     gain = 2 ** (target.exposure - source.exposure)
     return from_linear(to_linear(image, source.encoding) * gain, target.encoding)
+
+
+def convert_pixels(image: Tensor, source: InputKind, target: InputKind) -> Tensor:
+    """`convert` for (B, 3, H, W) of any sample type and size. Integers become 16 bits, so that no levels merge."""
+    dtype = image.dtype if image.is_floating_point() else torch.uint16
+    return in_pieces(lambda piece, _: convert(piece, source, target), image, CONVERTED_AT_A_TIME, dtype=dtype)

@@ -1,6 +1,7 @@
 """Any `nn.Module` as a model."""
 
 import copy
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,9 +9,11 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt, StrictBool, ValidationError
 from torch import Tensor, nn
 
+from benchkit import users
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
-from benchkit.models.contract import Model, Network, Penalties
+from benchkit.models.contract import Model, Network, Penalties, Strengths
+from benchkit.models.infer import cropped, padded
 from benchkit.ops.pieces import Places
 from benchkit.progress import note
 from benchkit.seeds import seeded
@@ -48,7 +51,17 @@ class Adapter(Network):
         return self.module
 
     def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
-        return _run(self.module, pixels.contiguous())
+        output, extras = _outputs(self.module, pixels.contiguous())
+        self.extras = extras if self.training else {}
+        return output
+
+    def plain(self, image: Tensor, strengths: Strengths | None = None) -> tuple[Tensor, None]:
+        """Extra outputs of the padded size are cropped as the picture is."""
+        result = super().plain(image, strengths)
+        size = padded(self, image[:1, :1]).shape[2:] if self.extras else ()
+        maps = {name: each for name, each in self.extras.items() if isinstance(each, Tensor) and each.shape[2:] == size}
+        self.extras = {**self.extras} | {name: cropped(self, each, image) for name, each in maps.items()}
+        return result
 
     def penalties(self, plan: None, image: Tensor, output: Tensor) -> Penalties:
         compute = getattr(self.module, "penalties", None)
@@ -62,16 +75,27 @@ class Adapter(Network):
         return {name: terms[name].reshape(()) for name in self.penalty_names if terms}
 
 
-def _run(module: nn.Module, image: Tensor) -> Tensor:
-    """Losses and metrics would broadcast a wrong shape into a wrong number."""
-    output = module(image)
+def _outputs(module: nn.Module, image: Tensor) -> tuple[Tensor, dict[str, Any]]:
+    """The picture, and what follows it by name or number. Losses would broadcast a wrong shape into a wrong number."""
+    made = module(image)
+    named = made._asdict() if hasattr(made, "_asdict") else made
+    if not isinstance(named, Mapping):
+        named = {str(index): each for index, each in enumerate(made if isinstance(made, tuple | list) else [made])}
+    output = next(iter(named.values()), None)
     if not isinstance(output, Tensor) or output.shape != image.shape:
         found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise BenchkitError(f"the model made {found} from {tuple(image.shape)}; return one image of the input's shape")
-    return output
+        raise BenchkitError(
+            f"the model{users.place_of_definition(module)} made {found} from {tuple(image.shape)}; "
+            "return an image of the input's shape, before anything else"
+        )
+    return output, dict([*named.items()][1:])
 
 
-def _copy_to_try(module: nn.Module) -> nn.Module | None:
+def _run(module: nn.Module, image: Tensor) -> Tensor:
+    return _outputs(module, image)[0]
+
+
+def copy_to_try(module: nn.Module) -> nn.Module | None:
     """Some layers learn from their first input, so trials are made on a copy."""
     kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
     with suppress(TypeError, RuntimeError):
@@ -82,7 +106,7 @@ def _copy_to_try(module: nn.Module) -> nn.Module | None:
 @torch.no_grad()
 def sees_far(module: nn.Module) -> bool:
     """Whether the middle of its result can depend on pixels that are a quarter of the picture away."""
-    if (trial := _copy_to_try(module)) is None:
+    if (trial := copy_to_try(module)) is None:
         return False
     with suppress(RuntimeError, AssertionError, ValueError, BenchkitError), seeded(0):
         for parameter in trial.cpu().parameters():  # A layer that starts at zero would hide all before it.
@@ -98,7 +122,7 @@ def sees_far(module: nn.Module) -> bool:
 @torch.no_grad()
 def _find_multiple(module: nn.Module, device: torch.device) -> int:
     """The least that it takes odd multiples of."""
-    if (trial := _copy_to_try(module)) is None:
+    if (trial := copy_to_try(module)) is None:
         note("The model cannot be copied to try it at other sizes; give it a `size_multiple` if it needs one.")
         return 1
     for multiple in MULTIPLES:

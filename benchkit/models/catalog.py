@@ -13,7 +13,7 @@ from benchkit import users
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.settings import checked, essential
-from benchkit.records.identity import Versioned, joined, users_digest
+from benchkit.records.identity import Versioned, joined, users_sources
 from benchkit.storage import Fields, digest, shipped
 from benchkit.user_toml import invalid, read_toml
 
@@ -68,16 +68,21 @@ class Method(Versioned):
         """The one spelling of these settings: by value, as JSON, without those that are the factory's defaults."""
         return essential(self.load_factory(), settings)
 
-    def code(self, model: "nn.Module") -> str | None:
-        """The revision of ours, or the digest of a user's together with the revisions of what it is built on."""
+    def users_sources(self, model: "nn.Module") -> dict[Path, str]:
         if not self.is_users:
-            return self.revision()
+            return {}
         factory, (named, _, name) = self.load_factory(), self.factory.partition(":")
         defining = [
             module.__name__ for part in (factory, *map(type, model.modules())) if (module := inspect.getmodule(part))
         ]
         is_made_there = getattr(factory, "__name__", None) != name  # As a partial or another name for a class is.
-        own = users_digest(defining + [named] * is_made_there, package=named.partition(".")[0])
+        return users_sources(defining + [named] * is_made_there, package=named.partition(".")[0])
+
+    def code(self, model: "nn.Module") -> str | None:
+        """The revision of ours, or the digest of a user's together with the revisions of what it is built on."""
+        if not self.is_users:
+            return self.revision()
+        own = digest(sorted(self.users_sources(model).values()))
         used = {kind.__module__ for part in model.modules() for kind in type(part).__mro__}
         # `identity` is nothing but the inference that every model shares.
         ours = joined(m.revision() for m in methods().values() if m.name == "identity" or m.modules()[0] in used)

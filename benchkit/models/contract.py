@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +39,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
     input_kind: InputKind | None = None  # What its weights expect, if they say.
     keeps_range: bool = True  # Whether it is known to mean its results as 0 to 1, if only roughly.
     penalty_names: tuple[str, ...] = ()
+    extras: Mapping[str, Any] = {}  # What it made beside the picture in its last training pass, for a loss.
     order: tuple[str, ...] = ()  # Its operators, whose strengths can be read and replaced.
     side: int = 256  # Of the look.
     cpu_pixels: int = 1 << 17  # Edited at a time.

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import convert
+from benchkit.imaging.encodings import convert, convert_pixels
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.ranges import SAMPLED_SIDE, check_range
 from benchkit.ops import from_float, to_float
@@ -17,8 +17,6 @@ from benchkit.ops.samples import saturate
 
 if TYPE_CHECKING:
     from benchkit.models.contract import Model, Strengths
-
-CONVERTED_AT_A_TIME = 1 << 16
 
 
 class Result(NamedTuple):
@@ -94,14 +92,11 @@ def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, check: boo
 
 
 def model_input(model: "Model[Any]", image: Tensor, kind: InputKind | None) -> Tensor:
-    """As the weights expect it. Integers are converted to 16 bits, so that no levels merge."""
+    """As the weights expect it."""
     expected = model.input_kind
     if kind is None or expected is None or kind == expected:
         return image
-    if torch.compiler.is_exporting():
-        return convert(image, kind, expected)
-    dtype = image.dtype if image.is_floating_point() else torch.uint16
-    return in_pieces(lambda piece, _: convert(piece, kind, expected), image, CONVERTED_AT_A_TIME, dtype=dtype)
+    return (convert if torch.compiler.is_exporting() else convert_pixels)(image, kind, expected)
 
 
 def padded(model: "Model[Any]", image: Tensor) -> Tensor:

@@ -48,6 +48,8 @@ def _as_its_type(parameter: inspect.Parameter, value: object) -> object:
     kind = parameter.annotation if is_annotated else _LIKE.get(type(parameter.default), Any)
     if not (is_annotated or isinstance(parameter.default, str)) and isinstance(answer := _yes_or_no(value), bool):
         return answer
+    if isinstance(value, bool) and parameter.annotation in (int, float):
+        raise UsageError(f"model.{parameter.name} is not a matter of true or false; give a number")
     try:
         with suppress(PydanticUserError):  # A class that no setting can spell.
             return TypeAdapter(kind).validate_python(value)

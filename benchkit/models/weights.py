@@ -22,12 +22,12 @@ from benchkit.models.state_dicts import State, differences, first_of
 from benchkit.ownership import check_ours, head_of
 from benchkit.progress import note
 from benchkit.records.runs import STATE_FILE, TRAINING_FILE, WEIGHTS_FILE, Provenance, read_training
-from benchkit.records.stored import damaged
+from benchkit.records.stored import damaged, has_our_header
 from benchkit.seeds import seeded
 from benchkit.storage import file_digest, write_file
 
 _SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar")
-_loads: ContextVar[list[str]] = ContextVar("loads")
+_loads: ContextVar[list["Weights"]] = ContextVar("loads")
 
 
 class Weights(NamedTuple):
@@ -39,12 +39,8 @@ class Weights(NamedTuple):
     release: str | None  # Their released name, whether they were given by it or as a file.
 
 
-def _has_our_header(path: Path) -> bool:
-    return head_of(path, 64)[8:].startswith(b'{"__metadata__":{"benchkit":')
-
-
 def check_weights_ours(path: Path) -> None:
-    check_ours(path, proof=_has_our_header, or_else="save under another name")
+    check_ours(path, proof=has_our_header, or_else="save under another name")
 
 
 def save_weights(path: Path, module: nn.Module, provenance: Provenance) -> None:
@@ -226,10 +222,11 @@ def load(method: str | Path | None = None, weights: str | Path | None = None, **
         method, weights = None, method
     card = find_method(implied_method(weights) if method is None else str(method))
     if weights is None:
-        return card.build(settings).eval()
+        vars(module := card.build(settings))["loaded_as"] = Provenance(method=card.name, model=card.essential(settings))
+        return module.eval()
     found = load_weights(card, weights, settings, warn=partial(warnings.warn, stacklevel=3))
-    _loads.get([]).append(found.sha256)
-    vars(found.module)["input_kind"] = found.provenance.input
+    _loads.get([]).append(found)
+    vars(found.module).update(input_kind=found.provenance.input, loaded_as=found.provenance)
     return found.module
 
 
@@ -242,9 +239,9 @@ def _names_weights(word: str | Path) -> bool:
     return word not in methods() and (path.exists() or path.suffix in _SUFFIXES or len(path.parts) > 1)
 
 
-def build_noting_loads(method: Method, settings: Mapping[str, Any]) -> tuple[nn.Module, list[str]]:
-    """A fresh model, and the digests of any weights that its factory took from `load`."""
-    loads: list[str] = []
+def build_noting_loads(method: Method, settings: Mapping[str, Any]) -> tuple[nn.Module, list[Weights]]:
+    """A fresh model, and any weights that its factory took from `load`."""
+    loads: list[Weights] = []
     token = _loads.set(loads)
     try:
         return method.build(settings), loads

@@ -3,7 +3,6 @@
 import ast
 import re
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from importlib.machinery import PathFinder
@@ -14,6 +13,7 @@ from typing import ClassVar
 from pydantic import ConfigDict, PositiveInt
 
 from benchkit.storage import Fields, digest
+from benchkit.users import is_library
 
 _IMPORTERS = ("import_module", "__import__", "spec_from_file_location", "run_path")
 
@@ -41,7 +41,7 @@ class Versioned(Fields):
     def source_now(self) -> str:
         texts = _sources(self.modules(), lambda name, _: bool(re.match(self.decisive, name)))
         # Python's releases differ in which quotes they write inside f-strings.
-        return digest(sorted(re.sub(r"['\"\\]", "", text) for text in texts))[:16]
+        return digest(sorted(re.sub(r"['\"\\]", "", text) for text in texts.values()))[:16]
 
     @property
     def declared(self) -> str | None:
@@ -70,7 +70,11 @@ def joined(revisions: Iterable[str | None]) -> str | None:
 
 
 def users_digest(modules: Iterable[str], package: str = "") -> str:
-    """Of these modules, and of all the user's own that they can import, less comments and layout.
+    return digest(sorted(users_sources(modules, package).values()))
+
+
+def users_sources(modules: Iterable[str], package: str = "") -> dict[Path, str]:
+    """These modules, and all the user's own that they can import, less comments and layout.
 
     Installed modules are not the user's own, except those of `package`.
     """
@@ -79,14 +83,12 @@ def users_digest(modules: Iterable[str], package: str = "") -> str:
         return name.partition(".")[0] not in ("torch", "benchkit")
 
     def is_users(name: str, file: Path) -> bool:
-        is_library = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-        is_library |= file.is_relative_to(sysconfig.get_path("stdlib"))
-        return is_foreign(name) and (name.partition(".")[0] == package or not is_library)
+        return is_foreign(name) and (name.partition(".")[0] == package or not is_library(file))
 
-    return digest(sorted(_sources(filter(is_foreign, modules), is_users)))
+    return _sources(filter(is_foreign, filter(None, modules)), is_users)
 
 
-def _sources(names: Iterable[str], follows: Callable[[str, Path], bool]) -> list[str]:
+def _sources(names: Iterable[str], follows: Callable[[str, Path], bool]) -> dict[Path, str]:
     waiting = [(name, file) for name in names if (file := _locate(name))]
     texts: dict[Path, str] = {}
     while waiting:
@@ -96,7 +98,7 @@ def _sources(names: Iterable[str], follows: Callable[[str, Path], bool]) -> list
             texts[file], imports = _parse(file.read_bytes(), package)
             for imported in imports:
                 waiting += [each for each in _candidates(imported, file.parent) if follows(*each)]
-    return list(texts.values())
+    return texts
 
 
 def _candidates(name: str, folder: Path) -> list[Module]:

@@ -21,6 +21,7 @@ NAME_FILE = "name.json"
 EVALUATIONS = "evaluations"
 NOTHING = "none"  # What a user declares as `trained_on` for a method that learned from no pictures.
 
+HeldOut = Literal["test", "val"]
 Split = Literal["test", "val", "all", "train"]  # The last two are scored in folds: with the test pairs, or without.
 Origin = Literal["trained here", "re-scored", "no training", "outside outputs"]
 
@@ -38,6 +39,14 @@ class DatasetLabel(Fields):
         return f"{self.name} ({', '.join(marks)})" if marks else self.name
 
 
+class Lesson(Fields):
+    """A training that weights went through, as in `Provenance`."""
+
+    trained_on: str | None = None
+    training_fingerprint: str | None = None
+    declared: bool = False
+
+
 class Provenance(Stored):
     """Kept in the header of a weights file. None stands for what a bare state dict does not say."""
 
@@ -49,7 +58,12 @@ class Provenance(Stored):
     trained_on: str | None = None
     training_fingerprint: str | None = None
     declared: bool = False  # Whether those two are only a user's word.
+    earlier: list[Lesson] = []  # Of the weights that these started from.
     tensors: str | None = None  # Their digest, in a file of format 2.
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        return [*self.earlier, Lesson.model_validate(self, from_attributes=True)]
 
 
 class Budget(Fields):
@@ -89,6 +103,7 @@ class Name(Stored):
     name: str
     configuration: str
     design: str  # Equal for runs that differ only in their seed and their data, which may share a name.
+    data: str  # Equal for runs that are scored on the same pairs.
 
     @classmethod
     def of(cls, run: Path) -> Self:
@@ -96,11 +111,18 @@ class Name(Stored):
 
 
 class ProtocolScores(Fields):
-    """The metrics that there were when it was scored. A newer one is simply absent."""
+    """The metrics that were asked for. Any other is simply absent."""
 
     version: int
     mean: dict[str, float | None]
     per_image: dict[str, list[float | None]]  # In the order of `Scored.images`.
+
+
+class UsersMetric(Fields):
+    """All that a report needs of it, so that none imports it."""
+
+    code: str  # As `records.identity` names it.
+    higher_is_better: bool | None  # None if its user has not said.
 
 
 class Scored(Fields):
@@ -108,6 +130,15 @@ class Scored(Fields):
     protocols: dict[str, ProtocolScores]
     lpips_missing: str | None  # The reason.
     code: str | None = None  # Of the metrics, if they were edited.
+    users_metrics: dict[str, UsersMetric] = {}
+    has_targets: bool = True
+    # Where PSNR was not asked for, each output's all the same, against black if it has no target. It is no score:
+    # it tells whether outputs made later are the same ones.
+    witness: list[float] = []
+
+    def psnrs(self, protocol: str = "standard") -> list[float]:
+        """For each image, as scored or else as witnessed."""
+        return [each or 0 for each in self.protocols[protocol].per_image.get("psnr", self.witness)]
 
 
 class Evaluation(Stored):
@@ -121,6 +152,7 @@ class Evaluation(Stored):
     training_code: str | None = None
     model: dict[str, Any] = {}  # Its settings.
     parameters: int | None = None
+    multiply_adds: dict[str, int] = {}  # For one picture, by its size, as in "256x256".
     weights: str | None = None  # A released name or a path, unless they lie in this run's folder.
     outside_folder: str | None = None
     recipe: dict[str, Any] | None = None
@@ -131,6 +163,7 @@ class Evaluation(Stored):
     trained_on: str | None = None
     training_fingerprint: str | None = None
     declared: bool = False  # Whether `trained_on` is only a user's word.
+    earlier: list[Lesson] = []
     ranked: bool  # False when the weights may have seen these images.
     # Of the scored pairs, how many share a picture with the dataset's own training pairs; and for each, a number
     # that those of one target or scene have in common. Format 1 recorded neither.

@@ -6,9 +6,11 @@ state, and a resumed run takes exactly the steps of an unbroken one.
 
 import math
 import time
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,20 +27,32 @@ from benchkit.training.state import Progress, save_state
 SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
+class Hooks(NamedTuple):
+    validate: Callable[[int], Mapping[str, float]] = lambda epoch: {}  # After each epoch of the last phase.
+    after_epoch: Callable[[], object] = lambda: None
+    after_checkpoint: Callable[[], object] = lambda: None
+
+
+NO_HOOKS = Hooks()
+
+
 @full_precision()
-def train(phases: Phases, seed: int, state_path: Path, progress: Progress) -> None:
+def train(phases: Phases, seed: int, state_path: Path, progress: Progress, hooks: Hooks = NO_HOOKS) -> None:
     """Train the model in place from where `progress` stands, which it advances."""
     if progress.step:
         note(f"Resuming from step {progress.step} of {list(phases)[progress.phase]}.")
     for index, (name, objective) in islice(enumerate(phases.items()), progress.phase, None):
         if index > progress.phase:
             progress.phase, progress.step = index, 0
-        objective.model.train()
-        _run_phase(name, objective, seed, progress, state_path)
+        objective.enter_training()
+        own = hooks if index == len(phases) - 1 else hooks._replace(validate=NO_HOOKS.validate)
+        _run_phase(name, objective, seed, progress, state_path, own)
         objective.model.eval()
+        if objective.average:
+            objective.networks["model"].load_state_dict(objective.average.weights)
 
 
-def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, state_path: Path) -> None:
+def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, state_path: Path, hooks: Hooks) -> None:
     schedule = objective.schedule
     per_epoch = math.ceil(len(objective) / schedule.batch_size)
     total = schedule.epochs * per_epoch
@@ -46,13 +60,14 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
     parameters = [parameter for network in objective.networks.values() for parameter in network.parameters()]
 
     def diverged(what: str) -> BenchkitError:
+        kept = f", and the last good state is {state_path}" * state_path.exists()
         return BenchkitError(
-            f"{what} NaN or infinite at step {progress.step + 1} of {name}, and the last good state is "
-            f"{state_path}; lower optimizer.lr, or check the model"
+            f"{what} NaN or infinite at step {progress.step + 1} of {name}{kept}; "
+            "lower optimizer.lr, or check the model"
         )
 
-    save_state(state_path, objective, progress)
-    saved = clock = time.monotonic()
+    # The first step is saved, so a run that cannot take it leaves nothing.
+    saved, clock = -math.inf, time.monotonic()
     with closing(map_ahead(lambda visit: objective.read(*visit), order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
             epoch, batch = divmod(step, per_epoch)
@@ -61,7 +76,7 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
             seed_everything(int(rng.integers(1 << 32)))
 
             samples = (objective.draw(example, rng) for example in islice(examples, size))
-            loss = objective.step(Batch(grouped(samples), size, epoch, (step + 0.5) / total))
+            loss = objective.learn(Batch(grouped(samples), size, epoch, (step + 0.5) / total))
             if not math.isfinite(loss):
                 raise diverged("the loss became")
 
@@ -70,7 +85,14 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
             if due and not all(parameter.isfinite().all() for parameter in parameters):
                 raise diverged("a weight became")
             progress.advance(name, epoch, loss * size / len(objective), now - clock)
-            clock = now
+            for tag, value in {"loss": loss, **objective.seen}.items():
+                progress.trace(f"{name}/{tag}", epoch, value * size / len(objective))
+            if batch + 1 == per_epoch:
+                for metric, score in hooks.validate(epoch + 1).items():
+                    progress.trace(f"validation/{metric}", epoch, score)
+                hooks.after_epoch()
+            clock = time.monotonic()
             if due:
                 save_state(state_path, objective, progress)
+                hooks.after_checkpoint()
                 saved = time.monotonic()

@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from benchkit.errors import BenchkitError
+from benchkit.imaging.encodings import mix_channels
+from benchkit.imaging.matrices import matrix
+from benchkit.metrics.perceptual import MIN_SIDE, load_lpips
 from benchkit.metrics.ssim import C1, C2
 from benchkit.training.histogram import histogram
 
@@ -33,6 +37,27 @@ def total_variation(output: Tensor, _: Tensor) -> Tensor:
     return 2 * (output.diff(dim=2).square().mean() + output.diff(dim=3).square().mean())
 
 
+def charbonnier(output: Tensor, target: Tensor) -> Tensor:
+    return ((output - target).square() + 1e-6).sqrt().mean()
+
+
+def delta_e(output: Tensor, target: Tensor) -> Tensor:
+    """ΔE76. Unlike the metric's, its slope is finite everywhere, and beyond [0, 1] too."""
+    both = torch.stack([output, target])
+    light = torch.where(both <= 0.04045, both / 12.92, ((both.clamp(min=0) + 0.055) / 1.055) ** 2.4)
+    xyz, knee = mix_channels(matrix("srgb", "relative-xyz"), light), 6 / 29
+    bent = torch.where(xyz > knee**3, xyz.clamp(min=knee**3) ** (1 / 3), xyz / (3 * knee**2) + 4 / 29)
+    x, y, z = (bent[0] - bent[1]).unbind(1)
+    return ((116 * y) ** 2 + (500 * (x - y)) ** 2 + (200 * (y - z)) ** 2 + 1e-6).sqrt().mean()
+
+
+def lpips(output: Tensor, target: Tensor) -> Tensor:
+    if min(output.shape[2:]) < MIN_SIDE:
+        raise BenchkitError(f"loss.lpips needs {MIN_SIDE} pixels a side; train on larger pictures or patches")
+    distance = load_lpips(output.device)
+    return torch.stack([distance(*pair, signed=True) for pair in zip(output, target, strict=True)]).mean()
+
+
 def ssim_l1(output: Tensor, target: Tensor) -> Tensor:
     """Zhao, Gallo, Frosio and Kautz (2017). The scales are Gaussians at full size, with zeros beyond the edges."""
     moments = torch.cat([output, target, output**2 + target**2, output * target, (output - target).abs()], dim=1)
@@ -55,11 +80,14 @@ def _blur(planes: Tensor, sigma: float) -> Tensor:
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "l1": F.l1_loss,
     "l2": F.mse_loss,
+    "charbonnier": charbonnier,
+    "delta_e": delta_e,
+    "lpips": lpips,
     "cosine": cosine,
     "angle": angle,
     "tv": total_variation,
     "ssim_l1": ssim_l1,
     "histogram": histogram,
 }
-NEED_NEIGHBOURS = {"tv", "ssim_l1"}
-ASSISTING = {"cosine", "angle", "tv", "histogram"}  # These alone would leave some of the result free.
+NEED_NEIGHBOURS = {"tv", "ssim_l1", "lpips"}
+ASSISTING = {"cosine", "angle", "tv", "histogram", "lpips"}  # These alone would leave some of the result free.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -14,9 +15,12 @@ from benchkit.models.contract import Model, Penalties
 from benchkit.ops.pieces import places_of
 from benchkit.progress import note
 from benchkit.records.runs import Split
+from benchkit.training.average import Average
 from benchkit.training.feed import Batch, Group
-from benchkit.training.optimizer import learning_rate, make_optimizers
+from benchkit.training.optimizer import make_optimizers, make_rate
 from benchkit.training.recipe import OperatorPhase, Recipe
+
+PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Setup(NamedTuple):
@@ -25,6 +29,7 @@ class Setup(NamedTuple):
     dataset: Dataset
     split: Split
     device: torch.device
+    is_fine_tuning: bool = False
 
 
 class Stateful(Protocol):
@@ -37,6 +42,7 @@ class Objective(ABC):
     """It owns a step: its networks, their optimizers, and whatever else lasts from one step to the next."""
 
     own_terms: ClassVar[tuple[str, ...]] = ()  # What `loss` in a recipe may name, beside the model's penalties.
+    takes_users_losses: ClassVar[bool] = False
 
     def __init__(
         self, setup: Setup, networks: Mapping[str, nn.Module] = {}, schedule: OperatorPhase | None = None
@@ -46,15 +52,28 @@ class Objective(ABC):
         self.augment = self.schedule.augment
         self.networks = {"model": self.model.own_module()} | {name: n.to(self.device) for name, n in networks.items()}
         self.optimizers = make_optimizers(self.networks, self.schedule.optimizer)
+        self.rate, self.clip, self.is_fine_tuning = make_rate(self.schedule), setup.recipe.clip, setup.is_fine_tuning
+        self.dtype = PRECISIONS[setup.recipe.precision]
+        scaled = self.dtype == torch.float16  # Its small gradients would round to 0.
+        self.scalers = {name: torch.GradScaler(self.device.type, enabled=scaled) for name in self.optimizers}
+        decay = None if schedule else setup.recipe.ema
+        self.average = Average(self.networks["model"], decay) if decay else None
+        self.terms: Mapping[str, Tensor] = {}  # Of the last group.
+        self.seen: dict[str, float] = {}  # Of this step: the mean of each term, and whatever else is to be drawn.
         # All that a checkpoint holds. An objective adds its replay buffers and averages.
         self.state: dict[str, Stateful] = {**self.networks}
         self.state |= {f"{name} optimizer": optimizer for name, optimizer in self.optimizers.items()}
+        self.state |= {f"{name} scaler": scaler for name, scaler in self.scalers.items() if scaled}
+        self.state |= {"average": self.average} if self.average else {}
         if setup.recipe.alternate and not (networks or schedule):
             raise UsageError("`alternate` needs a critic, and this objective has none; leave it out")
         loss = {} if schedule else setup.recipe.loss
         self.weights = {name: weight for name, weight in loss.items() if weight}
         known = [*self.own_terms, *self.model.penalty_names]
-        for name in loss.keys() - known:
+        known += [name for name in loss if ":" in name and self.takes_users_losses]
+        for name in loss.keys() - known - ({"l1"} - self.weights.keys()):  # The default term can always be turned off.
+            if ":" in name:
+                raise UsageError(f"this objective has no targets to give the loss {name}; leave it out")
             raise unknown("setting", f"loss.{name}", [f"loss.{term}" for term in known])
         for name in () if schedule else self.model.penalty_names:
             if name in self.own_terms:
@@ -80,28 +99,65 @@ class Objective(ABC):
     def step(self, batch: Batch) -> float:
         """Learn from a batch, and return the loss to record. Only the global generators may be drawn from."""
 
+    def enter_training(self) -> None:
+        """Fine-tuning keeps the statistics of batch normalisation, which a few small batches would spoil."""
+        self.model.train()
+        for part in self.model.modules() if self.is_fine_tuning else ():
+            if getattr(part, "track_running_stats", False):
+                part.eval()
+
+    def learn(self, batch: Batch) -> float:
+        """A `step`, and what follows every step."""
+        self.seen = {"rate": self.rate("", batch.epoch, batch.progress)}
+        loss = float(self.step(batch))
+        if self.average:
+            self.average.update()
+        return loss
+
+    def as_it_would_end(self) -> AbstractContextManager[None]:
+        """Within it the model has the weights that it would be left with."""
+        return self.average.in_place() if self.average else nullcontext()
+
     def descend(self, network: str, loss: Callable[..., Tensor], batch: Batch) -> float:
         """One step of a network's optimizer on the batch's mean loss. `loss` gives the mean of one group."""
-        optimizer, total = self.optimizers[network], 0.0
+        optimizer, scaler, total = self.optimizers[network], self.scalers[network], 0.0
         optimizer.zero_grad()
         for group in batch.groups:
-            share = loss(*group) * (len(group[0]) / batch.size)
-            share.backward()
-            total += share.item()
+            self.terms, share = {}, len(group[0]) / batch.size
+            scaler.scale((mean := loss(*group)) * share).backward()
+            whole, *values = (torch.stack([mean, *self.terms.values()]).detach() * share).tolist()
+            for name, value in zip(self.terms, values, strict=True):
+                self.seen[name] = self.seen.get(name, 0) + value
+            total += whole
         for part in optimizer.param_groups:
-            part["lr"] = learning_rate(self.schedule.optimizer, part["part"], batch.epoch, batch.progress)
-        optimizer.step()
+            part["lr"] = self.rate(part.get("part", ""), batch.epoch, batch.progress)
+        if self.clip:
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(self.networks[network].parameters(), self.clip)
+        scaler.step(optimizer)
+        scaler.update()
+        self.seen |= {} if network == "model" else {network: total}
         return total
 
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, self.dtype) if self.dtype else nullcontext()
+
     def run_model(self, pixels: Tensor, look: Tensor | None = None) -> tuple[Tensor, Penalties]:
-        """The output and the model's own regularisers. Without a look, the pixels are the whole image."""
-        if look is None:
-            output, plan = self.model.plain(pixels)
-        else:
-            plan = self.model.plan(look)
-            output = self.model.edit(plan, pixels, places_of(pixels))
+        """The output and the model's own regularisers. Without a look, the pixels are the whole image.
+
+        Only the model runs at the recipe's precision, and losses in float32.
+        """
+        with self.autocast():
+            if look is None:
+                output, plan = self.model.plain(pixels)
+            else:
+                plan = self.model.plan(look)
+                output = self.model.edit(plan, pixels, places_of(pixels))
+        output = output.float() if self.dtype else output
         is_penalised = self.weights.keys() & self.model.penalty_names
         return output, self.model.penalties(plan, pixels, output) if is_penalised else {}
 
     def total(self, terms: Mapping[str, Tensor]) -> Tensor:
-        return torch.stack([weight * terms[name] for name, weight in self.weights.items() if name in terms]).sum()
+        """Their weighted sum. Each is also recorded, for `report curves`."""
+        self.terms = {name: terms[name] for name in self.weights if name in terms}
+        return torch.stack([self.weights[name] * term for name, term in self.terms.items()]).sum()

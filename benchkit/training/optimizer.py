@@ -1,16 +1,20 @@
-"""Adam, with a learning rate that is a function of the step alone."""
+"""Optimizers, with a learning rate that is a function of the step alone."""
 
+import inspect
 import math
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from numbers import Real
 
 import torch
 from torch import nn
 
-from benchkit.errors import UsageError, unknown
-from benchkit.training.recipe import Optimizer
+from benchkit import users
+from benchkit.errors import BenchkitError, UsageError, unknown
+from benchkit.training.recipe import OPTIMIZERS, Optimizer, Schedule
 
 WARM_UP = 0.1
+
+Rate = Callable[[str, int, float], float]  # Of a part, in an epoch, at a progress from 0 to 1 over the phase.
 
 
 def make_optimizers(networks: Mapping[str, nn.Module], settings: Optimizer) -> dict[str, torch.optim.Optimizer]:
@@ -25,21 +29,80 @@ def make_optimizers(networks: Mapping[str, nn.Module], settings: Optimizer) -> d
     known = set(dict(networks["model"].named_children())).union(*parts.values())
     for name in {*settings.lr_scale, *settings.frozen_epochs} - known:
         raise unknown("part of the model in optimizer", name, known)
-    adam = partial(
-        torch.optim.Adam, lr=settings.lr, betas=settings.betas, weight_decay=settings.weight_decay, fused=True
-    )
-    return {name: adam([{"params": p, "part": part} for part, p in own.items()]) for name, own in parts.items()}
+    return {
+        name: _made([{"params": p, "part": part} for part, p in own.items()], settings) for name, own in parts.items()
+    }
 
 
-def learning_rate(settings: Optimizer, part: str, epoch: int, progress: float) -> float:
-    """`progress` runs from 0 to 1 over the phase. One cycle is a linear rise and a cosine fall."""
-    if epoch < settings.frozen_epochs.get(part, 0):
-        return 0
-    rate = (
-        settings.lr * settings.lr_scale.get(part, 1) * 0.5 ** sum(epoch >= milestone for milestone in settings.halve_at)
-    )
-    if settings.schedule == "constant":
-        return rate
+def _made(groups: list[dict[str, object]], settings: Optimizer) -> torch.optim.Optimizer:
+    kind = users.load(OPTIMIZERS.get(settings.type, settings.type))
+    given = settings.model_dump(include={"lr", "betas", "weight_decay", "momentum"}, exclude_none=True)
+    for name in given.keys() & settings.options.keys():
+        raise UsageError(f"optimizer.options.{name} has a setting of its own; write it as optimizer.{name}")
+    defaults: dict[str, dict[str, object]] = {
+        "adam": {"fused": True},
+        "adamw": {"fused": True},
+        "sgd": {"momentum": 0.9},
+    }
+    arguments = defaults.get(settings.type, {}) | given | settings.options
+    try:
+        inspect.signature(kind).bind(groups, **arguments)
+    except TypeError as error:
+        raise UsageError(
+            f"the optimizer {settings.type}{users.place_of_definition(kind)} does not take its settings ({error}); "
+            "set those that it lacks to none, and give its own as optimizer.options.NAME"
+        ) from None
+    with users.blamed(f"the optimizer {settings.type}"):
+        optimizer = kind(groups, **arguments)
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        raise BenchkitError(
+            f"{settings.type}{users.place_of_definition(kind)} made a {type(optimizer).__name__}; "
+            "return a torch.optim.Optimizer"
+        )
+    return optimizer
+
+
+def _one_cycle(progress: float) -> float:
     if progress < WARM_UP:
-        return rate * progress / WARM_UP
-    return rate * (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
+        return progress / WARM_UP
+    return _cosine((progress - WARM_UP) / (1 - WARM_UP))
+
+
+def _cosine(progress: float) -> float:
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def _users_curve(name: str) -> Callable[[float], float]:
+    function = users.load(name)
+
+    def curve(progress: float) -> float:
+        with users.blamed(
+            f"the schedule {name}{users.place_of_definition(function)}, given the progress {progress:g},"
+        ):
+            factor = function(progress)
+        if not isinstance(factor, Real) or not 0 <= float(factor) < math.inf:
+            raise BenchkitError(
+                f"the schedule {name}{users.place_of_definition(function)} gave {factor!r} at progress {progress:g}; "
+                "return the rate's factor, a number of 0 or more"
+            )
+        return float(factor)
+
+    for step in range(1000):  # So that it does not fail hours into the training.
+        curve((step + 0.5) / 1000)
+    return curve
+
+
+def make_rate(phase: Schedule) -> Rate:
+    settings = phase.optimizer
+    ours = {"one-cycle": _one_cycle, "cosine": _cosine}.get(settings.schedule, lambda _: 1.0)
+    curve = _users_curve(settings.schedule) if ":" in settings.schedule else ours
+    step_size = settings.step_size or math.ceil(phase.epochs / 3)
+
+    def rate(part: str, epoch: int, progress: float) -> float:
+        if epoch < settings.frozen_epochs.get(part, 0):
+            return 0
+        halvings = sum(epoch >= milestone for milestone in settings.halve_at)
+        falls = epoch // step_size if settings.schedule == "step" else 0
+        return settings.lr * settings.lr_scale.get(part, 1) * 0.5**halvings * settings.gamma**falls * curve(progress)
+
+    return rate

@@ -4,8 +4,9 @@ import pkgutil
 from functools import cache
 from pathlib import Path
 
-from benchkit.errors import unknown
-from benchkit.records.identity import Versioned, joined
+from benchkit import users
+from benchkit.errors import UsageError, unknown
+from benchkit.records.identity import Versioned, joined, users_digest
 from benchkit.training.objective import Objective, Setup
 from benchkit.training.recipe import Recipe
 from benchkit.user_toml import read_toml
@@ -30,16 +31,46 @@ def objectives() -> dict[str, ObjectiveCard]:
 
 
 def _cards(recipe: Recipe) -> dict[str, ObjectiveCard]:
-    if recipe.objective not in (known := objectives().keys() - {FIRST_PHASE}):
-        raise unknown("objective", recipe.objective, known)
-    return {name: objectives()[name] for name in [FIRST_PHASE] * bool(recipe.operators) + [recipe.objective]}
+    """Of ours. A user's objective stands on those that it derives from, or else on the loop that `paired` shares."""
+    names = [FIRST_PHASE] * bool(recipe.operators)
+    if ":" in recipe.objective:
+        bases = _users_objective(recipe.objective).__mro__
+        names += [name for name, card in objectives().items() if card.load() in bases] or ["paired"]
+    elif recipe.objective in (known := objectives().keys() - {FIRST_PHASE}):
+        names.append(recipe.objective)
+    else:
+        raise unknown("objective", recipe.objective, known, "name your own as module:name")
+    return {name: objectives()[name] for name in names}
+
+
+def _users_objective(name: str) -> type[Objective]:
+    found = users.load(name)
+    if not (isinstance(found, type) and issubclass(found, Objective)):
+        raise UsageError(
+            f"{name}{users.place_of_definition(found)} is no objective; derive a class from benchkit.Paired"
+        )
+    return found
+
+
+def users_modules(recipe: Recipe) -> list[str]:
+    """Where each of its parts is named, and where it is defined."""
+    names = recipe.users_parts()
+    return [name.partition(":")[0] for name in names] + [
+        getattr(users.load(name), "__module__", None) or "" for name in names
+    ]
 
 
 def training_code(recipe: Recipe) -> str | None:
-    return joined(card.revision() for card in _cards(recipe).values())
+    ours = joined(card.revision() for card in _cards(recipe).values())
+    if not (modules := users_modules(recipe)):
+        return ours
+    return f"{f'{ours}, ' if ours else ''}own {users_digest(modules)[:8]}"
 
 
 def plan_phases(setup: Setup) -> Phases:
     # The last is made first, so that its mistakes are named before an earlier phase's data is prepared.
-    made = [(name, card.load()(setup)) for name, card in reversed(_cards(setup.recipe).items())]
-    return dict(reversed(made))
+    name = setup.recipe.objective
+    _cards(setup.recipe)
+    with users.blamed(f"the objective {name}", always=":" in name):
+        last = (_users_objective(name) if ":" in name else objectives()[name].load())(setup)
+    return {**({FIRST_PHASE: objectives()[FIRST_PHASE].load()(setup)} if setup.recipe.operators else {}), name: last}

@@ -4,6 +4,7 @@ A run is identified by the settings that differ from the defaults here. So a new
 with a default that keeps today's behaviour, but an existing default must never change.
 """
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -25,9 +26,12 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Jitter = Literal["brightness", "saturation"]
 Side = Annotated[int, Field(ge=1, le=16384)]
 
+OPTIMIZERS = {"adam": "torch.optim:Adam", "adamw": "torch.optim:AdamW", "sgd": "torch.optim:SGD"}
+SCHEDULES = ("constant", "one-cycle", "cosine", "step")
+
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
 
     @field_validator("*", mode="before")
     @classmethod
@@ -39,16 +43,52 @@ class Settings(BaseModel):
         return None if isinstance(value, str) and value.lower() == "none" and type(None) in get_args(kind) else value
 
 
-class Optimizer(Settings):
-    """Adam."""
+def _ours_or_a_users(name: str, ours: Collection[str]) -> str:
+    if ":" not in name and name.lower() not in ours:
+        raise ValueError(f"choose from {', '.join(ours)}, or name your own as module:name")
+    return name if ":" in name else name.lower()
 
+
+class Optimizer(Settings):
+    type: str = "adam"
     lr: PositiveFloat = 1e-3
     lr_scale: dict[str, NonNegativeFloat] = {}  # By the name of a model's parameter or child.
     frozen_epochs: dict[str, NonNegativeInt] = {}  # By the same names: how long a part waits before it learns.
-    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
-    weight_decay: NonNegativeFloat = 0
-    schedule: Literal["constant", "one-cycle"] = "constant"
+    # None leaves these three to the optimizer, and is their default for any other than Adam.
+    betas: tuple[Fraction, Fraction] | None = (0.9, 0.999)
+    weight_decay: NonNegativeFloat | None = 0
+    momentum: Fraction | None = None
+    options: dict[str, Any] = {}  # Its other arguments.
+    schedule: str = "constant"
+    step_size: PositiveInt | None = None  # Epochs between the falls of the step schedule.
+    gamma: Annotated[float, Field(gt=0, le=1)] = 0.1
     halve_at: tuple[PositiveInt, ...] = ()  # Epochs.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _its_own_defaults(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(name := values.get("type"), str):
+            return values
+        name = {full: short for short, full in OPTIMIZERS.items()}.get(name, name)
+        return ({} if name.lower() == "adam" else {"betas": None, "weight_decay": None}) | values | {"type": name}
+
+    @field_validator("type", "schedule")
+    @classmethod
+    def _known(cls, name: str, about: ValidationInfo) -> str:
+        return _ours_or_a_users(name, OPTIMIZERS if about.field_name == "type" else SCHEDULES)
+
+    @model_validator(mode="after")
+    def _all_applies(self) -> Self:
+        if self.schedule != "step" and (self.step_size, self.gamma) != (None, 0.1):
+            raise ValueError('step_size and gamma belong to schedule = "step"; choose that, or leave them out')
+        return self
+
+
+class Validate(Settings):
+    every: PositiveInt = 1  # Epochs. The last is always validated.
+    keep: Literal["last", "best"] = "last"
+    metric: str = "psnr"
+    fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
 
 
 class Augment(Settings):
@@ -112,6 +152,10 @@ class Recipe(Schedule):
     loss: dict[str, NonNegativeFloat] = {"l1": 1}
     augment: Augment = Augment()
     operators: OperatorPhase | None = None
+    ema: Annotated[float, Field(gt=0, lt=1)] | None = None
+    clip: PositiveFloat | None = None  # The largest norm of each network's gradient.
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    validation: Validate | None = Field(default=None, alias="validate")  # pydantic has a method of that name.
     least_steps: NonNegativeInt = Field(default=0, exclude=True)  # Written in `epochs`, so that a number replaces it.
 
     @model_validator(mode="before")
@@ -120,6 +164,13 @@ class Recipe(Schedule):
         table = values.get("epochs") if isinstance(values, dict) else None
         is_open = isinstance(table, dict) and table.keys() == {"at_least", "steps"}
         return values | {"epochs": table["at_least"], "least_steps": table["steps"]} if table and is_open else values
+
+    def users_parts(self) -> list[str]:
+        """All that it names as module:name."""
+        optimizers = [phase.optimizer for phase in (self, self.operators) if phase]
+        names = [self.objective, *(term for term, weight in self.loss.items() if weight)]
+        names += [name for each in optimizers for name in (each.type, each.schedule)]
+        return [name for name in [*names, self.validation.metric if self.validation else ""] if ":" in name]
 
     def stated(self) -> dict[str, Any]:
         """The settings that differ from the defaults. The data is identified by its fingerprint, not its name."""

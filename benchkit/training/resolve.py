@@ -16,8 +16,19 @@ from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten, invalid, merge, parse_settings, read_toml
 
 
-def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] = ()) -> tuple[str, Recipe]:
-    """The recipe's label for tables, and the recipe. `name` is one of the method's, or a TOML file."""
+def resolve_recipe(
+    method: Method, name: str | None, assignments: Sequence[str] = (), from_weights: bool = False
+) -> tuple[str, Recipe]:
+    """The recipe's label for tables, and the recipe. `name` is one of the method's, or a TOML file.
+
+    `from_weights` bring their architecture and their operators. Then `model` is just what the user stated.
+    """
+    if from_weights:
+        recipes = {
+            name: {key: each[key] for key in each.keys() - {"model", "operators"}}
+            for name, each in method.recipes.items()
+        }
+        method = method.model_copy(update={"recipes": recipes})
     name = name or next(iter(method.recipes))
     if name in method.recipes:
         label, values = name, _whole(method.recipes[name])
@@ -33,11 +44,17 @@ def resolve_recipe(method: Method, name: str | None, assignments: Sequence[str] 
             recipe = Recipe(**merge(values, parse_settings(some)))
         except ValidationError as error:
             raise invalid(error, f"recipe {label}", _known_keys(method)) from None
-        return recipe.model_copy(update={"model": method.essential(recipe.model)})
+        return recipe if from_weights else recipe.model_copy(update={"model": method.essential(recipe.model)})
 
     recipe, telling = changed_by(assignments), list(assignments)
     if recipe.augment.patch and recipe.augment.crop < 1 and "augment.crop" in flatten(parse_settings(assignments)):
         raise UsageError("augment.crop has no effect beside augment.patch; leave it out")
+    if (
+        "optimizer.halve_at" in flatten(parse_settings(assignments))
+        and not recipe.least_steps
+        and max(recipe.optimizer.halve_at, default=0) >= recipe.epochs
+    ):
+        raise UsageError(f"optimizer.halve_at reaches beyond the {recipe.epochs} epochs; give earlier ones")
     for assignment in assignments:  # One that changes nothing must not give the result another name.
         others = telling.copy()
         others.remove(assignment)
@@ -53,7 +70,9 @@ def _effect(recipe: Recipe) -> object:
 def _whole(values: Mapping[str, Any]) -> dict[str, Any]:
     """L1 is the default way to meet the target, so it gives way to another way, and not to a term that only assists."""
     terms = values["loss"] if isinstance(values.get("loss"), dict) else {}
-    has_its_own = values.get("objective") == "unpaired" or (terms.keys() & LOSSES.keys()) - ASSISTING
+    has_its_own = (
+        values.get("objective") == "unpaired" or (terms.keys() & LOSSES.keys()) - ASSISTING or ":" in "".join(terms)
+    )
     return merge({} if has_its_own else {"loss": Recipe().loss}, values)
 
 
@@ -71,7 +90,9 @@ def _read_file(method: Method, path: Path) -> dict[str, Any]:
 def _known_keys(method: Method) -> list[str]:
     def keys(table: type[BaseModel], prefix: str) -> Iterator[str]:
         for name, field in table.model_fields.items():
-            yield prefix + name
+            if field.exclude:
+                continue
+            yield prefix + (name := field.alias or name)
             for kind in (field.annotation, *get_args(field.annotation)):
                 if isinstance(kind, type) and issubclass(kind, BaseModel):
                     yield from keys(kind, f"{prefix}{name}.")

@@ -27,6 +27,11 @@ class Progress:
     machine: str = ""  # The one at work now.
     machines: list[str] = field(default_factory=list)  # Those that the seconds were spent on.
     curve: dict[str, list[float]] = field(default_factory=dict)  # Each phase's mean loss by epoch.
+    traces: dict[str, dict[int, float]] = field(default_factory=dict)  # As in `Training`.
+
+    def trace(self, tag: str, epoch: int, share: float) -> None:
+        values = self.traces.setdefault(tag, {})
+        values[epoch + 1] = values.get(epoch + 1, 0) + share
 
     def advance(self, phase_name: str, epoch: int, share_of_loss: float, seconds: float) -> None:
         losses = self.curve.setdefault(phase_name, [])

@@ -13,7 +13,7 @@ from benchkit.models.adapter import as_model
 from benchkit.training import feed, loop
 from benchkit.training.objective import Setup
 from benchkit.training.objectives.paired import Paired
-from benchkit.training.optimizer import learning_rate
+from benchkit.training.optimizer import make_rate
 from benchkit.training.phases import plan_phases
 from benchkit.training.recipe import Optimizer, Recipe
 from benchkit.training.state import resume
@@ -111,7 +111,14 @@ def test_the_cache_is_bounded(monkeypatch):
     assert reads == [0, 1, 2, 3, 2, 3]
 
 
+def learning_rate(optimizer, part, epoch, progress):
+    return make_rate(Recipe(epochs=6, optimizer=optimizer))(part, epoch, progress)
+
+
 def test_schedules():
+    assert [learning_rate(Optimizer(lr=8, schedule="cosine"), "any", 0, at) for at in (0, 0.5, 1)] == [8, 4, 0]
+    steps = Optimizer(lr=8, schedule="step", gamma=0.5)
+    assert [learning_rate(steps, "any", epoch, 0) for epoch in range(6)] == [8, 8, 4, 4, 2, 2]
     assert [learning_rate(Optimizer(lr=8, halve_at=(2, 4)), "any", epoch, 0) for epoch in range(5)] == [8, 8, 4, 4, 2]
     cycle = [learning_rate(Optimizer(lr=8, schedule="one-cycle"), "any", 0, at) for at in (0.05, 0.1, 0.55, 1)]
     assert cycle == pytest.approx([4, 8, 4, 0])

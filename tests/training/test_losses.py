@@ -69,14 +69,14 @@ def test_cosine_and_tv():
     assert LOSSES["tv"](ramp, ramp) == pytest.approx(2 * (0.1**2 + 0.2**2))
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"lpips"}))
 @pytest.mark.parametrize("value", [0.0, -3.0, 1.0])
 def test_a_flat_output_has_finite_gradients(name, value):
     output = torch.full((1, 3, 9, 9), value, requires_grad=True)
     assert torch.autograd.grad(LOSSES[name](output, torch.zeros(1, 3, 9, 9)), output)[0].isfinite().all()
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"lpips"}))
 def test_a_batch_has_the_mean_loss_of_its_images(name):
     output, target = noisy_pair()
     assert_close(LOSSES[name](output, target), sum(LOSSES[name](output[[i]], target[[i]]) for i in (0, 1)) / 2)

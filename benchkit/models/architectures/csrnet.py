@@ -52,7 +52,7 @@ class CSRNet(Model[Perceptron]):
         height, width = image.shape[2:]
         if height < MIN_SIDE or width < MIN_SIDE:
             raise BenchkitError(f"a {width}×{height} picture is too small for csrnet; use {MIN_SIDE} pixels a side")
-        if self.training or torch.compiler.is_exporting():
+        if self.training or torch.compiler.is_exporting() or image.is_meta:  # Margins would count twice.
             return self.features(image).mean((2, 3))
         rows = [
             self.features(image[:, :, read]).mean(3)[:, :, own.start // STRIDE : own.stop // STRIDE]

@@ -60,7 +60,7 @@ def basis_luts(count: int, size: int) -> nn.Parameter:
 
 def blend(weights: Tensor, luts: Tensor) -> Tensor:
     """(B, N) and (N, 3, D, D, D) -> each image's own LUT. In half precision it would band."""
-    with torch.autocast(luts.device.type, enabled=False):
+    with torch.autocast("cpu" if luts.is_meta else luts.device.type, enabled=False):  # Meta has no autocast.
         return torch.tensordot(weights.to(luts.dtype), luts, dims=1)
 
 

@@ -11,10 +11,12 @@ from benchkit.training.augment import as_floats, random_crops, random_pixels, re
 from benchkit.training.feed import Batch, Group, remembering
 from benchkit.training.losses import LOSSES, NEED_NEIGHBOURS
 from benchkit.training.objective import Objective, Setup
+from benchkit.training.users_losses import UsersLoss
 
 
 class Paired(Objective):
     own_terms = tuple(LOSSES)
+    takes_users_losses = True
 
     def __init__(self, setup: Setup, networks: Mapping[str, nn.Module] = {}) -> None:
         super().__init__(setup, networks)
@@ -24,12 +26,17 @@ class Paired(Objective):
                 f"{setup.dataset.manifest.name!r} leaves no pairs to train on; prepare it with more or, "
                 "for unrelated folders, use --recipe unpaired"
             )
-        if not self.weights.keys() & LOSSES.keys() - {"tv"}:
+        self.users_losses = {name: UsersLoss(name, self.device) for name in self.weights if ":" in name}
+        if not self.weights.keys() & {*LOSSES, *self.own_terms, *self.users_losses} - {"tv", "adversarial"}:
             raise UsageError("the recipe has no loss that compares with the target; add one, as in --set loss.l1=1")
         if self.augment.pixels and not self.model.is_global:
             raise UsageError("augment.pixels needs a model that maps colours alone; add --set augment.pixels=none")
-        if self.augment.pixels and (spatial := self.weights.keys() & NEED_NEIGHBOURS):
-            raise UsageError(f"loss.{min(spatial)} needs whole pictures; add --set augment.pixels=none")
+        if self.augment.pixels:
+            spatial = [name for name, loss in self.users_losses.items() if not loss.is_pointwise()]
+            for name in sorted([*spatial, *self.weights.keys() & NEED_NEIGHBOURS]):
+                raise UsageError(
+                    f"loss.{name} needs whole pictures; add --set augment.pixels=none --set augment.resize=128"
+                )
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -51,6 +58,7 @@ class Paired(Objective):
     def compare(self, image: Tensor, target: Tensor, look: Tensor | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The output, and the terms of the loss by name."""
         output, terms = self.run_model(image, look)
+        terms |= {name: loss(output, target, self.model.extras) for name, loss in self.users_losses.items()}
         return output, terms | {name: LOSSES[name](output, target) for name in self.weights if name in LOSSES}
 
     def step(self, batch: Batch) -> float:

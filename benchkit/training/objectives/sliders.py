@@ -83,6 +83,7 @@ class Sliders(Objective):
         for operator, levels, strength in zip(self.model.order, images.unbind(1), moves.unbind(1), strict=True):
             before, after = levels.unbind(1)
             strengths = torch.cat([torch.zeros_like(strength), strength])
-            outputs = self.model.operate(operator, torch.cat([before, before]), strengths)
-            losses.append(2 * F.l1_loss(outputs, torch.cat([before, after])))
+            with self.autocast():
+                outputs = self.model.operate(operator, torch.cat([before, before]), strengths)
+            losses.append(2 * F.l1_loss(outputs.float(), torch.cat([before, after])))
         return torch.stack(losses).sum()
