@@ -7,7 +7,7 @@ import typer
 
 from benchkit.cli.common import RUNS, Json, Runs, print_json, users_prints_aside
 from benchkit.errors import BenchkitError
-from benchkit.metrics.protocols import METRICS, PROTOCOLS
+from benchkit.metrics.protocols import PROTOCOLS
 
 if TYPE_CHECKING:
     from benchkit.records.speeds import Speed
@@ -101,7 +101,7 @@ def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json:
 @app.command()
 def ablation(
     setting: Annotated[str | None, typer.Option(metavar="KEY", help="Only this one, as in model.luts.")] = None,
-    metric: Annotated[str, typer.Option(help=f"One of {', '.join(METRICS)}.")] = "psnr",
+    metric: Annotated[str, typer.Option(help="For the charts: any that the runs were scored by.")] = "psnr",
     protocol: Protocol = None,
     runs: Runs = RUNS,
     out: Out = None,
@@ -117,6 +117,57 @@ def ablation(
         for board, varied, points in found
     ]
     _show(map(ablation_table, found), write_ablations(found, metric, out or runs / "report"), as_json, ablations=listed)
+
+
+@app.command()
+def table(
+    rows: Annotated[list[str], typer.Option("--row", metavar="RUN[=LABEL]", help="A run with its seeds; repeatable.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .tex, .md or .csv.")],
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="C",
+            help="A metric, params, macs, time, memory or training; repeatable.",
+            show_default="the metrics and params",
+        ),
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Add gaps to this row in the first metric, with intervals.")
+    ] = None,
+    datasets: Annotated[
+        list[str] | None, typer.Option("--dataset", metavar="NAME", help="Repeatable.", show_default="all the rows'")
+    ] = None,
+    size: Annotated[
+        str | None,
+        typer.Option(metavar="WxH", help="For macs, time and memory.", show_default="1920x1080, or as timed"),
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option("--method", metavar="MODULE:NAME", help="A model of yours that may be built, to count its macs."),
+    ] = None,
+    protocol: Protocol = None,
+    runs: Runs = RUNS,
+    as_json: Json = False,
+) -> None:
+    """The rows and columns that you choose, on one dataset or several, as a table for a paper."""
+    from benchkit.records.speeds import read_speeds
+    from benchkit.reporting.choosing import choose_rows
+    from benchkit.reporting.files import write_table
+    from benchkit.reporting.tables.paper import paper_table, to_frame
+    from benchkit.reporting.tabulating import Request, compare_rows
+
+    sides = None
+    if size is not None:
+        from benchkit.experiments.speed import parse_resolution
+
+        sides = parse_resolution(size)
+    request = Request(columns or (), against, datasets or (), protocol, sides, methods or ())
+    with users_prints_aside():
+        found = compare_rows(choose_rows(runs, rows), read_speeds(runs), request)
+    shown, figures = paper_table(found), to_frame(found).to_dict("records")
+    files = write_table(found, shown, out)
+    _show([shown], files, as_json, title=shown.title, rows=figures, notes=shown.notes, hints=shown.hints)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Image operators. Each has a plain PyTorch twin and a faster kernel with the same meaning."""
 
 from benchkit.ops.backend import available_backends, backend_name, use_backend
+from benchkit.ops.registration import flop_formulas
 from benchkit.ops.replay import Replay
 from benchkit.ops.samples import from_float, to_float
 
@@ -18,6 +19,7 @@ __all__ = [
     "available_backends",
     "backend_name",
     "curve_guide",
+    "flop_formulas",
     "from_float",
     "identity_lut",
     "resize",

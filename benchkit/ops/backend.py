@@ -71,6 +71,8 @@ def kernels(device: torch.device) -> Cpu | Cuda:
 
 def has_kernel(operator: str, image: Tensor) -> bool:
     device = image.device
+    if image.is_meta:  # Shapes alone need no kernel, so a count of multiply-adds is the same on every backend.
+        return True
     if _chosen == REFERENCE or device.type not in _kernels or torch.compiler.is_exporting() or image.numel() == 0:
         return False
     chosen = kernels(device)

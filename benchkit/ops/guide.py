@@ -9,7 +9,7 @@ from torch import Tensor
 from benchkit.ops.backend import has_kernel
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import QUAD, WARP, Cuda, Struct, as_image, blocks_over, join_rows
-from benchkit.ops.registration import gradient_like, register, register_gradients
+from benchkit.ops.registration import gradient_like, register, register_cost, register_gradients
 from benchkit.ops.samples import check_floats, check_image, saturate, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
 
@@ -115,6 +115,11 @@ def _backward_on_cuda(
     torch.sum(sums, 0, out=grad_curves)
 
 
+def guide_cost(image: torch.Size, curves: torch.Size) -> int:
+    """For each channel of each pixel: a row of the matrix, the knots and the projection."""
+    return image.numel() * (3 + (curves[-1] - 16) // 6 + 1)
+
+
 def random_curves(random: Random) -> Curves:
     return Curves(*(part + 0.1 * random(part.shape) for part in Curves.identity(4)))
 
@@ -130,3 +135,4 @@ register("curve_guide", _output, _on_cpu, _on_cuda)
 register("curve_guide_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
 register_gradients("curve_guide", _gradients, lambda image, packed: plain_curve_guide(image, Curves.unpack(packed)))
 register_check("curve_guide", _comparison)
+register_cost("curve_guide", guide_cost)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from benchkit.ops.backend import has_kernel, needs_gradient
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import MAX_THREADS, QUAD, Cuda, Struct, as_image, blocks_over, join_rows, summing
-from benchkit.ops.registration import gradient_like, register, register_gradients
+from benchkit.ops.registration import gradient_like, register, register_cost, register_gradients
 from benchkit.ops.samples import check_floats, check_image, from_float, saturate, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
 
@@ -148,6 +148,10 @@ def _backward_on_cuda(
         cuda.launch("lut_backward", image, blocks_over(image, 1), *arguments)
 
 
+def _cost(image: torch.Size, *_: object) -> int:
+    return 8 * image.numel()
+
+
 def _comparison(image: Tensor, random: Random) -> Comparison:
     return partial(torch.ops.benchkit.apply_lut, clamp=False), plain_apply_lut, [random(len(image), 3, 5, 5, 5)]
 
@@ -157,3 +161,5 @@ register("apply_lut_into", _no_output, partial(_into, _on_cpu), partial(_into, _
 register("apply_lut_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
 register_gradients("apply_lut", _gradients, plain_apply_lut)
 register_check("apply_lut", _comparison)
+register_cost("apply_lut", _cost)
+register_cost("apply_lut_into", _cost)

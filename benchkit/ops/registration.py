@@ -1,4 +1,4 @@
-"""Making an operator known to PyTorch, for autograd and `torch.compile`."""
+"""Making an operator known to PyTorch, for autograd, `torch.compile` and counting multiply-adds."""
 
 from collections.abc import Callable, Sequence
 from itertools import compress, zip_longest
@@ -9,6 +9,8 @@ from torch import Tensor
 
 from benchkit.ops.backend import kernels
 from benchkit.ops.cuda.launcher import Cuda
+
+_costs: dict[str, Callable[..., int]] = {}
 
 
 def register(
@@ -71,6 +73,23 @@ def register_gradients(
         return tuple([each if is_wanted else None for each, is_wanted in zip_longest(found, wanted)])
 
     torch.library.register_autograd(f"benchkit::{name}", differentiate, setup_context=save)
+
+
+def register_cost(name: str, multiply_adds: Callable[..., int]) -> None:
+    """`multiply_adds(*inputs)` gets the operator's arguments, with each tensor's shape in its place.
+
+    An interpolation costs one for each value that it mixes. Working out its weights is free, as an activation is.
+    """
+    _costs[name] = multiply_adds
+
+
+def flop_formulas() -> dict[Any, Callable[..., int]]:
+    """The `custom_mapping` with which PyTorch's `FlopCounterMode` sees our operators. A multiply-add is two FLOPs."""
+
+    def flops(cost: Callable[..., int]) -> Callable[..., int]:
+        return lambda *inputs, out_shape: 2 * cost(*inputs)
+
+    return {getattr(torch.ops.benchkit, name): flops(cost) for name, cost in _costs.items()}
 
 
 def gradient_like(tensor: Tensor, wanted: bool) -> Tensor:

@@ -12,7 +12,7 @@ from benchkit.ops.backend import has_kernel, needs_gradient
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import Cuda, as_image, blocks_over
 from benchkit.ops.pieces import Places
-from benchkit.ops.registration import register
+from benchkit.ops.registration import register, register_cost
 from benchkit.ops.samples import check_floats, check_image, pick, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
 
@@ -141,3 +141,4 @@ def _comparison(image: Tensor, random: Random) -> Comparison:
 
 register("resample", _output, _on_cpu, _on_cuda)
 register_check("resample", _comparison)
+register_cost("resample", lambda image, rows, columns: 4 * image[0] * 3 * rows[0] * columns[0])

@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from benchkit.ops.backend import has_kernel
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import QUAD, Cuda, Struct, as_image, blocks_over, summing
-from benchkit.ops.guide import Curves, as_curves, pack_for, plain_curve_guide, random_curves
+from benchkit.ops.guide import Curves, as_curves, guide_cost, pack_for, plain_curve_guide, random_curves
 from benchkit.ops.pieces import Places, in_pieces, places_of
-from benchkit.ops.registration import gradient_like, register, register_gradients
+from benchkit.ops.registration import gradient_like, register, register_cost, register_gradients
 from benchkit.ops.samples import check_floats, check_image, from_float, saturate, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
 
@@ -175,6 +175,17 @@ def _backward_on_cuda(
         cuda.launch("slice_backward", image, blocks_over(image, 1), *arguments, sums, grad_guide)
 
 
+def _cost(image: torch.Size, *_: object) -> int:
+    """For each channel of each pixel: four coefficients from eight cells, of which three multiply."""
+    return image.numel() * (4 * 8 + 3)
+
+
+def _chain_cost(
+    image: torch.Size, cells: torch.Size, _: object, __: object, curves: torch.Size | None, *___: object
+) -> int:
+    return cells[1] * (_cost(image) + (guide_cost(image, curves) if curves else 0))
+
+
 def _random_grid(image: Tensor, random: Random) -> Tensor:
     """Over a narrow image, it is too wide for a GPU's shared memory."""
     return random(len(image), 12, 8, 3, 6 if image.shape[3] > 64 else 70) / 3
@@ -204,5 +215,7 @@ register("slice_apply", _output, partial(_one_stage, _chain_on_cpu), partial(_on
 register("slice_apply_backward", _backward_outputs, _backward_on_cpu, _backward_on_cuda)
 register_gradients("slice_apply", _gradients, _plain_as_image)
 register_check("slice_apply", _comparison)
+register_cost("slice_apply", _cost)
 register("slice_chain", _chain_output, _chain_on_cpu, _chain_on_cuda)
 register_check("slice_chain", _chain_comparison)
+register_cost("slice_chain", _chain_cost)

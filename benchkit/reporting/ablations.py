@@ -10,8 +10,9 @@ from benchkit.progress import note
 from benchkit.reporting.boards import Board
 from benchkit.reporting.published import cited_scores
 from benchkit.reporting.rows import Row
+from benchkit.reporting.tables.emphasis import directed, emphasis_notes, placed_scores
 from benchkit.reporting.tables.formats import Table
-from benchkit.reporting.tables.numbers import format_scores, headings
+from benchkit.reporting.tabulating import metric_of, scored_by
 from benchkit.user_toml import flatten
 
 
@@ -85,17 +86,31 @@ def find_ablations(boards: Sequence[Board], setting: str | None) -> list[Ablatio
 
 def ablation_table(ablation: Ablation) -> Table:
     board, setting, points = ablation
-    rows = [
-        {"Value": format_value(value), **format_scores(row.mean), "Seeds": str(len(row.seeds)), "Row": row.name}
-        for value, row in points
+    named = {row.name: row for _, row in points}
+    metrics = {name: metric_of(name, named) for name in dict.fromkeys(scored_by(named))}
+    scores = {
+        directed(metric): placed_scores([*named.values()], name, metric, [True] * len(named))
+        for name, metric in metrics.items()
+    }
+    rows: list[dict[str, str]] = [
+        {"Value": format_value(value)}
+        | {heading: column[index] for heading, column in scores.items()}
+        | {"Seeds": str(len(row.seeds)), "Row": row.name}
+        for index, (value, row) in enumerate(points)
     ]
     if setting in ("model", "model.luts") and ablation.method == "lut3d" and board.split == "test":
         rows += [
-            {"Value": f"{each.variant}, cited from {each.source}", **format_scores(each.scores, absent="")}
+            {"Value": f"{each.variant}, cited from {each.source}"}
+            | {directed(m): f"{v:.{m.decimals}f}" for name, m in metrics.items() if (v := each.scores.get(name))}
             for each in cited_scores(board.dataset.published_as, ablated=True)
             if each.protocol == board.protocol
         ]
-    return Table(ablation.title, rows, [*headings(), "Seeds"], [board.title], expendable=["Row"])
+    notes = [f"On {board.dataset}: {board.scope}."]
+    notes += emphasis_notes(
+        [(format_value(v), row) for v, row in points], [c for each in scores.values() for c in each]
+    )
+    values_tell = len({row["Value"] for row in rows}) == len(rows)
+    return Table(ablation.title, rows, [*scores, "Seeds"], notes, expendable=["Row"] * values_tell)
 
 
 def format_value(value: object) -> str:

@@ -1,13 +1,15 @@
 """Evaluations, sorted into boards of what may be compared, pooled over seeds and ranked."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from benchkit.metrics.protocols import PROTOCOLS, find_protocol
+from benchkit.metrics.protocols import PROTOCOLS, Scores, find_protocol
 from benchkit.progress import note, printable
+from benchkit.records.identity import shortened
 from benchkit.records.runs import DatasetLabel, Evaluation, Split
 from benchkit.records.speeds import Speed
 from benchkit.reporting.published import Cited, cited_scores
@@ -31,6 +33,7 @@ class Board(Fields):
     edition: str  # What sets it apart from other boards of this dataset, split and protocol, if there are any.
     count: int
     overlap: int | None
+    has_targets: bool = True
     timed_on: str | None
     training_machines: list[str]  # The most used first.
     rows: list[Row]
@@ -39,7 +42,8 @@ class Board(Fields):
     @property
     def scope(self) -> str:
         overlap = f" ({self.overlap} overlap training)" if self.overlap else ""
-        return f"{self.count} {self.split} pairs{overlap}, {self.protocol} protocol, {self.edition}".rstrip(", ")
+        what = f"{self.split} pairs" if self.has_targets else "training inputs"
+        return f"{self.count} {what}{overlap}, {self.protocol} protocol, {self.edition}".rstrip(", ")
 
     @property
     def title(self) -> str:
@@ -56,6 +60,14 @@ class Board(Fields):
     @property
     def scored(self) -> list[Row]:
         return [row for row in self.rows if row.pool and row.mean]
+
+    def is_fair(self, row: Row) -> bool:
+        """Whether it cannot have learned from the scored pictures, or did so only as the published split has it."""
+        return _is_fair(row, self.overlap, self.dataset)
+
+
+def _is_fair(row: Row, overlap: int | None, dataset: DatasetLabel) -> bool:
+    return row.pool[0].ranked and not (overlap and row.learned and not dataset.published_split)
 
 
 def build_boards(evaluations: Sequence[Evaluation], protocol: str | None, speeds: Sequence[Speed] = ()) -> list[Board]:
@@ -79,6 +91,10 @@ def build_boards(evaluations: Sequence[Evaluation], protocol: str | None, speeds
     return sorted(boards, key=lambda board: (board.dataset.name, board.split))
 
 
+def pool_key(run: Evaluation) -> str:
+    return digest([run.model_dump(include=POOLED), run.declared and run.trained_on])
+
+
 def _cited(run: Evaluation) -> list[Cited]:
     return cited_scores(run.dataset.published_as) if run.split == "test" else []
 
@@ -100,7 +116,7 @@ def _describe(run: Evaluation, protocol: str | None) -> dict[str, Any]:
         "code": run.scores.code or "",
         "version": scores.version if scores else math.nan,
         "images": digest(sorted(run.scores.images)),
-        "pool": digest([run.model_dump(include=POOLED), run.declared and run.trained_on]),
+        "pool": pool_key(run),
         "seed": run.seed,
         "means": scores.mean if scores else {},
         "preference": (run.format_version, sum(v is not None for v in scores.mean.values()) if scores else 0),
@@ -117,9 +133,23 @@ def _one_of_each_seed(runs: pd.DataFrame) -> pd.DataFrame:
     scored = runs.groupby(same, dropna=False).version.transform("count") > 0
     runs = runs[runs.version.notna() | ~scored]
     for _, copies in runs[runs.duplicated([*same, "version"], keep=False)].groupby([*same, "version"], dropna=False):
-        if len({round(means.get("psnr") or 0, 3) for means in copies.means}) > 1:
+        if len({round(means["psnr"] or 0, 3) for means in copies.means if "psnr" in means}) > 1:
             note(f"{' and '.join(copies.folder)} give one run different scores; only the last is shown.")
     return runs.drop_duplicates([*same, "version"], keep="last")
+
+
+def _by_their_code(runs: pd.DataFrame) -> list[Scores]:
+    """Each run's means. A user's metric that was edited between runs is a metric for each edition, named for it."""
+    editions = {(name, each.code) for run in runs.record for name, each in run.scores.users_metrics.items()}
+    counts = Counter(name for name, _ in editions)
+
+    def named(run: Evaluation, name: str) -> str:
+        return f"{name} ({shortened(run.scores.users_metrics[name].code)})" if counts[name] > 1 else name
+
+    return [
+        {named(run, name): mean for name, mean in means.items()}
+        for run, means in zip(runs.record, runs.means, strict=True)
+    ]
 
 
 def _board(runs: pd.DataFrame, edition: str, speeds: Sequence[Speed]) -> Board:
@@ -128,13 +158,12 @@ def _board(runs: pd.DataFrame, edition: str, speeds: Sequence[Speed]) -> Board:
     protocol, machines = runs.protocol.iloc[0], [*runs.machine.value_counts().index]
     timed_on, costs = comparable_costs(speeds, records)
     beside = [_cited_row(each) for each in _cited(first) if each.protocol == protocol]
-    leaks = first.overlap and not first.dataset.published_split
     rankable: list[Row] = []
     others: list[Row] = []
-    for row in sorted(pool_seeds(runs, machines), key=_worse):
+    for row in sorted(pool_seeds(runs.assign(means=pd.Series(_by_their_code(runs), runs.index)), machines), key=_worse):
         if row.origin != "outside outputs" and (cost := costs.get(model_key(row.pool[0]))):
             row = row.model_copy(update={"milliseconds": cost.milliseconds.median, "megabytes": cost.peak_bytes / 1e6})
-        (rankable if row.pool[0].ranked and row.mean and not (leaks and row.learned) else others).append(row)
+        (rankable if "psnr" in row.mean and _is_fair(row, first.overlap, first.dataset) else others).append(row)
     ranked, notes = rank_rows(rankable, protocol, known_groups(records)) if rankable else ([], [])
     return Board(
         dataset=first.dataset,
@@ -145,6 +174,7 @@ def _board(runs: pd.DataFrame, edition: str, speeds: Sequence[Speed]) -> Board:
         edition=edition,
         count=len(first.scores.images),
         overlap=first.overlap,
+        has_targets=first.scores.has_targets,
         timed_on=timed_on,
         training_machines=machines,
         rows=told_apart([*(sorted([*ranked, *beside], key=_worse) if beside else ranked), *others]),

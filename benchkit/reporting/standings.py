@@ -41,6 +41,30 @@ def rank_rows(rows: Sequence[Row], protocol: str, groups: Sequence[float] | None
     return ranked, [*_rank_notes(rows, found, count, groups is not None)] if len(rows) > 1 else []
 
 
+def gaps_to(reference: int, rows: Sequence[Row], protocol: str, metric: str) -> tuple[list[Gap | None], list[str]]:
+    """Each row's score less that of `rows[reference]`, and what a caption must add. The means must be finite."""
+    scores = [
+        np.array([_by_name(run, run.scores.protocols[protocol].per_image[metric]) for run in row.pool]) for row in rows
+    ]
+    groups = known_groups([run for row in rows for run in row.pool])
+    found = compare(scores, [row.learned for row in rows], groups or range(scores[0].shape[1]))
+    if not found.is_decisive:
+        return [None] * len(rows), ["There are too few independent images for an interval."]
+    gaps: list[Gap | None] = [
+        Gap(mean=gap, low=gap - margin, high=gap + margin)
+        for gap, margin in zip(found.means - found.means[reference], found.margins[reference], strict=True)
+    ]
+    gaps[reference] = None
+    seeds, notes = {len(row.pool) for row in rows if row.learned}, []
+    if found.groups < found.images:
+        notes.append(f"Images of one scene or target count as one observation, which leaves {found.groups}.")
+    if seeds == {1}:
+        notes.append("With one seed a row, the intervals leave out the luck of training.")
+    elif 1 in seeds:
+        notes.append("A trained row with one seed is taken to vary as much as the least steady with several.")
+    return gaps, notes
+
+
 def _rank_notes(rows: Sequence[Row], found: Comparison, count: int, has_groups: bool) -> Iterator[str]:
     if found.images < count:
         yield f"Ranks rest on the {found.images} images whose PSNR is finite in every row that is not perfect."
@@ -62,4 +86,4 @@ def _rank_notes(rows: Sequence[Row], found: Comparison, count: int, has_groups: 
     elif 1 in seeds:
         yield "A row with one seed is taken to vary between seeds as much as the least steady row with several."
     if 2 in seeds:
-        yield "Two seeds say little about the luck of training; a third narrows the ranges much."
+        yield "Two seeds say little about the luck of training, so the ranges are wide."

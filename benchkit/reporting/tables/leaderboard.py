@@ -18,15 +18,16 @@ def board_tables(board: Board, note: str = "", brief: bool = True) -> Iterator[T
     """The ranked and the cited rows, then any others. `brief` notes name no local paths."""
     machines = board.training_machines
     trainings = {each: f"Training {number}" if machines[1:] else "Training" for number, each in enumerate(machines, 1)}
-    numeric = ["#", "±", GAP, *headings(), "Params", "ms", "MB", *trainings.values()]
+    metrics = sorted({name for row in board.rows for name in row.mean}, key=lambda name: (":" in name, name))
+    numeric = ["#", "±", GAP, *headings(metrics), "Params", "ms", "MB", *trainings.values()]
     expendable = [METRICS["delta_e2000"].heading, "MB", "Params", *trainings.values(), GAP, "ms"]
 
     def table(title: str, rows: Sequence[Row], notes: Sequence[str], hints: Sequence[str]) -> Table:
-        cells = pd.DataFrame(_cells(row, trainings) for row in rows)
+        cells = pd.DataFrame(_cells(row, trainings, metrics) for row in rows)
         cells = cells.loc[:, cells.ne("").any()]
         timed = [f"{heading} is one seed's time on {each}." for each, heading in trainings.items() if heading in cells]
         every = filter(None, [note, *notes, *_notes(board, rows, brief), *timed])
-        return Table(title, cells, numeric, [*dict.fromkeys(every)], expendable, hints)
+        return Table(title, cells, numeric, [*dict.fromkeys(every)], expendable, [*hints, *_hints(board, rows)])
 
     if main := [row for row in board.rows if row.rank or row.citation]:
         untimed = board.timed_on and any(row.milliseconds is None and row.parameters for row in board.ranked)
@@ -44,7 +45,7 @@ def run_table(evaluation: Evaluation, protocol: str) -> Table:
 
 def run_notes(evaluation: Evaluation) -> Iterator[str]:
     if (untouched := evaluation.untouched_psnr) is not None:
-        lead = untouched - (evaluation.scores.protocols["standard"].mean["psnr"] or 0)
+        lead = untouched - (evaluation.scores.protocols["standard"].mean.get("psnr", untouched) or 0)
         verdict = f", which is {lead:.2f} dB better than this" * (lead >= 0.005)
         yield f"Doing nothing scores {untouched:.2f} dB (standard protocol){verdict}.".replace(" inf ", " ∞ ")
     if evaluation.decided:
@@ -60,6 +61,11 @@ def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[st
     if unscored := [row.name for row in rows if not row.mean]:
         notes.append(f"These have no scores under the {board.protocol} protocol: {'; '.join(unscored)}.")
         hints.append("To score them again, repeat the `benchkit run` or `score` that made them.")
+    if not board.has_targets:
+        return [*notes, "There are no targets to rank by, and a model trained here has seen these inputs."], hints
+    if lacking := [row.name for row in rows if row.mean and "psnr" not in row.mean]:
+        notes.append(f"Ranks go by PSNR, which these lack: {'; '.join(lacking)}.")
+        hints.append("To add it, repeat the `benchkit run` or `score` that made them, with --metric psnr.")
     doubted = [row for row in rows if not row.pool[0].ranked]
     silent = [row.origin == "outside outputs" and not row.declared for row in doubted]
     if any(silent):
@@ -70,9 +76,16 @@ def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[st
     return notes, hints
 
 
+def _hints(board: Board, rows: Sequence[Row]) -> Iterator[str]:
+    if board.overlap is None and any(row.rank and row.learned for row in rows):
+        yield "Scoring any run again checks for pictures that were also trained on."
+    if any(run.scores.lpips_missing for row in rows for run in row.pool):
+        yield "`benchkit doctor` tells whether LPIPS has its backbone."
+
+
 def _notes(board: Board, rows: Sequence[Row], brief: bool) -> Iterator[str]:
     if board.overlap is None and any(row.rank and row.learned for row in rows):
-        yield "These records do not say whether a scored picture was also trained on; scoring any run again checks."
+        yield "These records do not say whether a scored picture was also trained on."
     if board.overlap:
         kept = "The split is the published one, so rows stay ranked, but it flatters those that learned from it."
         verdict = kept if board.dataset.published_split else "So no row that learned anything is ranked."
@@ -85,14 +98,16 @@ def _notes(board: Board, rows: Sequence[Row], brief: bool) -> Iterator[str]:
         yield "Cited rows have no per-image scores, so they are not ranked."
     if any(row.milliseconds is not None for row in rows):
         yield f"Time and peak memory, with the weights, are for {board.timed_on}."
-    if unknown := sorted({name for row in rows for name in row.mean} - METRICS.keys()):
-        yield f"Only the CSV and the JSON have the metrics that this version does not know: {', '.join(unknown)}."
+    for row in (row for row in rows if row.mean and row.pool):
+        held = {name for run in row.pool for name in run.scores.protocols[board.protocol].mean}
+        if uneven := sorted(held - {name.partition(" ")[0] for name in row.mean}):
+            yield f"{row.name} has no {', '.join(uneven)}, as its seeds were not all scored by the same code for it."
     for run in (run for row in rows if row.mean for run in row.pool):
         yield from score_notes(run.scores, board.protocol, brief)
 
 
-def _cells(row: Row, trainings: dict[str, str]) -> dict[str, str]:
-    scores, psnr = format_scores(row.mean, absent="" if row.citation else "n/a"), METRICS["psnr"].heading
+def _cells(row: Row, trainings: dict[str, str], metrics: Sequence[str]) -> dict[str, str]:
+    scores, psnr = format_scores(row.mean, "" if row.citation else "n/a", metrics), METRICS["psnr"].heading
     source = [row.origin, row.citation, len(row.seeds) > 1 and f"{len(row.seeds)} seeds"]
     if row.declared:
         source.append(f"declared trained on {row.trained_on}" if row.learned else "declared untrained")

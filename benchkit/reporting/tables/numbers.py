@@ -35,7 +35,7 @@ def format_amount(value: float | None) -> str:
 
 def score_notes(scored: Scored, protocol: str, brief: bool = False) -> list[str]:
     """The reason for a missing LPIPS names local paths, which a `brief` note leaves out."""
-    reason = "it needs a backbone (see `benchkit doctor`) and 31 pixels a side" if brief else scored.lpips_missing
+    reason = "it needs a backbone and 31 pixels a side" if brief else scored.lpips_missing
     notes = [f"No LPIPS: {reason}."] if scored.lpips_missing else []
     if scored.code:
         notes.append(f"The metrics' source has a local {scored.code}, so these are not the protocol's scores.")
