@@ -6,7 +6,7 @@ import typer
 from benchkit.cli.common import RUNS, Json, Runs, print_json
 
 if TYPE_CHECKING:
-    from benchkit.records.summary import Summary
+    from benchkit.reporting.run_summaries import Summary
 
 app = typer.Typer(help="Show, compare and remove runs. RUN is a folder or a --name, and stands for all its seeds.")
 
@@ -16,7 +16,7 @@ Run = Annotated[str, typer.Argument(metavar="RUN", help=_RUN)]
 
 def _seeds(runs: Path, word: str) -> list["Summary"]:
     from benchkit.records.lookup import find_runs
-    from benchkit.records.summary import summarise
+    from benchkit.reporting.run_summaries import summarise
 
     found = filter(None, map(summarise, find_runs(runs, word)))
     return sorted(found, key=lambda run: (run.trained_on or "", run.seed or 0))
@@ -25,7 +25,7 @@ def _seeds(runs: Path, word: str) -> list["Summary"]:
 @app.command()
 def show(run: Run, runs: Runs = RUNS, as_json: Json = False) -> None:
     """Show a run's seeds, scores, settings, data and code."""
-    from benchkit.records.summary import mean_scores
+    from benchkit.reporting.run_summaries import mean_scores
     from benchkit.reporting.tables.formats import print_table
     from benchkit.reporting.tables.runs import shown
 
@@ -41,7 +41,7 @@ def show(run: Run, runs: Runs = RUNS, as_json: Json = False) -> None:
 @app.command()
 def diff(first: Run, second: Run, runs: Runs = RUNS, as_json: Json = False) -> None:
     """Show how two runs differ in settings, code, data, seeds, scores and your own source."""
-    from benchkit.records.summary import compare_runs
+    from benchkit.reporting.run_summaries import compare_runs
     from benchkit.reporting.tables.formats import print_table
     from benchkit.reporting.tables.runs import compared
 

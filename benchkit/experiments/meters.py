@@ -5,7 +5,8 @@ import gc
 import platform
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -44,6 +45,21 @@ def time_calls(call: Callable[[], object], device: torch.device) -> Timing:
         times.append(time_once(call, device))
     low, median, high = np.percentile(times, [25, 50, 75])
     return Timing(median=median, low=low, high=high, calls=len(times))
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """glibc hands freed memory back or keeps it as it happens to lie, which can triple a call's time."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    set_option, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+    set_option(mmap_threshold, 32 << 20)
+    set_option(trim_threshold, 1 << 30)
+    try:
+        yield
+    finally:
+        set_option(trim_threshold, 64 << 20)  # With the other, it is where glibc's own adjustment ends.
 
 
 def peak_memory(call: Callable[[], object], device: torch.device) -> int:

@@ -24,7 +24,7 @@ def under_name(name: str | None, job: "Job", start: Candidate, dataset: Dataset,
     """Around the making of a run. Without a `name`, it yields any that the run or another of its seeds has."""
     given = name_of_its_seeds(runs, start.configuration)
     if name is None and (given is None or (start.folder / NAME_FILE).exists()):
-        yield given and given.name
+        yield given.name if given else None
         return
     if name is not None:
         check_name(name)

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from benchkit.experiments.meters import peak_memory, time_once
+from benchkit.experiments.meters import peak_memory, reusing_memory, time_once
 from benchkit.experiments.speed_trial import tiled
 from benchkit.models.adapter import as_model
 from benchkit.models.infer import infer
 
 REFERENCE_CHANNELS = 16
-ROUNDS = 3
-LEAST_MILLISECONDS = 50  # Of one turn: several of the system's time slices.
+ROUNDS = 5
+LEAST_MILLISECONDS = 100  # Of one turn: several of the system's time slices.
 
 
 def reference(image: Tensor) -> list[Tensor]:
@@ -44,7 +44,7 @@ def time_ratio(call: Callable[[], object], other: Callable[[], object], device: 
     ratios = []
     for _ in range(ROUNDS):
         own = _mean_time(call, device, LEAST_MILLISECONDS)
-        ratios.append(own / _mean_time(other, device, min(max(own, LEAST_MILLISECONDS), 10 * LEAST_MILLISECONDS)))
+        ratios.append(own / _mean_time(other, device, min(max(own, LEAST_MILLISECONDS), 5 * LEAST_MILLISECONDS)))
     return statistics.median(ratios)
 
 
@@ -73,7 +73,9 @@ def relative_cost(module: nn.Module, width: int, height: int, device: torch.devi
     with _one_thread():
         own(), fixed()  # The first call loads code.
         held = max(peak_memory(own, device) for _ in range(2))  # A brief peak can slip between two looks.
-        time = time_ratio(own, fixed, device)
+        with reusing_memory():
+            own(), fixed()
+            time = time_ratio(own, fixed, device)
     return {
         "time": time,
         "memory": (_kept_bytes(model) + image.nbytes + held) / sum(t.nbytes for t in (image, *fixed())),

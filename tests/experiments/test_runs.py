@@ -136,6 +136,9 @@ def test_nothing_is_removed_unless_all_can_be(cli):
 def test_runs_of_format_1_are_shown_and_removed(cli):
     shutil.copytree(FORMAT_1, "runs")
     assert [each["seed"] for each in cli.json("runs show lut3d-fast-seed1-f569655fd7")["runs"]] == [0, 1, 2]
+    new = cli.json("run --method lut3d --recipe fast --dataset tiny --set epochs=1 --runs new")["path"]
+    changed = cli.json("runs diff lut3d-fast-seed1-f569655fd7", new)["settings"]
+    assert {"precision", "optimizer.type"}.isdisjoint(changed)  # Newer settings, at their defaults.
     assert "method" in cli("runs diff Theirs neurop-fast-seed0-e7346c5a7b")
     assert "Left there" in cli("runs rm", *(row["path"] for row in cli.json("list runs")))
     assert {path.parts[1:3] for path in files()} == {

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchkit.metrics.protocols import METRICS
 from benchkit.progress import printable
 from benchkit.records.identity import shortened
 from benchkit.records.runs import run_folders
-from benchkit.records.summary import Difference, Summary, differing, mean_scores, spelled, summarise
+from benchkit.reporting.run_summaries import Difference, Summary, differing, mean_scores, spelled, summarise
 from benchkit.reporting.tables.formats import Table
-from benchkit.reporting.tables.numbers import format_duration
+from benchkit.reporting.tables.numbers import columns, format_duration
 
 
 def listed(folder: Path) -> list[dict[str, Any]]:
@@ -39,12 +38,12 @@ def listed(folder: Path) -> list[dict[str, Any]]:
 
 
 def _score(metric: str, value: float | None, sign: str = "") -> str:
-    decimals = METRICS[metric].decimals if metric in METRICS else 4
+    decimals = columns([metric])[metric].decimals
     return "" if value is None else f"{value:{sign}.{decimals}f}".replace("inf", "∞")
 
 
 def _heading(metric: str) -> str:
-    return METRICS[metric].heading if metric in METRICS else metric
+    return columns([metric])[metric].heading
 
 
 def _when(date: str) -> str:
@@ -128,7 +127,11 @@ def compared(difference: Difference, words: Sequence[str]) -> Iterator[Table]:
     changes = difference.settings | difference.data | differing([{"seeds": each} for each in seeds])
     changes |= {f"{part} code": [each and shortened(each) for each in pair] for part, pair in difference.code.items()}
     changes |= difference.software
-    if rows := [{"Setting": key, "A": spelled(a), "B": spelled(b)} for key, (a, b) in changes.items()]:
+
+    def cell(key: str, value: object) -> str:
+        return "its default" if value is None and key.startswith("model.") else spelled(value)
+
+    if rows := [{"Setting": key, "A": cell(key, a), "B": cell(key, b)} for key, (a, b) in changes.items()]:
         yield Table("What differs", rows, notes=[legend])
     scores = [
         {"Scored on": scope, "Metric": _heading(metric), "A": _score(metric, a), "B": _score(metric, b)}

@@ -4,11 +4,12 @@ import difflib
 import json
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from benchkit.errors import BenchkitError
 from benchkit.ownership import LEDGER, Ledger
@@ -28,6 +29,7 @@ from benchkit.records.runs import (
 )
 from benchkit.records.stored import TooNew
 from benchkit.storage import Fields
+from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten
 
 T = TypeVar("T")
@@ -125,10 +127,17 @@ def _source(folder: Path) -> Iterator[tuple[str, Path]]:
             yield path.relative_to(folder).as_posix(), path
 
 
+def _with_defaults(recipe: dict[str, Any] | None) -> dict[str, Any]:
+    """A run from before a setting existed had its default."""
+    with suppress(ValidationError):  # One from a later release is shown as it is.
+        return Recipe(**recipe).model_dump(mode="json") if recipe else {}
+    return recipe or {}
+
+
 def _facts(training: Training | None, scored: Evaluation | None) -> dict[str, Any]:
     if not (record := scored or training):
         return {}
-    settings = flatten({**(record.recipe or {}), **({"model": scored.model} if scored else {})})
+    settings = flatten({**_with_defaults(record.recipe), **({"model": scored.model} if scored else {})})
     settings.pop("dataset", None)
     code, data = {}, {}
     if training:
@@ -142,7 +151,7 @@ def _facts(training: Training | None, scored: Evaluation | None) -> dict[str, An
     if scored:
         settings |= {"folds": scored.folds and max(scored.folds)}
         code = ({} if scored.outside_folder else {"model": scored.code or "version 1"}) | code
-        code |= {"metrics": scored.scores.code} if scored.scores.code else {}
+        code |= {"metrics": scored.scores.code or "unedited"}
     return {
         "method": record.method,
         "seed": record.seed,
