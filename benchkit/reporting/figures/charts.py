@@ -11,7 +11,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
-from benchkit.metrics.protocols import METRICS
 from benchkit.records.speeds import Speed
 from benchkit.reporting.ablations import Ablation, format_value
 from benchkit.reporting.boards import Board
@@ -31,6 +30,8 @@ from benchkit.reporting.figures.style import (
     wrap,
 )
 from benchkit.reporting.rows import Row
+from benchkit.reporting.tables.emphasis import directed
+from benchkit.reporting.tabulating import metric_of
 
 SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
 MOST_NAMES = 40  # Beside their points. The rest go in a key.
@@ -103,13 +104,16 @@ def _name_points(axes: Axes, room: Sequence[float], series: Sequence[Series], li
     """Beside their points, as far as there is room off the `line`. Returns the rest."""
     to_inches = axes.transData + axes.transAxes.inverted() + Affine2D().scale(*room)
     texts = [wrap(each.name, 28) for each in series[:MOST_NAMES]]
-    sizes = [(text_width(text, 8), LINE * count_lines(text)) for text in texts]
-    corners = to_inches.transform(line) if line else []
-    dots = np.concatenate([np.empty((0, 2)), *(np.linspace(*ends, 60) for ends in pairwise(corners))])
+    sizes = np.array([(text_width(text, 8), LINE * count_lines(text)) for text in texts])
+    corners = to_inches.transform(np.reshape(line, (-1, 2)))
+    dots = np.concatenate(
+        [np.empty((0, 2)), *(np.linspace(a, b, 2 + int(20 * math.dist(a, b))) for a, b in pairwise(corners))]
+    )
     places = place_names(to_inches.transform([each.points[0] for each in series]), sizes, room, dots)
     for each, text, place in zip(series, texts, places, strict=False):
         if place:
-            axes.text(*to_inches.inverted().transform(place.centre), text, ha="center", va="center", size=8)
+            x, y = to_inches.inverted().transform(place.centre)
+            axes.text(x, y, text, ha="center", va="center", size=8)
         if place and place.joint is not None:
             ends = zip(each.points[0], to_inches.inverted().transform(place.joint), strict=True)
             axes.plot(*ends, color=each.look["color"], linewidth=0.6)
@@ -120,7 +124,9 @@ def _name_points(axes: Axes, room: Sequence[float], series: Sequence[Series], li
 def draw_quality_against_time(board: Board) -> Figure | None:
     # Returning the input takes no time worth a place on a logarithmic axis.
     timed = [
-        row for row in board.scored if row.milliseconds and row.mean["psnr"] != math.inf and row.method != "identity"
+        row
+        for row in board.scored
+        if row.milliseconds and row.mean.get("psnr") not in (None, math.inf) and row.method != "identity"
     ]
     if not timed:
         return None
@@ -151,7 +157,7 @@ def draw_quality_against_time(board: Board) -> Figure | None:
     if not all(row.rank for row in timed):
         chart.paragraph("† Unranked, and left out of the front: it may have been trained on these images.")
     missing = [row.name for row in board.scored if row.name not in points]
-    return chart.finish(missing, "not timed, no work to time, or infinite PSNR")
+    return chart.finish(missing, "not timed, no work to time, or no finite PSNR")
 
 
 @styled()
@@ -195,7 +201,7 @@ def draw_ablation(ablation: Ablation, metric: str) -> Figure:
     values, rows = zip(*ablation.points, strict=True)
     scores = np.array([row.mean.get(metric) for row in rows], float)
     spread, [look] = [row.deviation.get(metric, 0) for row in rows], looks([ablation.method])
-    name = f"{METRICS[metric].heading} {'↑' if METRICS[metric].higher_is_better else '↓'}"
+    name = directed(metric_of(metric, {row.name: row for row in rows}))
     name += " ± s.d. between seeds" * any(spread)
     labels, chart = [*map(format_value, values)], Chart(ablation.title, ablation.board.title)
     if len({*labels}) < len(labels):

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.errors import BenchkitError, UsageError, nearest, unknown
-from benchkit.metrics.protocols import METRICS
+from benchkit.metrics.protocols import BUILT_IN, USERS_DECIMALS, Metric
 from benchkit.ops import to_float
 from benchkit.ownership import Ledger
 from benchkit.progress import note, track
@@ -81,16 +81,24 @@ def _one_seed(choice: Choice, board: Board, seed: int | None) -> Shown:
     runs = sorted(row.pool, key=lambda run: run.seed or 0)
     if not (fitting := [run for run in runs if seed in (None, run.seed) or len(runs) == 1]):
         raise UsageError(f"{choice.label} has no seed {seed}; choose from {', '.join(str(run.seed) for run in runs)}")
-    return Shown(choice.label, fitting[0], row.rank is not None, len(runs) > 1)
+    return Shown(choice.label, fitting[0], board.is_fair(row), len(runs) > 1)
 
 
-def _metrics(rows: Sequence[Shown], protocol: str, asked: Sequence[str]) -> list[str]:
+def _metrics(rows: Sequence[Shown], protocol: str, asked: Sequence[str]) -> dict[str, Metric]:
     means = [row.run.scores.protocols[protocol].mean for row in rows]
     known = [name for name in means[0] if all(each.get(name) is not None for each in means)]
     for name in asked:
         if name not in known:
             raise UsageError(f"not every row has a score for {name!r}; choose from {', '.join(known)}")
-    return [*dict.fromkeys(asked)] or [name for name in USUAL_METRICS if name in known]
+    metrics = {}
+    for name in asked or [name for name in USUAL_METRICS if name in known] or known[: len(USUAL_METRICS)]:
+        first, *others = (row.run.scores.users_metrics.get(name) for row in rows)
+        if any(other != first for other in others):
+            raise UsageError(f"the code of {name} changed between these rows; score them again with --metric {name}")
+        metrics[name] = (
+            Metric(name.partition(":")[2], name, USERS_DECIMALS, first.higher_is_better) if first else BUILT_IN[name]
+        )
+    return metrics
 
 
 def _named(words: Sequence[str], names: Sequence[str], board: Board) -> list[str]:
@@ -150,10 +158,13 @@ def _photos(outputs: Outputs, names: Sequence[str], request: Request) -> list[Ph
     return photos
 
 
-def _lay_out(rows: Sequence[Shown], board: Board, metrics: Sequence[str], request: Request) -> Plate:
-    headings = ["Input", *(row.label + "†" * (not row.is_ranked) for row in rows), "Target"]
+def _lay_out(rows: Sequence[Shown], board: Board, metrics: Sequence[Metric], request: Request) -> Plate:
+    headings = ["Input", *(row.label + "†" * (not row.is_ranked) for row in rows)]
+    has_targets = rows[0].run.scores.has_targets
+    headings += ["Target"] * has_targets
     outputs, names = Outputs(rows[0].run), rows[0].run.scores.images
-    psnrs = {name: math.fsum(row.score(board.protocol, "psnr", name) for row in rows) for name in names}
+    own = [dict(zip(row.run.scores.images, row.run.scores.psnrs(board.protocol), strict=True)) for row in rows]
+    psnrs = {name: math.fsum(each[name] for each in own) if has_targets else 0 for name in names}
     if request.images and request.photos:
         raise UsageError("--image names the photos and --photos has them picked; give only one")
     if (request.photos or 0) > len(names):
@@ -161,29 +172,31 @@ def _lay_out(rows: Sequence[Shown], board: Board, metrics: Sequence[str], reques
     counts = [request.photos] if request.photos else range(min(MOST_PHOTOS, len(names)), 0, -1)
     for shown in [_named(request.images, names, board)] if request.images else (typical(psnrs, n) for n in counts):
         photos = _photos(outputs, shown, request)
-        plate = Plate(headings, photos, [METRICS[name].heading for name in metrics], request.width)
+        plate = Plate(headings, photos, [metric.heading for metric in metrics], request.width)
         if plate.height <= PAGE_HEIGHT:
             return plate
     note(f"The figure is {plate.height:.1f} inches tall, and a page has about {PAGE_HEIGHT:g}; show fewer photos.")
     return plate
 
 
-def _printed(values: Sequence[float], name: str) -> list[Score]:
-    """All that are printed like the best are bold, unless that is every one."""
-    metric = METRICS[name]
+def _printed(values: Sequence[float], metric: Metric) -> list[Score]:
+    """All that are printed like the best are bold, unless that is every one or the metric has no direction."""
     texts = [f"{value:.{metric.decimals}f}".replace("inf", "∞") for value in values]
     best = texts[np.argmax(values) if metric.higher_is_better else np.argmin(values)]
-    return [(text, text == best and len({*texts}) > 1) for text in texts]
+    return [(text, text == best and len({*texts}) > 1 and metric.higher_is_better is not None) for text in texts]
 
 
-def _caption(rows: Sequence[Shown], board: Board, metrics: Sequence[str], plate: Plate, request: Request) -> str:
-    scores, count = " / ".join(METRICS[name].heading for name in metrics), len(plate.photos)
+def _caption(rows: Sequence[Shown], board: Board, metrics: Sequence[Metric], plate: Plate, request: Request) -> str:
+    scores, count = " / ".join(metric.heading for metric in metrics), len(plate.photos)
     lines = [f"Results on {board.dataset}, with each photo's {scores} ({board.protocol} protocol; the best in bold)."]
+    order, source = "ranked by the mean PSNR of the methods shown", "target"
+    if not rows[0].run.scores.has_targets:
+        order, source = "in the order of their names", "input"
     if not request.images and count < board.count:
-        share = "the median" if count == 1 else f"the middle one of each of {count} equal shares"
-        lines += [f"Of the {board.count} scored photos, ranked by the mean PSNR of the methods shown, we show {share}."]
+        share = "the middle one" if count == 1 else f"the middle one of each of {count} equal shares"
+        lines += [f"Of the {board.count} scored photos, {order}, we show {share}."]
     if not request.zooms:
-        lines += ["Insets enlarge the target's two most detailed places."]
+        lines += [f"Insets enlarge the {source}'s two most detailed places."]
     for seed in sorted({row.run.seed or 0 for row in rows if row.has_other_seeds}):
         labels = (row.label for row in rows if row.has_other_seeds and row.run.seed == seed)
         lines += [f"Seed {seed} is shown for {', '.join(labels)}."]
@@ -212,17 +225,21 @@ def write_comparison(choices: Sequence[Choice], request: Request, out: Path) -> 
     if request.seed is not None and all(row.run.seed != request.seed for row in rows):
         raise UsageError(f"no row has seed {request.seed}; leave out --seed")
     metrics = _metrics(rows, board.protocol, request.metrics)
-    plate, sources = _lay_out(rows, board, metrics, request), [*map(_outputs, rows)]
+    plate, sources = _lay_out(rows, board, [*metrics.values()], request), [*map(_outputs, rows)]
     panels, first = [], sources[0]
     for photo in track(plate.photos, "Drawing", len(plate.photos)):
         pixels, target = first.dataset.read_pair(first.pairs[photo.name])
-        scores = [_printed([row.score(board.protocol, name, photo.name) for row in rows], name) for name in metrics]
+        scores = [
+            _printed([row.score(board.protocol, name, photo.name) for row in rows], metric)
+            for name, metric in metrics.items()
+        ]
         results = [
             plate.panel(photo, source.output(photo.name, pixels, target), own)
             for source, *own in zip(sources, *scores, strict=True)
         ]
-        panels.append([plate.panel(photo, first.as_seen(pixels)), *results, plate.panel(photo, target)])
-    caption = _caption(rows, board, metrics, plate, request)
+        panels.append([plate.panel(photo, first.as_seen(pixels)), *results])
+        panels[-1] += [plate.panel(photo, target)] * first.evaluation.scores.has_targets
+    caption = _caption(rows, board, [*metrics.values()], plate, request)
     Ledger().write({out: render(plate.draw(panels, kind), kind, plate.dpi, caption)})
     return {
         "dataset": board.dataset,

@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.metrics.protocols import METRICS
+from benchkit.metrics.protocols import BUILT_IN
 from benchkit.ownership import Ledger
 from benchkit.progress import skipping
 from benchkit.records.lookup import find_runs, known_runs, trainings_of
-from benchkit.records.runs import STATE_FILE, Training, read_training
+from benchkit.records.runs import Training, read_training
 from benchkit.reporting.choosing import split_row
 from benchkit.reporting.figures.style import (
     INK,
@@ -62,11 +62,6 @@ def read_traced(folder: Path) -> Traced:
     """An older training has only its total loss. One under way may be partly through its last epoch."""
     training = read_training(folder)
     curve, traces = training.curve, training.traces
-    if not training.budget and (folder / STATE_FILE).exists():
-        from benchkit.models.checkpoints import read_tensors  # Only this needs PyTorch.
-
-        progress = read_tensors(folder / STATE_FILE, "move it away to train from the start")["progress"]
-        curve, traces = progress["curve"], progress.get("traces", {})
     traces = traces | {f"{phase}/loss": dict(enumerate(losses, 1)) for phase, losses in curve.items()}
     if not training.budget and curve:
         *_, (phase, losses) = curve.items()
@@ -77,17 +72,18 @@ def read_traced(folder: Path) -> Traced:
 
 def _bundle(label: str | None, folders: Sequence[Path]) -> Bundle:
     if not (places := [each for folder in folders for each in trainings_of(folder)]):
-        raise UsageError(f"{label or folders[0]} was not trained here, so it has no curves; leave it out")
+        raise UsageError(f"{label or folders[0]} holds no training, so it has no curves; leave it out")
     if not (members := [each for each in map(read_traced, places) if each.training.traces]):
-        raise BenchkitError(f"{label or folders[0]} has not finished an epoch; try again when it has")
+        raise BenchkitError(f"{label or folders[0]} has recorded no whole epoch yet; let its `benchkit run` go on")
     first = members[0].training
-    return Bundle(label or " ".join(f"{first.method} {without_folders(first.label)}".split()), members)
+    name = f"{first.method} {without_folders(first.label)}" + " in folds" * (places[0] != folders[0])
+    return Bundle(label or " ".join(name.split()), members)
 
 
 def _heading(tag: str, phases: Sequence[str]) -> str:
     phase, _, name = tag.partition("/")
     if phase == VALIDATION:
-        metric = METRICS.get(name)
+        metric = BUILT_IN.get(name)
         return (
             f"Validation {metric.heading} {'↑' if metric.higher_is_better else '↓'}" if metric else f"Validation {name}"
         )
@@ -106,8 +102,8 @@ def _draw_tag(axes: Axes, tag: str, bundles: Sequence[Bundle], colours: Sequence
         for training, line in zip(trainings, lines, strict=True):
             values += [*line]
             axes.plot(line, color=look["color"], linewidth=0.6, alpha=0.4, marker="." if len(line) == 1 else "")
-            if tag.startswith(f"{VALIDATION}/") and training.kept_epoch in line:
-                axes.plot(training.kept_epoch or 0, line[training.kept_epoch], color=look["color"], zorder=4, **KEPT)
+            if tag.startswith(f"{VALIDATION}/") and (kept := training.kept_epoch or 0) in line:
+                axes.plot(kept, line[kept], color=look["color"], zorder=4, **KEPT)
         if len(mean := pd.concat(lines, axis=1).mean(axis=1, skipna=False).dropna()):
             axes.plot(mean, linewidth=1.3, markevery=[-1], markersize=3, zorder=3, **look)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
@@ -151,16 +147,19 @@ def draw_bundles(bundles: Sequence[Bundle]) -> Figure:
 
 
 def _chosen(runs: Path, rows: Sequence[str]) -> list[Bundle]:
-    bundles = []
+    bundles, data = [], {}
     for word, label in map(split_row, rows):
         folders = find_runs(runs, word)
         bundles.append(_bundle(label or (None if Path(word).name in {f.name for f in folders} else word), folders))
+        for first in (read_training(each) for folder in folders for each in trainings_of(folder)[:1]):
+            data[first.dataset.fingerprint] = first.dataset  # Each fold has a fingerprint of its own.
     if len({bundle.label for bundle in bundles}) < len(bundles):
         raise UsageError("two rows would have one name; label each, as in --row RUN=LABEL")
-    data = {each.training.dataset.fingerprint: each.training.dataset for one in bundles for each in one.members}
     if len(data) > 1:
         names = " and ".join(f"{each} {each.fingerprint[:8]}" for each in data.values())
-        raise UsageError(f"these rows were trained on different data ({names}); name the folders of one dataset's runs")
+        raise UsageError(
+            f"these rows were trained on different data or folds ({names}); draw them apart, naming folders"
+        )
     return bundles
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.data.alignment import scaled
+from benchkit.errors import BenchkitError
 from benchkit.metrics.pixelwise import to_lab
 from benchkit.models.catalog import methods
 from benchkit.models.contract import Stage
@@ -36,7 +37,11 @@ def _shrunk(image: Tensor) -> Tensor:
 
 def find_examples(outputs: Outputs, protocol: str = "standard") -> list[Example]:
     scores = outputs.evaluation.scores
-    psnrs = [value or 0 for value in scores.protocols[protocol].per_image["psnr"]]
+    if not scores.has_targets:
+        raise BenchkitError(
+            f"{outputs.evaluation.dataset} has no targets to tell best from worst; use `report compare`"
+        )
+    psnrs = scores.psnrs(protocol)
     order = sorted(range(len(psnrs)), key=psnrs.__getitem__)
     examples = []
     for index, kind in {order[len(order) // 2]: "median", order[0]: "worst", order[-1]: "best"}.items():

@@ -1,5 +1,6 @@
 """An evaluation's outputs, read or made again from what its run left, and held to the scores that they earned."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from benchkit.data.pairing import find_images, find_outputs
 from benchkit.data.stored_pictures import read_stored
 from benchkit.errors import BenchkitError
 from benchkit.experiments.evaluate import ROUNDING, outputs_folder
+from benchkit.experiments.scoring import as_scored
 from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.files import decode, profile_of
 from benchkit.imaging.input_kind import InputKind
@@ -42,7 +44,7 @@ def scored_dataset(evaluation: Evaluation) -> Dataset:
     dataset = open_dataset(evaluation.dataset.name)
     if dataset.manifest.fingerprint != evaluation.dataset.fingerprint:
         raise BenchkitError(f"{evaluation.dataset.name!r} is not the dataset that was scored; prepare that one again")
-    return dataset
+    return as_scored(dataset, evaluation.split)[0]
 
 
 class Outputs:
@@ -60,6 +62,7 @@ class Outputs:
     def pairs(self) -> dict[str, Pair]:
         """By the record's names, for format 1 drew its validation pairs by another rule."""
         splits = {"test": ["test"], "all": ["train", "test"]}.get(self.evaluation.split, ["train"])
+        splits = splits if self.evaluation.scores.has_targets else ["train"]
         return {pair.name: pair for split in splits for pair in self.dataset.manifest.splits[split]}
 
     @cached_property
@@ -114,16 +117,18 @@ class Outputs:
         """For a pair's stored input and target. All are (3, H, W)."""
         run, remedy = self.evaluation, "score them again"
         if self.saved:
-            output, allowance = self._read(name), LAST_DIGIT if run.outside_folder else ROUNDING
+            output, may_be_edited = self._read(name), bool(run.outside_folder)
         else:
             model, has_its_code = self.rebuilt(name)
             with blamed(run.method, always=False), seeded(0):
-                output, allowance = infer(model, self.model_input(pixels)).image[0], ROUNDING
+                output, may_be_edited = infer(model, self.model_input(pixels)).image[0], not has_its_code
             if not has_its_code:
-                allowance, remedy = LAST_DIGIT, "restore the code that made them, or repeat the run"
-        scored = run.scores.protocols["standard"].per_image["psnr"][run.scores.images.index(name)] or 0
+                remedy = "restore the code that made them, or repeat the run"
+        scored = run.scores.psnrs()[run.scores.images.index(name)]
+        target = target if run.scores.has_targets else torch.zeros_like(target)
+        allowance, ceiling = (LAST_DIGIT, math.inf) if may_be_edited else (ROUNDING, NEARLY_PERFECT)
         now = psnr(from_float(to_float(output), torch.uint8), target) if output.shape == target.shape else -1
-        if not abs(min(now, NEARLY_PERFECT) - min(scored, NEARLY_PERFECT)) <= allowance:
+        if not math.isclose(min(now, ceiling), min(scored, ceiling), abs_tol=allowance):
             raise BenchkitError(f"the outputs of {run.method} have changed since they were scored; {remedy}")
         return output
 

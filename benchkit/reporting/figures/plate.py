@@ -1,6 +1,7 @@
 """Photos side by side over their zoomed insets, laid out in inches for a paper's page."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.ops import from_float, to_float
-from benchkit.reporting.figures.style import count_lines, styled, text_width, wrap
+from benchkit.reporting.figures.style import count_lines, styled, text_width
 
 PAGE_HEIGHT = 8.0  # What a page's text leaves above a caption.
 LEAST_CELL, GAP = 0.8, 0.025
@@ -60,8 +61,9 @@ class Plate:
         self.columns = math.ceil(len(headings) / self.lines)
         self.cell = (width + GAP) / self.columns - GAP
         self.headings = [self._fitted(heading) for heading in headings]
-        # Scores go as many to a line as fit, and the last panel names them in the same places.
-        fitting = (n for n in range(len(metrics), 1, -1) if all(map(self._fits, _joined(metrics, n))))
+        # Scores go as many to a line as fit, and the target names them in the same places.
+        widest = [max(name, "00.00", key=len) for name in metrics]
+        fitting = (n for n in range(len(metrics), 1, -1) if all(map(self._fits, _joined(widest, n))))
         self.scores_a_line, self.metrics = next(fitting, 1), metrics
         self.tops, self.height = self._stack()
         self.dpi = round(min(max(math.sqrt(PIXELS / (width * self.height)), LEAST_DPI), MOST_DPI))
@@ -70,7 +72,14 @@ class Plate:
         return text_width(text, POINTS, SERIF) <= self.cell - GAP
 
     def _fitted(self, text: str) -> str:
-        return next(filter(self._fits, (wrap(text, n) for n in range(2 * len(text), 0, -1))), text)
+        """Broken after a space or a joining mark, and within a word only if that is too long by itself."""
+        lines = [""]
+        for word in re.split(r"(?<=[ _/:=-])", text):
+            for piece in [word] if self._fits(word.rstrip()) else word:
+                if not self._fits((lines[-1] + piece).rstrip()):
+                    lines.append("")
+                lines[-1] += piece
+        return "\n".join(line.strip() for line in lines)
 
     def _picture_height(self, photo: Photo) -> float:
         return self.cell * photo.height / photo.width
@@ -98,8 +107,9 @@ class Plate:
                 tops[number].append(depth)
                 below = max(scores, 0 if line else count_lines(self._fitted(photo.name)))
                 depth += self._depth(photo) + GAP + LINE * below + GAP
+                depth += 3 * GAP * (self.lines > 1)  # So that a heading is not read with the scores above it.
             depth += 2 * GAP * (self.lines > 1)
-        return tops, depth
+        return tops, depth - 5 * GAP * (self.lines > 1)
 
     def panel(self, photo: Photo, image: Tensor, scores: Sequence[Score] = ()) -> Panel:
         """All that is kept of a (3, H, W) image. Insets are cut from it at its full size."""
@@ -127,7 +137,7 @@ class Plate:
                     _write(page, middle, top - GAP - LINE * count_lines(self.headings[place]), self.headings[place])
                 if place == 0:
                     _write(page, middle, foot, self._fitted(photo.name))
-                scores = [(name, False) for name in self.metrics] if place == len(own) - 1 else panel.scores
+                scores = panel.scores or [(name, False) for name in self.metrics if place]
                 for row, start in enumerate(range(0, len(scores), self.scores_a_line)):
                     _write_scores(page, middle, foot + row * LINE, scores[start : start + self.scores_a_line])
         page.set(xlim=(0, self.width), ylim=(self.height, 0))
