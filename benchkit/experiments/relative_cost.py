@@ -72,7 +72,7 @@ def relative_cost(module: nn.Module, width: int, height: int, device: torch.devi
     own, fixed = partial(infer, model, image), partial(reference, image)
     with _one_thread():
         own(), fixed()  # The first call loads code.
-        held = max(peak_memory(own, device) for _ in range(2))  # A brief peak can slip between two looks.
+        held = max(peak_memory(own, device) for _ in range(ROUNDS))  # A brief peak can slip between two looks.
         with reusing_memory():
             own(), fixed()
             time = time_ratio(own, fixed, device)
