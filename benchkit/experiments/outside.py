@@ -49,7 +49,7 @@ def record_outputs(
         configuration=configuration,
         outside_folder=printable(outputs.resolve()),
         **word,
-        ranked=is_unseen(Provenance(method=name, **word), dataset, split),
+        ranked=not dataset.manifest.unpaired and is_unseen(Provenance(method=name, **word), dataset, split),
         **describe_split(dataset, split),
         scores=score_outputs(outputs, dataset, split, device, metrics),
         environment=describe_environment(device),

@@ -108,7 +108,7 @@ def score_all(
         code=code,
         users_metrics=users_metrics,
         has_targets=all(had_target),
-        witness=witness,
+        witness=[each or 0 for each in witness],
     )
 
 

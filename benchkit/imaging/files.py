@@ -1,5 +1,6 @@
 """Image files to and from (3, H, W) uint8 or uint16 tensors."""
 
+import logging
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from benchkit.imaging.readers.common import STREAMED
 from benchkit.progress import note
 
 pyvips.cache_set_max(0)  # Its cache would keep decoded images alive.
+# libpng remarks on the metadata of files that were checked when they were stored.
+logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage().startswith("PNG warning"))
 
 
 class Picture(NamedTuple):
@@ -97,7 +100,7 @@ def decode_in_any_process(data: bytes, source: Path) -> np.ndarray:
             with tifffile.TiffFile(BytesIO(data)) as file:
                 page = file.pages.first
                 return np.moveaxis(page.asarray(maxworkers=1), page.axes.index("S"), -1)
-        return imagecodecs.imread(data, codec=["spng", "jpeg8", "webp"])
+        return imagecodecs.imread(data, codec=["png", "jpeg8", "webp"])
 
 
 def profile_of(data: bytes, source: Path) -> str:

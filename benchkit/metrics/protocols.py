@@ -1,6 +1,7 @@
 """The metrics, and the named, versioned sets of their definitions. `--help` reads them, so this imports little."""
 
 import statistics
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -27,14 +28,15 @@ class Protocol(NamedTuple):
 
 
 USERS_DECIMALS = 4
-METRICS = {  # Those that are computed when none is asked for.
+# Those that are computed when none is asked for.
+METRICS = {
     "psnr": Metric("PSNR", "benchkit.metrics.pixelwise:psnr", 2, higher_is_better=True),
     "ssim": Metric("SSIM", "benchkit.metrics.ssim:gaussian_ssim", 3, higher_is_better=True),
     "delta_e": Metric("ΔE76", "benchkit.metrics.pixelwise:delta_e", 2),
     "delta_e2000": Metric("ΔE00", "benchkit.metrics.pixelwise:delta_e2000", 2),
     "lpips": Metric("LPIPS", "benchkit.metrics.perceptual:lpips", 3),
 }
-BUILT_IN = METRICS | {"niqe": Metric("NIQE", "benchkit.metrics.niqe:niqe", 2, needs_target=False)}
+BUILT_IN = ChainMap({"niqe": Metric("NIQE", "benchkit.metrics.niqe:niqe", 2, needs_target=False)}, METRICS)
 PROTOCOLS = {
     "standard": Protocol("8-bit outputs, Gaussian SSIM per channel, LPIPS on [-1, 1]"),
     "lut3d": Protocol(

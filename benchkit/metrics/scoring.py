@@ -48,7 +48,7 @@ def score_pair(
     """Score one (3, H, W) output under each protocol, computing what they share once."""
     chosen = named_metrics(metrics)
     if target is None:
-        check_need_no_target(chosen, "there are no targets", "pass them")
+        check_need_no_target(chosen, "there are no targets", "pass the target")
     else:
         check_same_size(output, target, f"the output for {name}", "its target")
     check_size(output.shape[1], output.shape[2], name, chosen)
