@@ -28,7 +28,7 @@ class Ablation(NamedTuple):
     @property
     def title(self) -> str:
         first = self.points[0][1]
-        return f"{' '.join(first.name.split()[:2])}: {self.setting}"
+        return f"{' '.join([first.method, *first.pool[0].label.split()[:1]])}: {self.setting}"
 
 
 def _settings(row: Row) -> dict[str, Any]:
@@ -58,7 +58,8 @@ def _groups(board: Board) -> Iterator[Ablation]:
             names = sorted({key for _, inside in group for key in inside})
             differing = [key for key in names if len({repr(inside.get(key)) for _, inside in group}) > 1]
             if differing == [varied]:
-                absent = 0 if varied.startswith("loss.") else None
+                # A user's model is not imported, so its defaults are unknown.
+                absent = {"loss": 0, "model": "default"}.get(varied.partition(".")[0])
                 points: list[tuple[Any, Row]] = [(inside.get(varied, absent), row) for row, inside in group]
                 numeric = all(isinstance(value, int | float) for value, _ in points)
                 yield Ablation(board, varied, sorted(points, key=lambda point: point[0]) if numeric else points)
@@ -110,7 +111,8 @@ def ablation_table(ablation: Ablation) -> Table:
         [(format_value(v), row) for v, row in points], [c for each in scores.values() for c in each]
     )
     values_tell = len({row["Value"] for row in rows}) == len(rows)
-    return Table(ablation.title, rows, [*scores, "Seeds"], notes, expendable=["Row"] * values_tell)
+    title, spanned = f"Ablation of {ablation.title}", {"Value": ("", setting)}
+    return Table(title, rows, [*scores, "Seeds"], notes, ["Row"] * values_tell, spanned=spanned)
 
 
 def format_value(value: object) -> str:

@@ -10,6 +10,7 @@ from benchkit import ops
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import find_method
 from benchkit.models.counting import SIZES, count_by_running, count_by_shapes, usual_counts
+from benchkit.ops.self_check import operators
 
 CPU = torch.device("cpu")
 
@@ -80,3 +81,7 @@ def test_a_users_model_is_counted_as_far_as_it_can_be_and_left_as_it_was():
     assert counts() == expected
     assert counts(lambda image: image.max().item()) == {"256x256": expected["256x256"]}
     assert counts(lambda image: 1 / 0) == {}
+
+
+def test_every_operator_states_its_cost():
+    assert {getattr(torch.ops.benchkit, name) for name in operators()} <= ops.flop_formulas().keys()

@@ -113,7 +113,7 @@ def test_rows_that_lack_a_protocol_are_listed_and_named(cli, monkeypatch):
 
 def test_unknown_metrics_and_protocols_open():
     store("any", IMAGES, protocols=["standard", "future"], metrics=["psnr", "=mine"])
-    assert "does not know: =mine" in markdown(*boards()) and csv_rows(*boards())[0]["'=mine"] == "0.5"
+    assert "0.5000" in markdown(*boards()) and csv_rows(*boards())[0]["'=mine"] == "0.5"
 
 
 @pytest.mark.slow
@@ -337,7 +337,7 @@ def test_ablations_are_found_among_equal_trainings(cli):
     store("lut3d", IMAGES, recipe={"epochs": 1, "model": {"luts": 2}})
     result = cli.json("report ablation")
     found = {each["setting"]: [point["value"] for point in each["points"]] for each in result["ablations"]}
-    assert found == {"model.luts": [1, 3, 5], "loss": ["l2=1", "l1=1"]} and len(result["files"]) == 5
+    assert found == {"model.luts": [1, 3, 5], "loss": ["l2=1", "l1=1"]} and len(result["files"]) == 6
     assert "did you mean 'model.luts'" in cli.error("report ablation --setting luts", status=2)
 
 

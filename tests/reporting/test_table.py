@@ -181,3 +181,15 @@ def test_ablations_have_spreads_and_no_caption_has_a_hint(cli, table):
     assert "**21.50** ± 0.71" in files["ablations.md"] and "No LPIPS" in files["leaderboard.tex"]
     own = table("ab", "--column=psnr", "--column=time", "--column=macs", out="t.tex")
     assert not re.search(r"benchkit|-\{\}-|again|someone", files["leaderboard.tex"] + files["ablations.tex"] + own)
+
+
+def test_a_run_counts_a_users_model_and_a_table_does_so_again_only_if_asked(cli, tiny, users_module):
+    source = "import torch\ndef net(): return torch.nn.Conv2d(3, 3, 1)\n"
+    users_module(source)
+    run = cli.json("run --method mine:net --dataset tiny --recipe fast --set epochs=1 --metric psnr")["path"]
+
+    def counted(options=""):
+        return cli.json(f"report table --column macs --out t.md {options} --row", run)["rows"][0]["multiply_adds"]
+
+    assert counted() == 9 * 1920 * 1080
+    assert (counted("--size 50x40"), counted("--size 50x40 --method mine:net")) == (None, 9 * 50 * 40)

@@ -128,7 +128,8 @@ def _markdown_cell(cell: str) -> str:
 def to_markdown(table: Table) -> str:
     cells = table.cells
     rule = ["--:" if name in table.numeric else ":--" for name in cells]
-    lines = [map(_markdown, cells.columns), rule, *(map(_markdown_cell, row) for row in cells.to_numpy())]
+    headings = (_markdown(name).replace(r"\#", "#") for name in cells.columns)
+    lines = [headings, rule, *(map(_markdown_cell, row) for row in cells.to_numpy())]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([f"## {_markdown(table.title)}", grid, *map(_markdown, [*table.notes, *table.hints])]) + "\n"
 

@@ -8,7 +8,7 @@ import pandas as pd
 from benchkit.metrics.protocols import PROTOCOLS
 from benchkit.reporting.tables.emphasis import ABSENT, directed, emphasis_notes, placed_scores
 from benchkit.reporting.tables.formats import Figure, Table
-from benchkit.reporting.tables.numbers import format_amount, format_duration
+from benchkit.reporting.tables.numbers import format_amount
 from benchkit.reporting.tabulating import Comparison, Cost, Part
 
 _COSTS = {  # Each one's heading, and its column in the CSV.
@@ -18,6 +18,9 @@ _COSTS = {  # Each one's heading, and its column in the CSV.
     "memory": ("Memory (MB)", "megabytes"),
     "training": ("Training", "training_seconds"),
 }
+_COUNTS = ("G", 1e9, 1e7), ("M", 1e6, 1e4), ("K", 1e3, 1e3)
+# A column has one unit. Each comes with its size, and the least figure that it suits.
+_UNITS = {"params": _COUNTS, "macs": _COUNTS, "training": (("h", 3600, 3600), ("min", 60, 60), ("s", 1, 0))}
 SEEN, DECLARED = "†", "‡"
 
 
@@ -69,15 +72,14 @@ def _metric_columns(part: Part, name: str, against: str | None) -> Iterator[Colu
 
 def _cost_column(cost: Cost) -> Column:
     (heading, name), values = _COSTS[cost.name], cost.values
+    least = min(filter(None, values.values()), default=0)
+    unit, scale = next(((unit, scale) for unit, scale, start in _UNITS.get(cost.name, ()) if least >= start), ("", 1))
     if cost.name in ("params", "macs"):
-        # One unit for the column, in which its least figure keeps two digits.
-        least = min(filter(None, values.values()), default=0)
-        unit, scale = next((each for each in (("G", 1e9), ("M", 1e6), ("K", 1e3)) if least >= each[1] / 100), ("", 1))
-        decimals = 0 if not unit else 1 + (least < 10 * scale) + (least < scale / 10)
-        cells = {label: f"{value / scale:,.{decimals}f}" for label, value in values.items()}
-        return Column(cost.part, f"{heading} ({unit})" if unit else heading, cells, {name: values})
-    form = format_duration if cost.name == "training" else format_amount
-    return Column(cost.part, heading, {label: form(value) for label, value in values.items()}, {name: values})
+        decimals = 1 + (least < 10 * scale) + (least < scale / 10) if unit else 0
+        cells = {label: f"{value / scale:,.{decimals}f}" if value else "0" for label, value in values.items()}
+    else:
+        cells = {label: format_amount(value / scale) for label, value in values.items()}
+    return Column(cost.part, f"{heading} ({unit})" if unit else heading, cells, {name: values})
 
 
 def _columns(comparison: Comparison) -> list[Column]:
@@ -119,20 +121,26 @@ def _scope(part: Part) -> str:
     return f"{board.count} {pairs} {kind}{crossed}, {board.protocol} protocol{version}".replace("  ", " ")
 
 
+def _board_notes(part: Part, costs: Sequence[Cost]) -> Iterator[str]:
+    board = part.board
+    if part.gaps:
+        yield from part.gap_notes
+    if board.overlap:
+        yield f"{board.overlap} of the {board.count} scored pairs share a picture with the training pairs."
+    for code in filter(None, {row.pool[0].scores.code for row in part.rows.values()}):
+        yield f"The metrics' source has a local {code}, so these are not the protocol's scores."
+    if any(cost.name == "training" and cost.values and cost.part is part for cost in costs):
+        yield f"Training is one seed's time on {board.training_machines[0]}."
+
+
 def _notes(comparison: Comparison, names: Mapping[int, str], cells: Sequence[str]) -> Iterator[str]:
     parts, costs = comparison.parts, {cost.name for cost in comparison.costs if cost.values}
     yield from emphasis_notes([(label, row) for part in parts for label, row in part.rows.items()], cells)
     if any(part.gaps for part in parts):
         yield f"Gaps are differences from {comparison.against}, with 95% intervals that hold for all pairs at once."
-    for part in parts:
-        board, where = part.board, f"{names[id(part)]}: " * (len(parts) > 1)
-        yield from (where + note for note in part.gap_notes)
-        if board.overlap:
-            yield f"{where}{board.overlap} of the {board.count} scored pairs share a picture with the training pairs."
-        for code in filter(None, {row.pool[0].scores.code for row in part.rows.values()}):
-            yield f"{where}The metrics' source has a local {code}, so these are not the protocol's scores."
-        if any(cost.name == "training" and cost.values and cost.part is part for cost in comparison.costs):
-            yield f"{where}Training is one seed's time on {board.training_machines[0]}."
+    local = [[*_board_notes(part, comparison.costs)] for part in parts]
+    for part, notes in zip(parts, local, strict=True):
+        yield from (note if all(note in each for each in local) else f"{names[id(part)]}: {note}" for note in notes)
     if "macs" in costs:
         yield "MACs are multiply-adds for one {}×{} image.".format(*comparison.counted_at)
     if timed := [words for name, words in (("time", "time"), ("memory", "peak memory")) if name in costs]:
