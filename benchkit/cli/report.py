@@ -203,7 +203,7 @@ def compare(
     if not as_json:
         for image in shown["images"]:  # As options, to be adjusted.
             boxes = (f" --zoom {','.join(map(str, zoom))}" for zoom in image["zooms"])
-            typer.echo(f"--image {shlex.quote(image['name'])}{''.join(boxes)}")
+            typer.echo(f"--image {shlex.quote(image['name'])}{''.join(boxes) or ' --zoom none'}")
         typer.echo(f"Caption: {shown['caption']}")
     _show([], [out], as_json, **shown)
 

@@ -141,3 +141,12 @@ def test_nothing_overlaps_or_leaves_the_page(rows, size):
     assert plate.height <= PAGE_HEIGHT and all(box.count_overlaps(boxes) == 1 for box in boxes)
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
     assert torch.equal(panels[0].insets[0][:, 0, 0], (image[:, 0, 0] * 255).round().byte())
+
+
+def test_a_dataset_without_targets_is_compared_by_a_users_metric(cli, folders, users_module):
+    users_module("def light(output):\n    return output.mean()\nlight.higher_is_better = True\n")
+    cli("prepare unpaired --name loose --input {} --target {}".format(*folders))
+    for method in ("auto", "identity"):
+        cli(f"run --method {method} --dataset loose --metric mine:light --name {method}")
+    shown = cli.json(f"{COMPARE} --row auto --row identity --photos 1")
+    assert [*shown["rows"][0]["scores"]] == ["mine:light"] and "in the order of their names" in shown["caption"]

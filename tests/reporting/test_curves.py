@@ -26,7 +26,7 @@ def test_each_trace_has_a_panel_with_the_seeds_their_mean_and_the_kept_epoch():
     figure = draw_bundles([Bundle("_ours", [*map(read_traced, folders)])])
     assert [axes.get_title() for axes in figure.axes] == [
         "Total loss",
-        "mine:edge",
+        "Loss term mine:edge",
         "Learning rate",
         "Validation PSNR ↑",
     ]

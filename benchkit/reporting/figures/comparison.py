@@ -134,7 +134,7 @@ def detailed_places(target: Tensor) -> list[Zoom]:
 
 def _parse_zooms(texts: Sequence[str]) -> list[Zoom] | None:
     """None where they are to be found."""
-    if [*texts] == ["none"]:
+    if {*texts} == {"none"}:
         return []
     for text in texts:
         if not re.fullmatch(r"\d+,\d+(,0*[1-9]\d*){2}", text.replace(" ", "")):

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.metrics.protocols import BUILT_IN
@@ -87,7 +87,7 @@ def _heading(tag: str, phases: Sequence[str]) -> str:
         return (
             f"Validation {metric.heading} {'↑' if metric.higher_is_better else '↓'}" if metric else f"Validation {name}"
         )
-    heading = {"loss": "Total loss", "rate": "Learning rate"}.get(name, name)
+    heading = {"loss": "Total loss", "rate": "Learning rate"}.get(name, f"Loss term {name}")
     return f"{heading} ({phase})" if len(phases) > 1 else heading
 
 
@@ -107,7 +107,8 @@ def _draw_tag(axes: Axes, tag: str, bundles: Sequence[Bundle], colours: Sequence
         if len(mean := pd.concat(lines, axis=1).mean(axis=1, skipna=False).dropna()):
             axes.plot(mean, linewidth=1.3, markevery=[-1], markersize=3, zorder=3, **look)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.5g}".replace("-", "−")))
+    axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-3, 5) if tag.endswith("/rate") else (-9, 9))
+    axes.yaxis.get_offset_text().set_fontsize(7.5)
     if tag.endswith("/rate"):
         axes.set_ylim(0, 1.05 * max(values) or None)
     elif not tag.startswith(f"{VALIDATION}/") and 0 < 20 * min(values) < max(values):  # Or its end would look flat.

@@ -99,7 +99,7 @@ class Plate:
     def _stack(self) -> tuple[list[list[float]], float]:
         """The top of each photo's each line of pictures, and the whole height."""
         tops: list[list[float]] = [[] for _ in self.photos]
-        depth, scores = 0.0, len(_joined(self.metrics, self.scores_a_line))
+        depth, scores = GAP / 2, len(_joined(self.metrics, self.scores_a_line))
         for number, photo in enumerate(self.photos):
             for line in range(self.lines):
                 headings = self.headings[line * self.columns :][: self.columns]
