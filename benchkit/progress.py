@@ -67,3 +67,9 @@ def track(
 def printable(path: object) -> str:
     """Text that JSON and a console can hold: each byte of a file's name that is not UTF-8 is written like %E9."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", str(path))
+
+
+def without_folders(settings: str) -> str:
+    """Text such as `a=1 b=/home/me/x`, less the folders of absolute paths, which tell of their owner."""
+    start, until_the_next_setting = r"""(?:^|(?<=[=\["',]))\s*(?:file:|~\w*|[A-Za-z]:)?[/\\]""", r"(?:(?! [\w.]+ ?=).)*"
+    return re.sub(rf"{start}{until_the_next_setting}[/\\]", "…/", settings)

@@ -26,6 +26,9 @@ COMMANDS = {
     "score input --dataset tiny --name theirs": ([], []),
     "audit twice": (["prepare pairs --name twice --input input --target upturned"], []),
     "report leaderboard --out paper": ([AUTO], ["--no-photos"]),
+    "report table --row auto --out paper/table.tex": ([f"{AUTO} --name auto"], []),
+    "report compare --row auto --out paper/compare.pdf": ([f"{AUTO} --name auto"], []),
+    "report curves --out paper": ([f"{TRAIN}1"], []),
     "report speed --out paper": ([], []),
     "report gallery --out paper": ([AUTO], []),
     "report luts --out paper": ([f"{TRAIN}1"], []),
@@ -167,5 +170,6 @@ def test_only_these_modules_write_or_delete_without_asking():
         *("data/prepare/staging", "data/prepare/writing"),
         *("download/files", "data/sources/hdrplus", "imaging/matrices", "ops/cuda/compiler"),  # Caches.
         *("experiments/speed", "experiments/speed_trial"),  # Temporary files.
+        *("records/naming", "records/removal"),  # A run's files, known by their content or the ledger.
         "experiments/check",  # `--update` edits the baseline that it was given.
     }

@@ -52,11 +52,12 @@ def leaderboard(
     as_json: Json = False,
 ) -> None:
     """Rank the runs on each dataset: here, as Markdown, CSV and LaTeX, as figures, and as one HTML page."""
+    from benchkit.progress import printable
     from benchkit.records.speeds import read_speeds
     from benchkit.reporting.files import write_leaderboard
     from benchkit.reporting.tables.leaderboard import board_tables
 
-    speeds, out = read_speeds(runs), out or runs / "report"
+    speeds, out, note = read_speeds(runs), out or runs / "report", printable(note)
     boards = _boards(runs, protocol, speeds)
     files = write_leaderboard(boards, speeds, out, note, photos)
     _show((table for board in boards for table in board_tables(board, note)), files, as_json, tables=boards)

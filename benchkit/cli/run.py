@@ -82,7 +82,7 @@ def run(
             return print_json({"protocol": protocol, "count": 0, "mean": None, "path": folder.resolve()})
         use = shlex.join(["--method", method, "--weights", str(folder)])
         return typer.echo(
-            f"Trained; with no targets, only a --metric such as niqe can score it. Use it: benchkit enhance PHOTO --out DIR {use}"
+            f"Trained; only a --metric such as niqe needs no targets. Use it: benchkit enhance PHOTO --out DIR {use}"
         )
     if as_json:
         facts = evaluation.model_dump(exclude={"format_version", "configuration", "scores", "curve", "groups"})

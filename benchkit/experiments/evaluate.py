@@ -109,6 +109,7 @@ def evaluate(
             )
         if move <= ROUNDING:
             scores = with_earlier(stored, scores)
+    unseen = (is_unseen(part.provenance, data, "test" if fold_of else split) for part, data in parts)
     evaluation = Evaluation(
         **candidate.provenance.model_dump(
             include={"method", "code", "model", "trained_on", "training_fingerprint", "earlier"}
@@ -123,8 +124,7 @@ def evaluate(
         parameters=count_parameters(model),
         # A report can count a built-in model itself, which spares a mere scoring a second of imports.
         multiply_adds=usual_counts(model, device) if training or candidate.provenance.method not in methods() else {},
-        ranked=candidate.origin == "no training"
-        or all(is_unseen(part.provenance, data, "test" if fold_of else split) for part, data in parts),
+        ranked=has_targets and (candidate.origin == "no training" or all(unseen)),
         folds=[fold_of[pair.name] + 1 for pair in pairs] if fold_of else None,
         **describe_split(dataset, split),
         conversion=None if held == expected else (held, expected),

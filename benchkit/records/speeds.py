@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from benchkit.progress import skipping
+from benchkit.progress import skipping, without_folders
 from benchkit.records.environment import Environment
 from benchkit.records.identity import shortened
 from benchkit.records.stored import Stored
@@ -60,7 +60,14 @@ class Speed(Stored):
     def name(self) -> str:
         code = [shortened(self.code)] if self.code else []
         backend = [] if self.by_default else [f"({self.environment.backend})"]
-        return " ".join([self.method, *code, *(f"{k}={value}".lower() for k, value in self.model.items()), *backend])
+        return " ".join(
+            [
+                self.method,
+                *code,
+                *(without_folders(f"{k}={value}").lower() for k, value in self.model.items()),
+                *backend,
+            ]
+        )
 
     @property
     def conditions(self) -> tuple[str, str, str]:

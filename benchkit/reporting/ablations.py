@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from benchkit.errors import BenchkitError, unknown
 from benchkit.models.catalog import methods
-from benchkit.progress import note
+from benchkit.progress import note, without_folders
 from benchkit.reporting.boards import Board
 from benchkit.reporting.published import cited_scores
 from benchkit.reporting.rows import Row
@@ -120,4 +120,4 @@ def format_value(value: object) -> str:
         return ", ".join(map(format_value, value))
     if isinstance(value, float):
         return f"{value:g}"
-    return str(value).lower() if isinstance(value, bool | None) else str(value)
+    return str(value).lower() if isinstance(value, bool | None) else without_folders(str(value))

@@ -42,7 +42,9 @@ class Board(Fields):
     @property
     def scope(self) -> str:
         overlap = f" ({self.overlap} overlap training)" if self.overlap else ""
-        what = f"{self.split} pairs" if self.has_targets else "training inputs"
+        what = (
+            ("pairs (all)" if self.split == "all" else f"{self.split} pairs") if self.has_targets else "training inputs"
+        )
         return f"{self.count} {what}{overlap}, {self.protocol} protocol, {self.edition}".rstrip(", ")
 
     @property

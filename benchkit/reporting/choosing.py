@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.records.lookup import find_runs
+from benchkit.records.lookup import find_runs, named_runs
 from benchkit.records.runs import Evaluation, read_evaluations
 from benchkit.reporting.rows import label_of
 
@@ -15,9 +15,11 @@ class Choice(NamedTuple):
     evaluations: list[Evaluation]  # Of every seed, on every dataset and split that it was scored on. Never empty.
 
 
-def split_row(option: str) -> tuple[str, str]:
-    """Its RUN, and its LABEL or nothing."""
-    word, has_label, label = option.partition("=")
+def split_row(runs: Path, option: str) -> tuple[str, str]:
+    """Its RUN, and its LABEL or nothing. Either may hold an equals sign, as in `lr=0.1`."""
+    ends = [at for at, character in enumerate(f"{option}=") if character == "="]
+    end = next((at for at in ends[:0:-1] if named_runs(runs, option[:at])), ends[0])
+    word, has_label, label = option[:end], option[end:], option[end + 1 :]
     if not word or (has_label and not label.strip()):
         raise UsageError(f"--row {option!r} is incomplete; write RUN or RUN=LABEL")
     return word, label
@@ -29,7 +31,7 @@ def choose_rows(runs: Path, options: Sequence[str]) -> list[Choice]:
         raise UsageError("no rows are chosen; give --row RUN or --row RUN=LABEL for each, from `benchkit list runs`")
     chosen: dict[str, list[Evaluation]] = {}
     for option in options:
-        word, label = split_row(option)
+        word, label = split_row(runs, option)
         folders = find_runs(runs, word)
         if not (evaluations := read_evaluations(folders)):
             raise BenchkitError(f"{word} has no scores; repeat the `benchkit run` that made it, to finish it")

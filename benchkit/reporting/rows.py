@@ -1,7 +1,6 @@
 """A row of a leaderboard: the seeds of one configuration, pooled, under a name of its own."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -9,13 +8,12 @@ import pandas as pd
 from pydantic import Field
 
 from benchkit.metrics.protocols import Scores
+from benchkit.progress import without_folders
 from benchkit.records.identity import is_edit, shortened
 from benchkit.records.runs import NOTHING, Evaluation, Origin
 from benchkit.storage import Fields
 
 _AS_RECORDED = {"method", "origin", "code", "training_code", "trained_on", "declared", "parameters"}
-# Of an absolute path among a row's settings. Tables are shared, and a path tells of its owner.
-_FOLDERS = re.compile(r"""(?<=[=\["',])(?:~|[A-Za-z]:)?[/\\][^=,]*[/\\]""")
 
 
 class Gap(Fields):
@@ -80,10 +78,6 @@ def pool_seeds(runs: pd.DataFrame, machines: Sequence[str]) -> Iterator[Row]:
             training_steps=pool[0].budget and pool[0].budget.steps,
             pool=pool,
         )
-
-
-def without_folders(label: str) -> str:
-    return _FOLDERS.sub("…/", label)
 
 
 def label_of(run: Evaluation) -> str:

@@ -59,9 +59,7 @@ class Validation:
         seed_everything(0)  # A user's model may be random. The next step has a seed of its own.
         for pair in pairs:
             [output] = infer(model, to_float(self.read(pair.input)[None].to(device)).contiguous()).image
-            rows.append(
-                score_pair(output, self.read(pair.target).to(device), ["standard"], True, pair.name, self.metrics)
-            )
+            rows.append(score_pair(output, self.read(pair.target).to(device), ["standard"], self.metrics, pair.name))
         self.objective.enter_training()
         means = {name: mean_score([row["standard"][name] for row in rows]) for name in self.metrics}
         for name in (name for name, mean in means.items() if mean is None):

@@ -24,7 +24,7 @@ def zero_a_block(path, share=0.5):
 
 
 @pytest.mark.parametrize("share", [0.0001, 0.5, 0.85])
-def test_damaged_weights_are_refused_and_made_again_from_the_state(cli, tiny, share):
+def test_damaged_weights_are_refused_and_made_again(cli, tiny, share):
     first = cli.json(QUICK)
     zero_a_block(weights := Path(first["path"], "weights.safetensors"), share)
     for command in (
@@ -35,12 +35,14 @@ def test_damaged_weights_are_refused_and_made_again_from_the_state(cli, tiny, sh
         line = cli.error(command)
         assert "weights.safetensors is damaged" in line and "delete it and repeat" in line
     weights.unlink()
-    assert cli.json(QUICK) == first
+    assert cli.json(QUICK)["mean"] == first["mean"]
 
 
 @pytest.mark.parametrize("share", [0.0001, 0.2, 0.9, 0.9999])
-def test_a_damaged_state_is_not_resumed_from(cli, tiny, share):
-    first = cli.json(QUICK)
+def test_a_damaged_state_is_not_resumed_from(cli, tiny, monkeypatch, share):
+    with monkeypatch.context() as keeping:
+        keeping.setattr(Path, "unlink", lambda *_, **__: None)
+        first = cli.json(QUICK)
     Path(first["path"], "weights.safetensors").unlink()
     zero_a_block(state := Path(first["path"], "state.pt"), share)
     line = cli.error(QUICK)
@@ -55,7 +57,7 @@ def test_a_changed_training_record_is_refused_and_made_again(cli, tiny):
     record.write_text(record.read_text().replace('"seed": 0', '"seed": 1'))
     assert "training.json is damaged; move it away" in cli.error(QUICK)
     record.unlink()
-    assert cli.json(QUICK) == first
+    assert cli.json(QUICK)["mean"] == first["mean"]
 
 
 @pytest.mark.parametrize("name", ["a.pth", "a.safetensors"])

@@ -111,7 +111,7 @@ def test_one_without_parameters_is_only_scored(cli):
         ("mine:Namesake --set loss.tv=1", 2, "name of a built-in loss"),
         ("mine:lazy", 1, "call the model once"),
         ("mine:text", 1, "return an nn.Module"),
-        ("mine:grey", 1, "return one image of the input's shape"),
+        ("mine:grey", 1, "return an image of the input's shape"),
         ("mine:grey --set augment.resize=none --set augment.pixels=9", 2, "maps colours alone"),
     ],
 )

@@ -107,7 +107,7 @@ def test_a_killed_run_ends_with_the_same_weights(cli, tiny):
         ("--method auto --dataset tiny --device gpu", 2, "--device cpu"),
         ("--method lut3d --dataset tiny --weights fivk", 2, "did you mean 'fivek'"),
         ("--method lut3d --dataset tiny --weights fivek", 1, "could not fetch"),
-        ("--method lut3d --dataset tiny --weights fivek --recipe fast", 2, "takes no --recipe"),
+        ("--method lut3d --dataset tiny --weights fivek --recipe fast", 2, "leave out --recipe"),
         ("--method lut3d --dataset tiny --weights fivek --set epochs=2", 2, "has no effect"),
         ("--method lut3d --dataset tiny --set model.lut=2", 2, "did you mean 'model.luts'"),
         ("--method lut3d --dataset tiny --set model.luts=0", 2, "model.luts = 0"),

@@ -197,3 +197,8 @@ def test_a_killed_sweep_takes_its_worker_along(tiny, users_module):
     for each in alive:
         each.kill()
     assert workers and not alive
+
+
+def test_any_spelling_of_an_option_reaches_the_jobs_that_it_concerns():
+    jobs = jobs_of('methods = "lut3d"\nweights = "fivek"', assignments=["model = {tone_mapping=0.5}", "dataset=mine"])
+    assert jobs == ["--method lut3d --dataset mine --weights fivek --set model.tone_mapping=0.5"]

@@ -10,6 +10,7 @@ import pytest
 
 from benchkit.metrics.protocols import METRICS, PROTOCOLS, Metric, Protocol
 from benchkit.models.catalog import methods
+from benchkit.progress import without_folders
 from benchkit.records.runs import Budget
 from benchkit.reporting.boards import build_boards
 from benchkit.reporting.figures.charts import pareto_front
@@ -369,3 +370,17 @@ def test_another_page_is_not_replaced(cli):
     store("any", IMAGES)
     Path("index.html").write_text("<p>Mine</p>")
     assert "index.html is in the way" in cli.error("report leaderboard --out .")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/home/al/lr=0.1/x.pth",
+        " /home/al/x.pth",
+        "/home/al/Smith, John/x.pth",
+        "file:///home/al/x.pth",
+        "C:\\al\\x.pth",
+    ],
+)
+def test_no_name_tells_of_folders(path):
+    assert without_folders(f"fast model.path={path} model.ratio=1/2") == "fast model.path=…/x.pth model.ratio=1/2"

@@ -24,7 +24,7 @@ def test_the_examples_are_the_outputs_that_were_scored(cli, tiny):
     examples = find_examples(Outputs(evaluation))
     assert [each.kind for each in examples] == ["best", "median", "worst"]
     for each in examples:
-        assert score_pair(each.after, each.target, ["standard"], None, "")["standard"]["psnr"] == pytest.approx(
+        assert score_pair(each.after, each.target, ["standard"], ["psnr"], "")["standard"]["psnr"] == pytest.approx(
             each.psnr
         )
 

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.metrics.protocols import BUILT_IN
 from benchkit.ownership import Ledger
-from benchkit.progress import skipping
+from benchkit.progress import skipping, without_folders
 from benchkit.records.lookup import find_runs, known_runs, trainings_of
 from benchkit.records.runs import Training, read_training
 from benchkit.reporting.choosing import split_row
@@ -30,7 +30,6 @@ from benchkit.reporting.figures.style import (
     styled,
     wrap,
 )
-from benchkit.reporting.rows import without_folders
 from benchkit.storage import digest, folder_name
 
 WIDTH, COLUMNS, PANEL_HEIGHT = 6.875, 3, 1.75
@@ -149,7 +148,7 @@ def draw_bundles(bundles: Sequence[Bundle]) -> Figure:
 
 def _chosen(runs: Path, rows: Sequence[str]) -> list[Bundle]:
     bundles, data = [], {}
-    for word, label in map(split_row, rows):
+    for word, label in (split_row(runs, each) for each in rows):
         folders = find_runs(runs, word)
         bundles.append(_bundle(label or (None if Path(word).name in {f.name for f in folders} else word), folders))
         for first in (read_training(each) for folder in folders for each in trainings_of(folder)[:1]):
