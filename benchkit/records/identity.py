@@ -69,6 +69,17 @@ def joined(revisions: Iterable[str | None]) -> str | None:
     return ", ".join(named) or None
 
 
+def with_own(ours: str | None, modules: Iterable[str]) -> str:
+    """One revision for training code of ours and a user's parts."""
+    return ", ".join(filter(None, [ours, f"own {users_digest(modules)[:8]}"]))
+
+
+def parts_of(code: str | None) -> tuple[str, str]:
+    """The inverse of `with_own`."""
+    ours, _, own = (code or "").partition("own ")
+    return ours.rstrip(", "), own
+
+
 def users_digest(modules: Iterable[str], package: str = "") -> str:
     return digest(sorted(users_sources(modules, package).values()))
 

@@ -2,17 +2,20 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from benchkit.errors import BenchkitError, unknown
 from benchkit.models.catalog import methods
 from benchkit.progress import note, without_folders
+from benchkit.records.identity import parts_of
 from benchkit.reporting.boards import Board
 from benchkit.reporting.published import cited_scores
 from benchkit.reporting.rows import Row
 from benchkit.reporting.tables.emphasis import directed, emphasis_notes, placed_scores
 from benchkit.reporting.tables.formats import Table
 from benchkit.reporting.tabulating import metric_of, scored_by
+from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten
 
 
@@ -34,6 +37,8 @@ class Ablation(NamedTuple):
 def _settings(row: Row) -> dict[str, Any]:
     """With a built-in model's defaults, so that a training which left a setting alone is a point too."""
     recipe = dict(row.pool[0].recipe or {})
+    with suppress(ValueError):  # An older record lacks the newer settings.
+        recipe = Recipe(**recipe).model_dump(mode="json")
     if row.method in methods():
         parameters = inspect.signature(methods()[row.method].load_factory()).parameters.values()
         recipe["model"] = {each.name: each.default for each in parameters} | recipe["model"]
@@ -46,15 +51,18 @@ def _settings(row: Row) -> dict[str, Any]:
 def _groups(board: Board) -> Iterator[Ablation]:
     """Rows that differ in one setting, and then rows that differ in several of one table, such as `loss`."""
     rows = [(row, _settings(row)) for row in board.ranked if row.pool[0].recipe]
+    owns = sorted({parts_of(row.training_code)[1] for row, _ in rows} - {""}) or [""]
     keys = dict.fromkeys(key for _, settings in rows for key in settings)
     for varied in [*keys, *dict.fromkeys(key.partition(".")[0] for key in keys if "." in key)]:
         groups: dict[str, list[tuple[Row, dict[str, Any]]]] = {}
         for row, settings in rows:
             inside = {key: value for key, value in settings.items() if f"{key}.".startswith(f"{varied}.")}
             rest = sorted((key, value) for key, value in settings.items() if key not in inside)
-            alike = [row.method, row.code, row.training_code, row.pool[0].training_fingerprint, rest]
-            groups.setdefault(repr(alike), []).append((row, inside))
-        for group in groups.values():
+            ours, own = parts_of(row.training_code)
+            alike = [row.method, row.code, ours, row.pool[0].training_fingerprint, row.pool[0].earlier, rest]
+            for code in [own] if own else owns:  # A row without a user's part is the control of any version of it.
+                groups.setdefault(repr([*alike, code]), []).append((row, inside))
+        for group in {tuple(id(row) for row, _ in each): each for each in groups.values()}.values():
             names = sorted({key for _, inside in group for key in inside})
             differing = [key for key in names if len({repr(inside.get(key)) for _, inside in group}) > 1]
             if differing == [varied]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchkit import users
 from benchkit.errors import UsageError, unknown
-from benchkit.records.identity import Versioned, joined, users_digest
+from benchkit.records.identity import Versioned, joined, with_own
 from benchkit.training.objective import Objective, Setup
 from benchkit.training.recipe import Recipe
 from benchkit.user_toml import read_toml
@@ -62,9 +62,7 @@ def users_modules(recipe: Recipe) -> list[str]:
 
 def training_code(recipe: Recipe) -> str | None:
     ours = joined(card.revision() for card in _cards(recipe).values())
-    if not (modules := users_modules(recipe)):
-        return ours
-    return f"{f'{ours}, ' if ours else ''}own {users_digest(modules)[:8]}"
+    return with_own(ours, modules) if (modules := users_modules(recipe)) else ours
 
 
 def plan_phases(setup: Setup) -> Phases:
