@@ -29,6 +29,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python benchmarks/kernels.py $(PHOTO)
+	$(BIN)/python benchmarks/inference.py $(PHOTO)
 	$(BIN)/python benchmarks/enhance.py $(PHOTO)
 
 gpu-check: export BENCHKIT_TEST_DEVICE = cuda:0
