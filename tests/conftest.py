@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from benchkit.cli import main
 from benchkit.data.prepare.folders import prepare_pairs
+from tests import stand_in as stand_ins
 from tests.pictures import write_pairs
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
@@ -61,6 +62,13 @@ def folders(tmp_path):
 def tiny(folders):
     """Those pairs prepared as `tiny`: nine to train on and three to test."""
     return prepare_pairs("tiny", *folders, test_fraction=0.25)
+
+
+@pytest.fixture
+def stand_in():
+    """A device that is not the CPU."""
+    with stand_ins.stand_in() as device:
+        yield device
 
 
 @pytest.fixture
