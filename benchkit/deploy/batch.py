@@ -15,13 +15,13 @@ from benchkit.errors import BenchkitError, describe
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.files import to_vips
 from benchkit.imaging.input_kind import InputKind
-from benchkit.imaging.photos import Photo, encode_photo, marked, read_photo
+from benchkit.imaging.photos import Photo, decode_photo, encode_photo, marked
 from benchkit.models.catalog import find_method
 from benchkit.models.checkpoints import tensors_digest
 from benchkit.ops import from_float, to_float
 from benchkit.ownership import Ledger
 from benchkit.progress import track
-from benchkit.storage import Fields, digest, file_digest
+from benchkit.storage import Fields, digest
 from benchkit.threads import WORKERS, map_ahead
 
 COMPARISON_SIDE = 1600
@@ -75,7 +75,8 @@ def enhance_files(
     def work(task: Task) -> Done:
         done = Done(source=task.source, output=task.output, comparison=task.comparison)
         try:
-            paths, job = [*filter(None, (task.output, task.comparison))], digest([edit, file_digest(task.source)])
+            data = task.source.read_bytes()  # Once, so that the digest is that of what was enhanced.
+            paths, job = [*filter(None, (task.output, task.comparison))], digest([edit, digest(data)])
             earlier = [facts if (facts := ledger.facts(path)) and facts.get("job") == job else None for path in paths]
             if earlier[0] and all(earlier) and not options.overwrite:
                 return done.model_copy(update={"strengths": earlier[0]["strengths"], "already_done": True})
@@ -83,7 +84,8 @@ def enhance_files(
                 if path.resolve() in sources:
                     raise BenchkitError(f"{path} is an original, which is never overwritten; choose another --out")
                 check_writable(path, ledger, options.overwrite or bool(is_this_jobs))
-            photo = read_photo(task.source)
+            photo = decode_photo(data, task.source)
+            del data
             result, strengths = enhance(enhancer, photo, options.exposure, options.amount, options.adjustments, device)
             files = {task.output: encode_photo(result, photo, task.kind, options.quality)}
             files |= {task.comparison: _side_by_side(photo, result)} if task.comparison else {}

@@ -80,13 +80,12 @@ def enhance(
 ) -> tuple[Tensor, dict[str, float]]:
     """The sRGB result, (3, H, W) at the photo's depth, and the strengths of a sequential method."""
     model, pixels = enhancer.model, photo.pixels[None].to(device)
-    output, plan = infer(model, pixels, InputKind(encoding=photo.encoding, exposure=exposure), strengths=adjustments)
+    kind = InputKind(encoding=photo.encoding, exposure=exposure)
+    output, plan = infer(model, pixels, kind, strengths=adjustments, dtype=photo.dtype if amount == 1 else None)
 
     def blend(edited: Tensor, rows: slice) -> Tensor:
-        if amount == 1:
-            return edited
         return convert(to_float(pixels[:, :, rows]), InputKind(encoding=photo.encoding), SRGB).lerp(edited, amount)
 
-    if amount != 1 or output.dtype != photo.dtype:
+    if amount != 1:
         output = in_pieces(blend, output, CONVERTED_AT_A_TIME, dtype=photo.dtype)
     return output[0].cpu(), {name: s.item() for name, s in zip(model.order, model.strengths_in(plan), strict=True)}

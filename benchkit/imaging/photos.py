@@ -48,7 +48,10 @@ def usual_format(path: Path) -> Format:
 
 
 def read_photo(path: Path) -> Photo:
-    data = path.read_bytes()
+    return decode_photo(path.read_bytes(), path)
+
+
+def decode_photo(data: bytes, path: Path) -> Photo:
     with readable(path):
         opened = open_picture(data, path)
         (pixels, encoding, _), whole = interpret(opened, path)

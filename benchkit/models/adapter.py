@@ -20,7 +20,7 @@ from benchkit.seeds import seeded
 from benchkit.storage import Fields
 from benchkit.user_toml import invalid
 
-TRIAL_SIDE = 256
+TRIAL_SIDE, POINTWISE_SIDE = 256, 64
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
@@ -46,9 +46,14 @@ class Adapter(Network):
         except ValidationError as error:
             raise invalid(error, type(module).__name__, ()) from None
         vars(self).update(traits, size_multiple=traits.size_multiple or _find_multiple(module, device))
+        self._is_pointwise = self.is_global and _is_pointwise(module, self.size_multiple, self.least_size)
 
     def own_module(self) -> nn.Module:
         return self.module
+
+    def edits_by_colour(self) -> bool:
+        """Papers also call a network global that first pools the photo, and its result would change unnoticed."""
+        return self._is_pointwise
 
     def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
         output, extras = _outputs(self.module, pixels.contiguous())
@@ -116,6 +121,23 @@ def sees_far(module: nn.Module) -> bool:
         framed[..., margin:-margin, margin:-margin] = image[..., margin:-margin, margin:-margin]
         first, second = (seeded(0)(_run)(trial, each)[..., 2 * margin, 2 * margin] for each in (image, framed))
         return not torch.allclose(first, second, rtol=0, atol=1e-6)
+    return False
+
+
+@torch.no_grad()
+def _is_pointwise(module: nn.Module, multiple: int, least: int) -> bool:
+    """Whether pixels keep their results when they are moved among others."""
+    if (trial := copy_to_try(module)) is None:
+        return False
+    with suppress(RuntimeError, AssertionError, ValueError, BenchkitError), seeded(0):
+        for parameter in trial.cpu().parameters():  # A layer that starts at zero would hide all before it.
+            parameter.add_(torch.randn_like(parameter), alpha=0.01)
+        side = -(-max(least, POINTWISE_SIDE) // multiple) * multiple
+        image, order = torch.rand(1, 3, side, side), torch.randperm(side * side)
+        moved, kept = image.flatten(2)[..., order], side * side // 2
+        moved[..., kept:] = moved[..., kept:] / 4 + 0.1
+        first, second = (_run(trial, each.view_as(image)).flatten(2) for each in (image.clone(), moved))
+        return torch.allclose(first[..., order[:kept]], second[..., :kept], rtol=1e-5, atol=1e-5)
     return False
 
 

@@ -33,6 +33,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
     # Whether, given the plan, a pixel's result depends on its colour alone. Then a sample of pixels can train
     # the model, and a LUT can hold its edit.
     is_global: bool = False
+    is_quick: bool = False  # Whether `edit_fused` takes no longer than finding an 8-bit photo's distinct colours.
     tile_margin: int | None = 0  # How many rows beyond its own a pixel's result depends on; None for all.
     size_multiple: int = 1  # `edit` gets sides padded to a multiple of this,
     least_size: int = 1  # and to at least this.
@@ -43,6 +44,10 @@ class Model(nn.Module, ABC, Generic[Plan]):
     order: tuple[str, ...] = ()  # Its operators, whose strengths can be read and replaced.
     side: int = 256  # Of the look.
     cpu_pixels: int = 1 << 17  # Edited at a time.
+
+    def edits_by_colour(self) -> bool:
+        """Whether a list of a photo's colours can be edited in its place."""
+        return self.is_global
 
     def look(self, image: Tensor) -> Tensor:
         """All of the image that `plan` needs."""

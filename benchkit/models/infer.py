@@ -1,4 +1,7 @@
-"""The one way from a picture to a model's result: convert, plan, pad, tile, check, clamp and crop."""
+"""The one way from a picture to a model's result: convert, plan, pad, tile, check, clamp and crop.
+
+Whichever steps depend on colour alone are taken on an 8-bit photo's palette, and not on each of its pixels.
+"""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,11 +15,14 @@ from benchkit.imaging.encodings import convert, convert_pixels
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.ranges import SAMPLED_SIDE, check_range
 from benchkit.ops import from_float, to_float
+from benchkit.ops.palette import find_palette
 from benchkit.ops.pieces import in_pieces, places_of
 from benchkit.ops.samples import saturate
 
 if TYPE_CHECKING:
     from benchkit.models.contract import Model, Strengths
+
+CAST_AT_A_TIME = 1 << 18
 
 
 class Result(NamedTuple):
@@ -34,6 +40,7 @@ def infer(
     plan: Any = None,
     clamp: bool = True,
     check: bool = True,
+    dtype: torch.dtype | None = None,
 ) -> Result:
     """(B, 3, H, W) -> sRGB of that shape and sample type, or of 16 bits if integers had to be converted.
 
@@ -41,16 +48,29 @@ def infer(
         kind: what the image holds, if that may not be what the model expects.
         plan: one made for another image, in place of this one's own.
         check: refuse a result with NaN or in another range, which clamping would make plausible. It waits for a GPU.
+        dtype: uint8 or uint16, for a result of that type whatever the image has.
     """
-    image = model_input(model, image, kind)
     if torch.compiler.is_exporting():
-        output, plan = model.plain(image, strengths)
-        return Result(saturate(output) if clamp else output, plan)
-    plan = model.plan_for(image, strengths) if plan is None else plan
+        output, plan = model.plain(model_input(model, image, kind), strengths)
+        return Result(_as_type(saturate(output) if clamp else output, dtype), plan)
+    converts = _converts(model, kind)
+    palette = find_palette(image) if converts or (model.is_global and not model.is_quick) else None
+    pixels = model_input(model, palette.colours if palette else image, kind)
+    if palette and not model.edits_by_colour():  # Then only the conversion goes by colour.
+        pixels, palette = palette.paint(pixels) if converts else image, None
+    if plan is None:
+        plan = model.plan_for((palette.paint(pixels) if converts else image) if palette else pixels, strengths)
     if check:  # A fused edit hides NaN, but makes none from a sound plan.
         _check_finite([tensor.sum(dtype=torch.float32) for tensor in _tensors(plan)])
-    fused = model.edit_fused(plan, image, clamp)
-    return Result(_edit(model, plan, image, clamp, check) if fused is None else fused, plan)
+    fused = model.edit_fused(plan, pixels, clamp)
+    output = _as_type(_edit(model, plan, pixels, clamp, check) if fused is None else fused, dtype)
+    return Result(palette.paint(output) if palette else output, plan)
+
+
+def _as_type(image: Tensor, dtype: torch.dtype | None) -> Tensor:
+    return (
+        image if dtype in (None, image.dtype) else in_pieces(lambda piece, _: piece, image, CAST_AT_A_TIME, dtype=dtype)
+    )
 
 
 def _check_finite(sums: list[Tensor]) -> None:
@@ -93,10 +113,13 @@ def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, check: boo
 
 def model_input(model: "Model[Any]", image: Tensor, kind: InputKind | None) -> Tensor:
     """As the weights expect it."""
-    expected = model.input_kind
-    if kind is None or expected is None or kind == expected:
+    if kind is None or model.input_kind is None or not _converts(model, kind):
         return image
-    return (convert if torch.compiler.is_exporting() else convert_pixels)(image, kind, expected)
+    return (convert if torch.compiler.is_exporting() else convert_pixels)(image, kind, model.input_kind)
+
+
+def _converts(model: "Model[Any]", kind: InputKind | None) -> bool:
+    return kind is not None and model.input_kind not in (None, kind)
 
 
 def padded(model: "Model[Any]", image: Tensor) -> Tensor:

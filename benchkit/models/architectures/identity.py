@@ -7,7 +7,7 @@ from benchkit.ops.pieces import Places
 
 
 class Identity(Network):
-    is_global, tile_margin = True, 0
+    is_global, is_quick, tile_margin = True, True, 0
 
     def edit(self, plan: None, pixels: Tensor, places: Places) -> Tensor:
         return pixels

@@ -85,6 +85,7 @@ class Lut3D(Model[Plan]):
         tone_mapping: how much of the large-scale contrast to remove before the LUT, from 0 to 1.
     """
 
+    is_quick = True
     penalty_names = ("smoothness", "monotonicity")
 
     def __init__(

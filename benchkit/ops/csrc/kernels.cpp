@@ -7,6 +7,7 @@ namespace {
 
 constexpr Kind kind(Image*) { return Kind::image; }
 constexpr Kind kind(Floats*) { return Kind::floats; }
+constexpr Kind kind(Ints*) { return Kind::ints; }
 constexpr Kind kind(Index*) { return Kind::index; }
 constexpr Kind kind(float*) { return Kind::real; }
 
@@ -31,6 +32,7 @@ constexpr Kernel VARIANT[] = {
     BIND(guide_forward), BIND(guide_backward),
     BIND(lut_forward), BIND(lut_backward),
     BIND(resample),
+    BIND(palette_mark), BIND(palette_list), BIND(palette_paint),
     BIND(slice_forward), BIND(slice_backward),
     {},
 };

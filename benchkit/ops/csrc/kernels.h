@@ -18,18 +18,24 @@ struct Image {
   Index batch_stride, channel_stride, row_stride, column_stride;
 };
 
-// Any other tensor: contiguous float32. `data` is null for one that is left out.
+// A contiguous float32 tensor. `data` is null for one that is left out.
 constexpr unsigned kMaxAxes = 8;
 struct Floats {
   float* data;
   Index shape[kMaxAxes];
 };
 
+// A contiguous int32 tensor.
+struct Ints {
+  std::int32_t* data;
+};
+
 // The types of a kernel's parameters. `Kind` says which of them an argument is.
-enum class Kind { none, image, floats, index, real };
+enum class Kind { none, image, floats, ints, index, real };
 union Argument {
   Image image;
   Floats floats;
+  Ints ints;
   Index index;
   float real;
 };

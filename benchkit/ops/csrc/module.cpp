@@ -60,9 +60,17 @@ bool read(nb::handle given, Floats& floats) {
   return true;
 }
 
+bool read(nb::handle given, Ints& ints) {
+  nb::ndarray<std::int32_t, nb::c_contig, nb::device::cpu> a;
+  if (!nb::try_cast(given, a, false)) return false;
+  ints.data = a.data();
+  return true;
+}
+
 bool read(nb::handle given, Kind kind, Argument& argument) {
   if (kind == Kind::image) return argument.image = {}, given.is_none() || read(given, argument.image);
   if (kind == Kind::floats) return argument.floats = {}, given.is_none() || read(given, argument.floats);
+  if (kind == Kind::ints) return read(given, argument.ints);
   return kind == Kind::index ? nb::try_cast(given, argument.index) : nb::try_cast(given, argument.real);
 }
 
