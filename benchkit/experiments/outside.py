@@ -25,6 +25,8 @@ from benchkit.storage import digest, folder_name
 
 SAME_OUTPUTS = 2e-5  # In dB: what the order of a sum can change in the PSNR of one file.
 
+WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel, torch.optim.swa_utils.AveragedModel)
+
 
 def record_outputs(
     outputs: Path,
@@ -84,6 +86,8 @@ def save(
     """
     if Path(path).suffix != ".safetensors":
         raise UsageError(f"{path} would not be read back; end its name with .safetensors")
+    while isinstance(model, WRAPPERS) or hasattr(model, "_orig_mod"):  # The last is torch.compile's.
+        model = model.get_submodule("module" if isinstance(model, WRAPPERS) else "_orig_mod")
     card, word = find_method(method), {} if trained_on is None else declared(trained_on)
     usual = open_dataset(trained_on).manifest.input if trained_on and word["training_fingerprint"] else InputKind()
     usual = getattr(model, "input_kind", None) or usual

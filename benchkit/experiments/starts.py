@@ -1,6 +1,6 @@
 """The start of a training: its first weights, and which run it is."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -27,6 +27,7 @@ from benchkit.records.runs import (
     TRAINING_FILE,
     Provenance,
     Split,
+    Training,
     read_training,
 )
 from benchkit.seeds import seed_everything
@@ -58,6 +59,11 @@ def _first_weights(
             "to theirs, or to the dataset's if it converts them itself, or else fine-tune with --init"
         )
     return module, loads, stated if isinstance(stated, InputKind) else held
+
+
+def _training_of(init: Init | None, loads: Sequence[Weights]) -> Training | None:
+    is_a_run = init and loads[0].has_its_code and (Path(init.weights) / TRAINING_FILE).is_file()
+    return read_training(Path(init.weights)) if init and is_a_run else None
 
 
 def fresh(
@@ -93,7 +99,10 @@ def fresh(
         training_fingerprint=pairs,
         earlier=[lesson for each in loads for lesson in each.provenance.lessons],
     )
-    facts = [digest([pairs, [each.sha256 for each in loads]]) if loads else pairs, training_code(recipe)]
+    origins, parent = [each.sha256 for each in loads], _training_of(init, loads)
+    if parent:  # So that seeds which each go on from their own first training make one row.
+        origins = [parent.configuration]
+    facts = [digest([pairs, origins]) if loads else pairs, training_code(recipe)]
     facts += [str(expected)] * (expected != held) + ["init"] * bool(init)
     if recipe.objective == "unpaired":
         facts.append(dataset.unpaired_fingerprint(split))
@@ -114,7 +123,12 @@ def fresh(
         ):
             recipe, configuration = stored, identify(stored.stated())
             break
-    folder = run_folder(runs, method.name, label.split()[0], f"seed{seed}-{configuration[:10]}")
+    folder = run_folder(
+        runs,
+        method.name,
+        label.split()[0],
+        (f"from{parent.seed}-" if parent else "") + f"seed{seed}-{configuration[:10]}",
+    )
     return Candidate(
         module,
         provenance,

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
@@ -28,6 +29,7 @@ from benchkit.storage import file_digest, write_file
 
 _SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar")
 _loads: ContextVar[list["Weights"]] = ContextVar("loads")
+_loaded_on_import: dict[Path, list["Weights"]] = {}  # By the file whose top level did it.
 
 
 class Weights(NamedTuple):
@@ -225,8 +227,11 @@ def load(method: str | Path | None = None, weights: str | Path | None = None, **
         vars(module := card.build(settings))["loaded_as"] = Provenance(method=card.name, model=card.essential(settings))
         return module.eval()
     found = load_weights(card, weights, settings, warn=partial(warnings.warn, stacklevel=3))
-    _loads.get([]).append(found)
-    vars(found.module).update(input_kind=found.provenance.input, loaded_as=found.provenance)
+    _loads.get([]).append(about := found._replace(module=nn.Identity()))
+    for frame in traceback.extract_stack():
+        if frame.name == "<module>":
+            _loaded_on_import.setdefault(Path(frame.filename).resolve(), []).append(about)
+    vars(found.module).update(input_kind=found.provenance.input, loaded_as=found.provenance, loaded_from=about)
     return found.module
 
 
@@ -240,13 +245,16 @@ def _names_weights(word: str | Path) -> bool:
 
 
 def build_noting_loads(method: Method, settings: Mapping[str, Any]) -> tuple[nn.Module, list[Weights]]:
-    """A fresh model, and any weights that its factory took from `load`."""
+    """A fresh model, and any weights that its code took from `load`, now or earlier."""
     loads: list[Weights] = []
     token = _loads.set(loads)
     try:
-        return method.build(settings), loads
+        module = method.build(settings)
     finally:
         _loads.reset(token)
+    loads += [each for file in method.users_sources(module) for each in _loaded_on_import.get(file, [])]
+    loads += [vars(part)["loaded_from"] for part in module.modules() if "loaded_from" in vars(part)]
+    return module, [*{each.sha256: each for each in loads}.values()]
 
 
 def expected_input(provenance: Provenance, given: InputKind) -> InputKind:

@@ -145,13 +145,16 @@ def _facts(training: Training | None, scored: Evaluation | None) -> dict[str, An
         code = {"training": training.code or "version 1"}
         data = {"trained on": f"{training.dataset.name} {training.dataset.fingerprint[:8]}"}
         data["held out"] = training.split
+        if scored and scored.folds:  # Its training is one fold's, on a split of its own.
+            data = {"trained on": f"{scored.dataset.name} {scored.dataset.fingerprint[:8]}"}
+            data["held out"] = "each fold of " + ("all pairs" if scored.split == "all" else "the training pairs")
     elif scored:
         settings |= {"weights": scored.weights, "outputs": scored.outside_folder}
         data = {"trained on": scored.trained_on + " (declared)" * scored.declared} if scored.trained_on else {}
     if scored:
         settings |= {"folds": scored.folds and max(scored.folds)}
         code = ({} if scored.outside_folder else {"model": scored.code or "version 1"}) | code
-        code |= {"metrics": scored.scores.code or "unedited"}
+        code |= {"metrics": scored.scores.code or "as released"}
     return {
         "method": record.method,
         "seed": record.seed,

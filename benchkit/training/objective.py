@@ -130,7 +130,7 @@ class Objective(ABC):
                 self.seen[name] = self.seen.get(name, 0) + value
             total += whole
         for part in optimizer.param_groups:
-            part["lr"] = self.rate(part.get("part", ""), batch.epoch, batch.progress)
+            part["lr"] = self.rate(part.get("part", ""), batch.epoch, batch.progress) * part.get("scale", 1)
         if self.clip:
             scaler.unscale_(optimizer)
             nn.utils.clip_grad_norm_(self.networks[network].parameters(), self.clip)

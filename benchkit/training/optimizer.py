@@ -59,6 +59,10 @@ def _made(groups: list[dict[str, object]], settings: Optimizer) -> torch.optim.O
             f"{settings.type}{users.place_of_definition(kind)} made a {type(optimizer).__name__}; "
             "return a torch.optim.Optimizer"
         )
+    for group in optimizer.param_groups:  # A user's may have groups and rates of its own.
+        group["scale"] = float(group.get("lr", settings.lr)) / settings.lr
+        if "part" not in group and (settings.lr_scale or settings.frozen_epochs):
+            raise UsageError(f"{settings.type} makes groups of its own; leave out optimizer.lr_scale and frozen_epochs")
     return optimizer
 
 

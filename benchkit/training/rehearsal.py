@@ -1,6 +1,7 @@
 """Trying a user's parts on a copy of the model, so that none fails hours into a training."""
 
 import io
+import math
 import pickle
 from collections.abc import Sequence
 from contextlib import redirect_stderr
@@ -29,9 +30,14 @@ def rehearse(setup: Setup, validation_pairs: Sequence[Pair]) -> None:
         [objective] = plan_phases(setup).values()
         count = min(2, len(objective), recipe.batch_size)
         objective.enter_training()
-        with users.blamed(f"the objective {recipe.objective}", always=":" in recipe.objective):
+        with users.blamed(f"a trial step with {', '.join(recipe.users_parts())}", always=bool(recipe.users_parts())):
             samples = [objective.draw(objective.read(index, rng), rng) for index in range(count)]
             objective.learn(Batch(grouped(samples), count, 0, 0.5 / recipe.epochs))
+        for name in (name for name, value in objective.seen.items() if ":" in name and not math.isfinite(value)):
+            place = users.place_of_definition(users.load(name))
+            raise BenchkitError(
+                f"the loss {name}{place} gave NaN or infinity; guard its roots, logarithms and divisions"
+            )
         if validation_pairs:
             Validation(setup, objective, validation_pairs).scores(validation_pairs[:1])
     for name, part in objective.state.items():

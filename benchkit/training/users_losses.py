@@ -53,6 +53,14 @@ class UsersLoss:
             raise BenchkitError(f"{self.title} has no gradient; compute it with PyTorch, without .detach() or .item()")
         return loss.reshape(())
 
+    def state_dict(self) -> dict[str, Any]:
+        """Its buffers. Its parameters, which may be a whole VGG, never change."""
+        return dict(self.function.named_buffers()) if isinstance(self.function, nn.Module) else {}
+
+    def load_state_dict(self, state: dict[str, Any], /) -> None:
+        if isinstance(self.function, nn.Module):
+            self.function.load_state_dict(state, strict=False)
+
     def is_pointwise(self) -> bool:
         """Whether it is the same for a picture's pixels in any arrangement, so that a sample of them will do."""
         if self.wanted:

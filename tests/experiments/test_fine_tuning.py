@@ -11,10 +11,17 @@ from tests.models.perturbed import with_own_weights
 STILL = "--dataset tiny --recipe fast --set epochs=1 --set optimizer.lr=1e-9 --metric psnr"
 RELEASES = [(name, release) for name, method in methods().items() for release in method.weights]
 FACTORIES = """
-import benchkit, torch
+import benchkit, copy, functools, torch
 
 def bare():
     return benchkit.load("csrnet", "own.safetensors")
+
+@functools.cache
+def once():
+    return bare()
+
+def cached():
+    return copy.deepcopy(once())
 
 def wrapped(stated=False):
     model = torch.nn.Sequential(bare())
@@ -74,7 +81,7 @@ def test_a_bare_file_is_ranked_on_the_users_word(cli, tiny):
 def test_a_factory_that_loads_weights_is_right_or_refused(cli, tiny, users_module):
     users_module(FACTORIES)
     plain = cli.json(f"run --dataset tiny {with_own_weights('csrnet', encoding='prophoto', exposure=-1.5)}")
-    for method in ("mine:bare", "mine:wrapped --set model.stated=yes"):
+    for method in ("mine:bare", "mine:cached", "mine:wrapped --set model.stated=yes"):
         tuned = cli.json(f"run --method {method} {STILL}")
         assert tuned["mean"]["psnr"] == psnr(plain) and not tuned["ranked"]
     assert "--init" in cli.error(f"run --method mine:wrapped {STILL}", status=2)
@@ -84,3 +91,24 @@ def test_saving_keeps_the_settings_of_a_loaded_model():
     benchkit.save(benchkit.load("lut3d", normalise=False), "a.safetensors", "lut3d")
     benchkit.save(benchkit.load("a.safetensors", tone_mapping=0.5), "b.safetensors", "lut3d")
     assert benchkit.load("b.safetensors").loaded_as.model == {"normalise": False, "tone_mapping": 0.5}
+
+
+def test_weights_that_were_loaded_on_import_count(cli, tiny, users_module):
+    with_own_weights("csrnet")
+    users_module(
+        "import benchkit\nSTATE = benchkit.load('own.safetensors').state_dict()\n"
+        "def net():\n    (model := benchkit.load('csrnet')).load_state_dict(STATE)\n    return model"
+    )
+    assert not cli.json(f"run --method mine:net {STILL}")["ranked"]
+
+
+def test_seeds_that_each_go_on_from_their_own_make_one_row(cli, tiny):
+    for seed in (0, 1):
+        first = cli.json(f"run --method csrnet {STILL} --seed {seed}")["path"]
+        cli(f"run --init {first} {STILL} --seed {seed} --name tuned")
+    assert [row["seeds"] for row in cli.json("report leaderboard --no-photos")["tables"][0]["rows"]] == [[0, 1]] * 2
+
+
+def test_a_wrapped_model_is_saved_bare():
+    benchkit.save(torch.nn.DataParallel(benchkit.load("lut3d", luts=1)), "a.safetensors", "lut3d")
+    assert benchkit.load("a.safetensors").loaded_as.model == {"luts": 1}

@@ -47,6 +47,21 @@ def smooth(output, target, gain):
     assert gain.shape == output.shape
     return gain.diff(dim=3).abs().mean()
 
+class Warm(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, output, target):
+        return self.calls.add_(1).item() * (output - target).abs().mean() / 10
+
+def only_weights(groups, lr):
+    every = [p for group in groups for p in group["params"]]
+    return torch.optim.SGD([{"params": every[:1]}, {"params": every[1:], "lr": 0}], lr)
+
+def rooted(output, target):  # HERE rooted
+    return (output - target - 9).sqrt().mean()
+
 class Edges(torch.nn.Module):
     def forward(self, output, target):
         return (output.diff(dim=3) - target.diff(dim=3)).abs().mean()
@@ -107,7 +122,7 @@ ALL = """
 base = "fast"
 ema = 0.9
 clip = 0.5
-loss = { l1 = 0, "mine:robust" = 1, "mine:smooth" = 0.1 }
+loss = { l1 = 0, "mine:robust" = 1, "mine:smooth" = 0.1, "mine:Warm" = 1 }
 optimizer = { type = "mine:Signs", lr = 0.05, options = { memory = 0.8 }, schedule = "mine:falling" }
 validate = { every = 1, keep = "best", fraction = 0.2 }
 """
@@ -140,7 +155,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(cli, tiny, monkeypatch, precision)
     first, second = (read_training(Path(each["path"])) for each in (resumed, unbroken))
     assert (first.traces, first.kept_epoch) == (second.traces, second.kept_epoch)
     assert [*first.traces] == [
-        *(f"paired/{tag}" for tag in ("loss", "rate", "mine:robust", "mine:smooth")),
+        *(f"paired/{tag}" for tag in ("loss", "rate", "mine:robust", "mine:smooth", "mine:Warm")),
         *("validation/psnr", "validation/ssim"),
     ]
     assert Path(resumed["path"], "source/mine.py").read_text() == MODULE
@@ -176,7 +191,7 @@ def test_validation_pairs_are_neither_trained_on_nor_scored(tiny):
 @pytest.mark.parametrize(
     ("setting", "part"),
     [
-        *((f"--set loss.mine:{name}=1", name) for name in ("raising", "unreduced", "detached")),
+        *((f"--set loss.mine:{name}=1", name) for name in ("raising", "unreduced", "detached", "rooted")),
         *((f"--set optimizer.schedule=mine:{name}", name) for name in ("late", "negative")),
         *((f"--set optimizer.type=mine:{name}", name) for name in ("Stuck", "Odd")),
         ("--set objective=mine:Lost", "Lost"),
@@ -288,3 +303,9 @@ def test_losses_agree_with_their_metrics_and_have_finite_slopes(request, name, m
         before = image.clone()
         LOSSES[name](image.requires_grad_(), target).backward()
         assert image.grad.isfinite().all() and torch.equal(image, before)
+
+
+def test_an_optimizer_keeps_its_own_rates_and_one_that_cannot_step_gets_one_line(cli, tiny):
+    found = weights(cli.json(f"{RUN} --set optimizer.type=mine:only_weights"))
+    assert not found["norm.bias"].any()
+    assert "closure" in cli.error(f"{RUN} --set optimizer.type=torch.optim:LBFGS")

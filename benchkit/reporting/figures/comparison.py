@@ -81,12 +81,14 @@ def _one_seed(choice: Choice, board: Board, seed: int | None) -> Shown:
     runs = sorted(row.pool, key=lambda run: run.seed or 0)
     if not (fitting := [run for run in runs if seed in (None, run.seed) or len(runs) == 1]):
         raise UsageError(f"{choice.label} has no seed {seed}; choose from {', '.join(str(run.seed) for run in runs)}")
-    return Shown(choice.label, fitting[0], board.is_fair(row), len(runs) > 1)
+    return Shown(choice.label, fitting[0], board.is_fair(row) or not row.learned, len(runs) > 1)
 
 
 def _metrics(rows: Sequence[Shown], protocol: str, asked: Sequence[str]) -> dict[str, Metric]:
     means = [row.run.scores.protocols[protocol].mean for row in rows]
     known = [name for name in means[0] if all(each.get(name) is not None for each in means)]
+    if not known:
+        raise UsageError("the rows have no metric in common; repeat their `run` or `score` with the same --metric")
     for name in asked:
         if name not in known:
             raise UsageError(f"not every row has a score for {name!r}; choose from {', '.join(known)}")

@@ -55,6 +55,11 @@ def run_notes(evaluation: Evaluation) -> Iterator[str]:
         yield "Inputs were converted from {} to {}.".format(*evaluation.conversion)
 
 
+def _history(row: Row) -> str:
+    names = [*(lesson.trained_on for lesson in row.pool[0].earlier), row.trained_on]
+    return ", then ".join(dict.fromkeys(name or "unknown" for name in names))
+
+
 def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[str]]:
     """The reasons, and the remedies."""
     notes, hints = [], []
@@ -124,7 +129,7 @@ def _cells(row: Row, trainings: dict[str, str], metrics: Sequence[str]) -> dict[
         "MB": format_amount(row.megabytes),
         **{heading: "" if seconds is None else format_duration(seconds) for heading, seconds in times.items()},
         "Source": ", ".join(part for part in source if part),
-        "Trained on": "" if row.rank or row.citation or not row.learned else row.trained_on or "unknown",
+        "Trained on": "" if row.rank or row.citation or not row.learned else _history(row),
     }
 
 

@@ -44,7 +44,7 @@ def _part_names(parts: Sequence[Part]) -> dict[int, str]:
 
 def _marks(part: Part, label: str) -> str:
     row = part.rows[label]
-    return DECLARED * row.declared if part.board.is_fair(row) else SEEN
+    return DECLARED * row.declared if part.board.is_fair(row) else SEEN * row.learned
 
 
 def _metric_columns(part: Part, name: str, against: str | None) -> Iterator[Column]:
@@ -173,7 +173,7 @@ def _hints(comparison: Comparison) -> Iterator[str]:
     for part in comparison.parts:
         if comparison.against and part.metrics and not part.gaps:
             cause = " ".join(part.gap_notes) or f"They need finite scores of {comparison.against} and another row."
-            yield f"No intervals on {part.board.dataset.name}. {cause}"
+            yield f"No intervals on {part.board.dataset.name}, {part.board.scope}. {cause}"
     metrics = {name: metric for part in comparison.parts for name, metric in part.metrics.items()}
     for name in (name for name, metric in metrics.items() if metric.higher_is_better is None):
         yield f"Nothing is best in {name}, as its function has no attribute higher_is_better."

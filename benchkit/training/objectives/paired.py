@@ -27,6 +27,7 @@ class Paired(Objective):
                 "for unrelated folders, use --recipe unpaired"
             )
         self.users_losses = {name: UsersLoss(name, self.device) for name in self.weights if ":" in name}
+        self.state |= {f"loss {name}": loss for name, loss in self.users_losses.items()}
         if not self.weights.keys() & {*LOSSES, *self.own_terms, *self.users_losses} - {"tv", "adversarial"}:
             raise UsageError("the recipe has no loss that compares with the target; add one, as in --set loss.l1=1")
         if self.augment.pixels and not self.model.is_global:
