@@ -31,6 +31,7 @@ benchmark: install
 	$(BIN)/python benchmarks/kernels.py $(PHOTO)
 	$(BIN)/python benchmarks/inference.py $(PHOTO)
 	$(BIN)/python benchmarks/enhance.py $(PHOTO)
+	$(BIN)/python benchmarks/training.py $(PHOTO)
 
 gpu-check: export BENCHKIT_TEST_DEVICE = cuda:0
 gpu-check: install
@@ -42,6 +43,7 @@ ifneq ($(SANITIZER),)
 	$(SANITIZER) --error-exitcode 1 --tool racecheck --kernel-name kns=slice_forward $(BIN)/benchkit doctor
 endif
 	$(BIN)/python benchmarks/gpu.py $(PHOTO)
+	$(BIN)/python benchmarks/training.py $(PHOTO) --device cuda
 
 reports: install
 	rm -rf reports/fivek-sample

@@ -8,10 +8,16 @@ import numpy as np
 import torch
 
 
-def seed_everything(seed: int) -> None:
+def seed_everything(seed: int, device: torch.device | None = None) -> None:
+    """Given the only `device` in use, it spares each training step PyTorch's slow visit to every kind of device."""
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    if device is None or device.type not in ("cpu", "cuda"):
+        torch.manual_seed(seed)
+        return
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(seed)
 
 
 @contextmanager

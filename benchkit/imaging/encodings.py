@@ -10,13 +10,16 @@ from benchkit.ops.pieces import in_pieces
 
 CONVERTED_AT_A_TIME = 1 << 16
 PROPHOTO_GAMMA = 1.8  # As in its ICC profiles, without the straight foot that the ROMM standard has.
-_LUMA = torch.tensor([[0.299, 0.587, 0.114]])
+LUMA = (0.299, 0.587, 0.114)
+_LUMA = torch.tensor([LUMA])
 
 
 def mix_channels(weights: Tensor, image: Tensor) -> Tensor:
     """weights (N, 3), image (..., 3, H, W) -> (..., N, H, W). Not a matmul, which a GPU may do in TF32."""
-    columns = weights.to(image.dtype).to(image.device).T[..., None, None]
     red, green, blue = image.split(1, dim=-3)
+    if weights.device != image.device:  # As numbers they need no copy, which would wait for the device.
+        return torch.cat([(red * r).add_(green, alpha=g).add_(blue, alpha=b) for r, g, b in weights.tolist()], dim=-3)
+    columns = weights.to(image.dtype).T[..., None, None]
     return (columns[0] * red).addcmul_(columns[1], green).addcmul_(columns[2], blue)
 
 

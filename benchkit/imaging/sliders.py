@@ -1,7 +1,7 @@
 """Lightroom-style edits in linear light. Adobe's own maths is unpublished, and these do not equal it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -13,22 +13,24 @@ from benchkit.imaging.matrices import matrix
 
 _SKIN_HUE, _SKIN_WIDTH = math.radians(18), math.radians(20)
 
+Strength = float | Tensor  # A tensor is (..., 1, 1, 1), with a strength for each image.
 
-def _black_clipping(light: Tensor, strength: float) -> Tensor:
+
+def _black_clipping(light: Tensor, strength: Strength) -> Tensor:
     black = 0.01 * strength
     return (light - black) / (1 - black)
 
 
-def _exposure(light: Tensor, strength: float) -> Tensor:
+def _exposure(light: Tensor, strength: Strength) -> Tensor:
     return light * 2 ** (2 * strength)
 
 
-def _white_balance(light: Tensor, strength: float) -> Tensor:
-    gains = light.new_tensor([2 ** (strength / 2), 1, 2 ** (-strength / 2)])
-    return light * gains[:, None, None]
+def _white_balance(light: Tensor, strength: Strength) -> Tensor:
+    red, green, blue = light.split(1, dim=-3)
+    return torch.cat(torch.broadcast_tensors(red * 2 ** (strength / 2), green, blue * 2 ** (-strength / 2)), dim=-3)
 
 
-def _vibrance(light: Tensor, strength: float) -> Tensor:
+def _vibrance(light: Tensor, strength: Strength) -> Tensor:
     """Muted colours get the whole gain and the most vivid none, in such a way that two moves add up to one."""
     red, green, blue = light.split(1, dim=-3)
     grey = mix_channels(matrix("srgb", "xyz")[1:2], light)
@@ -38,7 +40,7 @@ def _vibrance(light: Tensor, strength: float) -> Tensor:
     return grey + (light - grey) * gain / (1 + saturation**2 * (gain**2 - 1)).sqrt()
 
 
-SLIDERS: dict[str, Callable[[Tensor, float], Tensor]] = {
+SLIDERS: dict[str, Callable[[Tensor, Strength], Tensor]] = {
     "black_clipping": _black_clipping,
     "exposure": _exposure,
     "white_balance": _white_balance,
@@ -60,8 +62,20 @@ def adjust(image: Tensor, slider: str, strength: float, encoding: Encoding = "sr
     slider = slider_name(slider)
     if not -1 <= strength <= 1:
         raise UsageError(f"{slider} strength {strength} is out of range; use a value from -1 to 1")
-    if encoding == "xyz":
-        raise UsageError("sliders need linear light, which xyz images do not convert to; use another encoding")
+    _check_encoding(encoding)
     if strength == 0:
         return image
     return from_linear(SLIDERS[slider](to_linear(image, encoding), strength), encoding)
+
+
+def adjust_each(images: Tensor, sliders: Sequence[str], strengths: Tensor, encoding: Encoding) -> Tensor:
+    """`adjust` for (B, 3, H, W) images at (B, sliders, N) strengths -> (B, sliders, N, 3, H, W)."""
+    _check_encoding(encoding)
+    light, strengths = to_linear(images, encoding)[:, None], strengths[..., None, None, None]
+    moved = [SLIDERS[slider](light, own) for slider, own in zip(sliders, strengths.unbind(1), strict=True)]
+    return torch.where(strengths == 0, images[:, None, None], from_linear(torch.stack(moved, dim=1), encoding))
+
+
+def _check_encoding(encoding: Encoding) -> None:
+    if encoding == "xyz":
+        raise UsageError("sliders need linear light, which xyz images do not convert to; use another encoding")

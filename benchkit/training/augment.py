@@ -1,58 +1,66 @@
-"""Random changes to training pairs. Images are (1, 3, H, W)."""
+"""Random changes to training pictures, drawn as plain numbers. `gather` carries them out.
 
-from collections.abc import Sequence
+The order of the draws is part of every run's result.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import luma
-from benchkit.ops import resize, to_float
-from benchkit.ops.samples import pick
 from benchkit.training.recipe import Augment
 
 
-def _random_window(size: torch.Size, settings: Augment, rng: np.random.Generator) -> tuple[slice, ...]:
-    window = [slice(None), slice(None)]
-    for side in size:
+class Span(NamedTuple):
+    start: int
+    length: int
+
+
+Window = tuple[Span, Span]  # Its rows and its columns.
+
+
+class Orientation(NamedTuple):
+    flip: bool = False  # Left for right, and then
+    turns: int = 0  # quarter turns against the clock.
+
+
+class Tint(NamedTuple):
+    brightness: float = 1
+    saturation: float = 1
+
+
+class Cut(NamedTuple):
+    """A window of a picture, in some orientation."""
+
+    picture: Tensor  # (3, H, W), of any sample type.
+    window: Window
+    orientation: Orientation
+
+    @property
+    def size(self) -> tuple[int, int]:
+        rows, columns = self.window[::-1] if self.orientation.turns % 2 else self.window
+        return rows.length, columns.length
+
+
+def random_window(picture: Tensor, settings: Augment, rng: np.random.Generator) -> Window:
+    def span(side: int) -> Span:
         length = min(side, settings.patch or max(1, round(side * rng.uniform(settings.crop, 1))))
-        start = rng.integers(side - length + 1)
-        before, after = rng.integers(min(settings.trim, length // 4) + 1, size=2) if settings.trim else (0, 0)
-        window.append(slice(start + before, start + length - after))
-    return tuple(window)
+        start = int(rng.integers(side - length + 1))
+        most = min(settings.trim, length // 4)
+        before, after = rng.integers(most + 1, size=2).tolist() if settings.trim else (0, 0)
+        return Span(start + before, length - before - after)
+
+    return span(picture.shape[1]), span(picture.shape[2])
 
 
-def random_crops(images: Sequence[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:
-    """The same window of each (3, H, W) image."""
-    window = _random_window(images[0].shape[1:], settings, rng)
-    return [image[None][window] for image in images]
+def random_spots(window: Window, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(2, count): rows and columns of the whole picture, within the window."""
+    return np.stack([span.start + rng.integers(span.length, size=count) for span in window])
 
 
-def as_floats(crops: Sequence[Tensor], settings: Augment) -> list[Tensor]:
-    side = settings.resize
-    return [resize(crop, (side, side)) if side else to_float(crop) for crop in crops]
+def random_orientation(settings: Augment, rng: np.random.Generator) -> Orientation:
+    return Orientation(settings.flip and rng.random() < 0.5, int(rng.integers(4)) if settings.turn else 0)
 
 
-def reorient(images: list[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:
-    if settings.flip and rng.random() < 0.5:
-        images = [image.flip(3) for image in images]
-    if settings.turn and (turns := int(rng.integers(4))):
-        images = [image.rot90(turns, (2, 3)) for image in images]
-    return images
-
-
-def recolour(images: list[Tensor], settings: Augment, rng: np.random.Generator) -> list[Tensor]:
-    """The same change of brightness, then of saturation, to each float image."""
-    if settings.brightness:
-        factor = 1 + rng.uniform(-settings.brightness, settings.brightness)
-        images = [(image * factor).clamp_(max=1) for image in images]
-    if settings.saturation:
-        factor = 1 + rng.uniform(-settings.saturation, settings.saturation)
-        images = [luma(image).lerp(image, factor).clamp_(0, 1) for image in images]
-    return images
-
-
-def random_pixels(images: list[Tensor], count: int, rng: np.random.Generator) -> list[Tensor]:
-    """The same `count` pixels of each image, as float (1, 3, 1, count)."""
-    rows, columns = (torch.from_numpy(rng.integers(side, size=(1, count))) for side in images[0].shape[2:])
-    return [pick(image, rows, columns) for image in images]
+def random_tint(settings: Augment, rng: np.random.Generator) -> Tint:
+    return Tint(*(1 + rng.uniform(-most, most) if most else 1 for most in (settings.brightness, settings.saturation)))

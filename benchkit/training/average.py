@@ -26,9 +26,14 @@ class Average:
         self.weights = self.weights or copy_of(self.module)
         self.steps += 1
         decay = min(self.decay, self.steps / (self.steps + WARM_UP - 1))
-        for name, now in self.module.state_dict().items():
-            mean = self.weights[name] = self.weights[name].to(now.device)
-            mean.lerp_(now, 1 - decay) if mean.is_floating_point() else mean.copy_(now)
+        state = self.module.state_dict(keep_vars=True)
+        for name, now in state.items():
+            if self.weights[name].device != now.device:  # It was resumed.
+                self.weights[name] = self.weights[name].to(now.device)
+            if not now.is_floating_point():
+                self.weights[name].copy_(now)
+        floats = {name: now for name, now in state.items() if now.is_floating_point()}
+        torch._foreach_lerp_([self.weights[name] for name in floats], [*floats.values()], 1 - decay)
 
     @contextmanager
     def in_place(self) -> Iterator[None]:

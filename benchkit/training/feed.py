@@ -1,19 +1,18 @@
 """From stored pictures to the batch of each step."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchkit.data.stored_pictures import File
 from benchkit.training.recipe import Schedule
 
-CACHE_BYTES = 1 << 30
 VALUES_PER_PASS = 1 << 24
 
 Group = tuple[Tensor, ...]  # Samples of equal shapes, joined along a leading axis.
+Sample = TypeVar("Sample")
 
 
 class Batch(NamedTuple):
@@ -34,35 +33,24 @@ def visits(
 
 
 def grouped(samples: Iterable[Group]) -> Iterator[Group]:
-    return (tuple(map(torch.cat, zip(*alike, strict=True))) for alike in _stackable(samples))
+    def measure(sample: Group) -> tuple[Hashable, int]:
+        return tuple(tensor.shape for tensor in sample), sum(tensor.numel() for tensor in sample)
+
+    return (tuple(map(torch.cat, zip(*each, strict=True))) for each in alike(samples, measure))
 
 
-def _stackable(samples: Iterable[Group]) -> Iterator[list[Group]]:
-    """Groups of samples with equal shapes. Large ones go as they come, so a batch never has to fit in memory."""
-    groups: dict[tuple[torch.Size, ...], list[Group]] = {}
+def alike(samples: Iterable[Sample], measure: Callable[[Sample], tuple[Hashable, int]]) -> Iterator[list[Sample]]:
+    """Groups of samples with equal shapes. Large ones go as they come, so a batch never has to fit in memory.
+
+    `measure` gives a sample's shapes and its count of values.
+    """
+    groups: dict[Hashable, list[Sample]] = {}
     waiting = 0
     for sample in samples:
-        groups.setdefault(tuple(tensor.shape for tensor in sample), []).append(sample)
-        waiting += sum(tensor.numel() for tensor in sample)
+        shapes, values = measure(sample)
+        groups.setdefault(shapes, []).append(sample)
+        waiting += values
         if waiting >= VALUES_PER_PASS:
             yield from groups.values()
             groups, waiting = {}, 0
     yield from groups.values()
-
-
-def remembering(read: Callable[[File], Tensor]) -> Callable[[File], Tensor]:
-    """Keep the first CACHE_BYTES read. Under shuffling, evicting old entries would gain nothing."""
-    kept: dict[File, Tensor] = {}
-    room = CACHE_BYTES
-
-    def cached(file: File) -> Tensor:
-        nonlocal room
-        if file in kept:
-            return kept[file]
-        pixels = read(file)
-        if pixels.nbytes <= room:
-            room -= pixels.nbytes
-            kept[file] = pixels
-        return pixels
-
-    return cached

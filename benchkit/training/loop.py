@@ -1,7 +1,8 @@
 """The one training loop.
 
 Every random choice follows from the seed and the step's number, so a checkpoint needs no generator
-state, and a resumed run takes exactly the steps of an unbroken one.
+state, and a resumed run takes exactly the steps of an unbroken one. Between checkpoints, nothing waits
+for the device but validation.
 """
 
 import math
@@ -13,15 +14,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.progress import note, track
 from benchkit.seeds import seed_everything
-from benchkit.threads import map_ahead
-from benchkit.training.feed import Batch, grouped, visits
+from benchkit.training.feed import Batch, visits
+from benchkit.training.journal import Entry, Journal
 from benchkit.training.objective import Objective
 from benchkit.training.phases import Phases
+from benchkit.training.replay import stepper
 from benchkit.training.state import Progress, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10
@@ -46,7 +49,9 @@ def train(phases: Phases, seed: int, state_path: Path, progress: Progress, hooks
             progress.phase, progress.step = index, 0
         objective.enter_training()
         own = hooks if index == len(phases) - 1 else hooks._replace(validate=NO_HOOKS.validate)
+        objective.store.fill()
         _run_phase(name, objective, seed, progress, state_path, own)
+        objective.store.empty()
         objective.model.eval()
         if objective.average:
             objective.networks["model"].load_state_dict(objective.average.weights)
@@ -66,33 +71,41 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
             "lower optimizer.lr, or check the model"
         )
 
+    def read_journal() -> None:
+        if not journal.read():
+            raise diverged("the loss became")
+
+    journal, take_step = Journal(name, progress, hooks.after_epoch), stepper(objective)
     # The first step is saved, so a run that cannot take it leaves nothing.
     saved, clock = -math.inf, time.monotonic()
-    with closing(map_ahead(lambda visit: objective.read(*visit), order)) as examples:
+    with closing(objective.examples(order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
             epoch, batch = divmod(step, per_epoch)
             size = min(schedule.batch_size, len(objective) - batch * schedule.batch_size)
             rng = np.random.default_rng([seed, progress.phase, step, 1])
-            seed_everything(int(rng.integers(1 << 32)))
+            seed_everything(int(rng.integers(1 << 32)), objective.device)
 
-            samples = (objective.draw(example, rng) for example in islice(examples, size))
-            loss = objective.learn(Batch(grouped(samples), size, epoch, (step + 0.5) / total))
-            if not math.isfinite(loss):
-                raise diverged("the loss became")
+            groups = objective.gather(islice(examples, size), rng)
+            seen = objective.learn(Batch(groups, size, epoch, (step + 0.5) / total), take_step)
+            journal.unread.append(entry := Entry(epoch, size / len(objective), seen, None))
 
-            now = time.monotonic()
-            due = now - saved > SECONDS_BETWEEN_CHECKPOINTS or step + 1 == total
-            if due and not all(parameter.isfinite().all() for parameter in parameters):
-                raise diverged("a weight became")
-            progress.advance(name, epoch, loss * size / len(objective), now - clock)
-            for tag, value in {"loss": loss, **objective.seen}.items():
-                progress.trace(f"{name}/{tag}", epoch, value * size / len(objective))
+            due = time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS or step + 1 == total
             if batch + 1 == per_epoch:
-                for metric, score in hooks.validate(epoch + 1).items():
-                    progress.trace(f"validation/{metric}", epoch, score)
-                hooks.after_epoch()
-            clock = time.monotonic()
+                progress.spend(time.monotonic() - clock)
+                try:
+                    journal.unread[-1] = entry._replace(scores=hooks.validate(epoch + 1))
+                except BenchkitError:
+                    read_journal()  # Which may know the true cause.
+                    raise
+                clock = time.monotonic()
+            if due and not torch.stack([each.isfinite().all() for each in parameters]).all():
+                last = journal.unread.pop()
+                read_journal()
+                raise diverged("a weight became" if math.isfinite(last.seen["loss"]) else "the loss became")
+            if due or objective.device.type == "cpu":  # There it costs nothing.
+                read_journal()
             if due:
+                progress.spend(time.monotonic() - clock)
                 save_state(state_path, objective, progress)
                 hooks.after_checkpoint()
-                saved = time.monotonic()
+                saved = clock = time.monotonic()

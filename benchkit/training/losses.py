@@ -72,7 +72,8 @@ def ssim_l1(output: Tensor, target: Tensor) -> Tensor:
 
 def _blur(planes: Tensor, sigma: float) -> Tensor:
     radius, count = min(MAX_RADIUS, math.ceil(5 * sigma)), planes.shape[1]
-    taps = (-(torch.arange(-radius, radius + 1).to(planes) ** 2) / (2 * sigma**2)).softmax(0).expand(count, 1, 1, -1)
+    offsets = torch.arange(-radius, radius + 1, device=planes.device).to(planes)
+    taps = (-(offsets**2) / (2 * sigma**2)).softmax(0).expand(count, 1, 1, -1)
     across = F.conv2d(planes.contiguous(memory_format=torch.channels_last), taps, padding=(0, radius), groups=count)
     return F.conv2d(across, taps.mT, padding=(radius, 0), groups=count)
 

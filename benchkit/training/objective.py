@@ -1,7 +1,7 @@
 """What the training loop asks of a way to train, and what those ways share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -15,10 +15,12 @@ from benchkit.models.contract import Model, Penalties
 from benchkit.ops.pieces import places_of
 from benchkit.progress import note
 from benchkit.records.runs import Split
+from benchkit.threads import map_ahead
 from benchkit.training.average import Average
-from benchkit.training.feed import Batch, Group
+from benchkit.training.feed import Batch, Group, grouped
 from benchkit.training.optimizer import make_optimizers, make_rate
 from benchkit.training.recipe import OperatorPhase, Recipe
+from benchkit.training.store import Store
 
 PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -58,8 +60,9 @@ class Objective(ABC):
         self.scalers = {name: torch.GradScaler(self.device.type, enabled=scaled) for name in self.optimizers}
         decay = None if schedule else setup.recipe.ema
         self.average = Average(self.networks["model"], decay) if decay else None
+        self.store = Store(setup.dataset.read, (), self.device)  # The pictures to decode once, before the phase.
         self.terms: Mapping[str, Tensor] = {}  # Of the last group.
-        self.seen: dict[str, float] = {}  # Of this step: the mean of each term, and whatever else is to be drawn.
+        self.seen: dict[str, float | Tensor] = {}  # Of this step: each term's mean, and whatever else is to be drawn.
         # All that a checkpoint holds. An objective adds its replay buffers and averages.
         self.state: dict[str, Stateful] = {**self.networks}
         self.state |= {f"{name} optimizer": optimizer for name, optimizer in self.optimizers.items()}
@@ -89,15 +92,33 @@ class Objective(ABC):
 
     @abstractmethod
     def read(self, index: int, rng: np.random.Generator) -> Any:
-        """Load an example. This runs ahead on other threads, so it should use little PyTorch."""
+        """Load an example. This may run ahead on other threads, so it should use little PyTorch."""
 
     @abstractmethod
     def draw(self, example: Any, rng: np.random.Generator) -> Group:
         """A random sample of an example: tensors with a leading batch axis of 1."""
 
     @abstractmethod
-    def step(self, batch: Batch) -> float:
+    def step(self, batch: Batch) -> float | Tensor:
         """Learn from a batch, and return the loss to record. Only the global generators may be drawn from."""
+
+    def examples(self, visits: Iterable[tuple[int, np.random.Generator]]) -> Generator[Any, None, None]:
+        """Each, as `read`. Threads would only slow down the reading of pictures that are already decoded."""
+        if self.store.is_whole and _is_ours(type(self).read):
+            return (self.read(*visit) for visit in visits)
+        return map_ahead(lambda visit: self.read(*visit), visits)
+
+    def gather(self, examples: Iterable[Any], rng: np.random.Generator) -> Iterable[Group]:
+        """A batch's samples, as by `draw`, in groups of one shape."""
+        return grouped(self.draw(example, rng) for example in examples)
+
+    def is_all_ours(self) -> bool:
+        """Whether a step runs no code of a user's, which might do anything."""
+        modules = [part for network in (self.model, *self.networks.values()) for part in network.modules()]
+        attached = [value for part in modules for value in vars(part).values() if callable(value)]
+        hooks = [own for part in modules for name, own in vars(part).items() if name.endswith("_hooks") and own]
+        kinds = map(type, [self, *modules, *self.optimizers.values()])
+        return not (hooks or any(":" in name for name in self.weights)) and all(map(_is_ours, [*kinds, *attached]))
 
     def enter_training(self) -> None:
         """Fine-tuning keeps the statistics of batch normalisation, which a few small batches would spoil."""
@@ -106,29 +127,37 @@ class Objective(ABC):
             if getattr(part, "track_running_stats", False):
                 part.eval()
 
-    def learn(self, batch: Batch) -> float:
-        """A `step`, and what follows every step."""
+    def learn(self, batch: Batch, step: Callable[[Batch], float | Tensor] | None = None) -> dict[str, float | Tensor]:
+        """A `step`, or a faster way to take it, and what follows every step. Gives the loss and all else it saw."""
         self.seen = {"rate": self.rate("", batch.epoch, batch.progress)}
-        loss = float(self.step(batch))
+        seen = {"loss": (step or self.step)(batch), **self.seen}
         if self.average:
             self.average.update()
-        return loss
+        return {tag: self._as_recorded(value) for tag, value in seen.items()}
+
+    def _as_recorded(self, value: float | Tensor) -> float | Tensor:
+        if not isinstance(value, Tensor) or value.is_cpu:
+            return float(value.detach() if isinstance(value, Tensor) else value)
+        return value if value.ndim == 0 and not value.requires_grad else value.detach().reshape(())
 
     def as_it_would_end(self) -> AbstractContextManager[None]:
         """Within it the model has the weights that it would be left with."""
         return self.average.in_place() if self.average else nullcontext()
 
-    def descend(self, network: str, loss: Callable[..., Tensor], batch: Batch) -> float:
+    def descend(self, network: str, loss: Callable[..., Tensor], batch: Batch) -> Tensor:
         """One step of a network's optimizer on the batch's mean loss. `loss` gives the mean of one group."""
-        optimizer, scaler, total = self.optimizers[network], self.scalers[network], 0.0
+        optimizer, scaler, totals = self.optimizers[network], self.scalers[network], []
         optimizer.zero_grad()
         for group in batch.groups:
             self.terms, share = {}, len(group[0]) / batch.size
-            scaler.scale((mean := loss(*group)) * share).backward()
-            whole, *values = (torch.stack([mean, *self.terms.values()]).detach() * share).tolist()
+            mean = loss(*group)
+            scaler.scale(mean if share == 1 else mean * share).backward()
+            with torch.no_grad():
+                whole, *values = (torch.stack([mean, *self.terms.values()]) * share).unbind()
             for name, value in zip(self.terms, values, strict=True):
-                self.seen[name] = self.seen.get(name, 0) + value
-            total += whole
+                self.seen[name] = self.seen[name] + value if name in self.seen else value
+            totals.append(whole)
+        total, self.terms = sum(totals[1:], totals[0]), {}  # They would keep autograd's nodes, which a graph remakes.
         for part in optimizer.param_groups:
             part["lr"] = self.rate(part.get("part", ""), batch.epoch, batch.progress) * part.get("scale", 1)
         if self.clip:
@@ -160,4 +189,9 @@ class Objective(ABC):
     def total(self, terms: Mapping[str, Tensor]) -> Tensor:
         """Their weighted sum. Each is also recorded, for `report curves`."""
         self.terms = {name: terms[name] for name in self.weights if name in terms}
-        return torch.stack([self.weights[name] * term for name, term in self.terms.items()]).sum()
+        weighted = [term if self.weights[name] == 1 else self.weights[name] * term for name, term in self.terms.items()]
+        return sum(weighted[1:], weighted[0])
+
+
+def _is_ours(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).partition(".")[0] in ("benchkit", "torch")

@@ -39,12 +39,9 @@ def _made(groups: list[dict[str, object]], settings: Optimizer) -> torch.optim.O
     given = settings.model_dump(include={"lr", "betas", "weight_decay", "momentum"}, exclude_none=True)
     for name in given.keys() & settings.options.keys():
         raise UsageError(f"optimizer.options.{name} has a setting of its own; write it as optimizer.{name}")
-    defaults: dict[str, dict[str, object]] = {
-        "adam": {"fused": True},
-        "adamw": {"fused": True},
-        "sgd": {"momentum": 0.9},
-    }
-    arguments = defaults.get(settings.type, {}) | given | settings.options
+    is_fused = settings.type in OPTIMIZERS and "foreach" not in settings.options
+    defaults: dict[str, object] = {"fused": True} if is_fused else {}
+    arguments = defaults | ({"momentum": 0.9} if settings.type == "sgd" else {}) | given | settings.options
     try:
         inspect.signature(kind).bind(groups, **arguments)
     except TypeError as error:

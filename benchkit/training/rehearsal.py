@@ -14,7 +14,7 @@ from benchkit.data.dataset import Pair
 from benchkit.errors import BenchkitError
 from benchkit.models.adapter import as_model, copy_to_try
 from benchkit.seeds import seeded
-from benchkit.training.feed import Batch, grouped
+from benchkit.training.feed import Batch
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
 from benchkit.training.validation import Validation
@@ -31,8 +31,8 @@ def rehearse(setup: Setup, validation_pairs: Sequence[Pair]) -> None:
         count = min(2, len(objective), recipe.batch_size)
         objective.enter_training()
         with users.blamed(f"a trial step with {', '.join(recipe.users_parts())}", always=bool(recipe.users_parts())):
-            samples = [objective.draw(objective.read(index, rng), rng) for index in range(count)]
-            objective.learn(Batch(grouped(samples), count, 0, 0.5 / recipe.epochs))
+            examples = [objective.read(index, rng) for index in range(count)]
+            objective.learn(Batch(objective.gather(examples, rng), count, 0, 0.5 / recipe.epochs))
         for name in (name for name, value in objective.seen.items() if ":" in name and not math.isfinite(value)):
             place = users.place_of_definition(users.load(name))
             raise BenchkitError(

@@ -33,13 +33,15 @@ class Progress:
         values = self.traces.setdefault(tag, {})
         values[epoch + 1] = values.get(epoch + 1, 0) + share
 
-    def advance(self, phase_name: str, epoch: int, share_of_loss: float, seconds: float) -> None:
+    def advance(self, phase_name: str, epoch: int, share_of_loss: float) -> None:
         losses = self.curve.setdefault(phase_name, [])
         if epoch == len(losses):
             losses.append(0.0)
         losses[epoch] += share_of_loss
         self.step += 1
         self.steps += 1
+
+    def spend(self, seconds: float) -> None:
         self.seconds += seconds
         self.machines += [self.machine] * (self.machine not in self.machines)
 

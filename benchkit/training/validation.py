@@ -12,8 +12,9 @@ from benchkit.models.infer import infer
 from benchkit.ops import to_float
 from benchkit.seeds import seed_everything
 from benchkit.training.average import copy_of
-from benchkit.training.feed import remembering
+from benchkit.training.gather import CPU
 from benchkit.training.objective import Objective, Setup
+from benchkit.training.store import Store
 
 
 def set_aside(setup: Setup) -> tuple[Setup, list[Pair]]:
@@ -32,7 +33,7 @@ def set_aside(setup: Setup) -> tuple[Setup, list[Pair]]:
 class Validation:
     def __init__(self, setup: Setup, objective: Objective, pairs: Sequence[Pair]) -> None:
         self.settings, self.objective, self.pairs = setup.recipe.validation, objective, pairs
-        self.read = remembering(setup.dataset.read)
+        self.read = Store(setup.dataset.read, [file for pair in pairs for file in (pair.input, pair.target)], CPU)
         self.best: dict[str, Any] = {}  # Its epoch, its merit and its weights.
         if self.settings:
             self.metrics = choose_metrics([self.settings.metric, "psnr", "ssim"])
@@ -47,6 +48,7 @@ class Validation:
         """The scores, if they are due."""
         if not self.settings or (epoch % self.settings.every and epoch < self.objective.schedule.epochs):
             return {}
+        self.read.fill()
         with self.objective.as_it_would_end():
             scores = self.scores(self.pairs)
             merit = scores[self.settings.metric] * (1 if self.direction else -1)

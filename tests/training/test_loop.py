@@ -89,7 +89,7 @@ def test_a_batch_of_mixed_sizes_has_the_mean_gradient(tiny, monkeypatch, values_
         torch.autograd.grad(mean, model.weight),
         Paired(Setup(as_model(model, CPU), Recipe(), tiny, "test", CPU)),
     )
-    assert paired.step(feed.Batch(feed.grouped(samples), 3, 0, 0)) == pytest.approx(mean.item())
+    assert paired.step(feed.Batch(feed.grouped(samples), 3, 0, 0)).item() == pytest.approx(mean.item())
     assert_close(model.weight.grad, gradient)
 
 
@@ -100,15 +100,6 @@ def test_augmentation_keeps_input_and_target_aligned(tiny, view):
     for index in range(len(paired)):
         image, target, *_ = paired.draw(paired.read(index, None), np.random.default_rng(index))
         assert_close(2 * image, target, atol=1.6 / 255, rtol=0)
-
-
-def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(feed, "CACHE_BYTES", 250)
-    reads = []
-    read = feed.remembering(lambda index: reads.append(index) or torch.zeros(25))
-    for index in [0, 1, 2, 3] * 2:
-        read(index)
-    assert reads == [0, 1, 2, 3, 2, 3]
 
 
 def learning_rate(optimizer, part, epoch, progress):

@@ -20,7 +20,7 @@ class Adversarial(Objective):
     @abstractmethod
     def critics_loss(self, image: Tensor, real: Tensor, output: Tensor) -> Tensor: ...
 
-    def step(self, batch: Batch) -> float:
+    def step(self, batch: Batch) -> Tensor:
         judged: list[Group] = []
 
         def models_loss(image: Tensor, real: Tensor) -> Tensor:

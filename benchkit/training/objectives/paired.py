@@ -1,17 +1,55 @@
 """Training on inputs and their targets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
+from benchkit.data.dataset import ROLES
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.ops import to_float
-from benchkit.training.augment import as_floats, random_crops, random_pixels, recolour, reorient
-from benchkit.training.feed import Batch, Group, remembering
+from benchkit.ops import resize
+from benchkit.ops.resizing import Size
+from benchkit.training.augment import (
+    Cut,
+    Orientation,
+    Tint,
+    random_orientation,
+    random_spots,
+    random_tint,
+    random_window,
+)
+from benchkit.training.feed import Batch, Group, alike
+from benchkit.training.gather import (
+    crop_of,
+    cropped,
+    in_one_block,
+    picked,
+    recoloured,
+    reoriented,
+    resized,
+    size_viewed,
+    upload,
+    viewed,
+)
 from benchkit.training.losses import LOSSES, NEED_NEIGHBOURS
 from benchkit.training.objective import Objective, Setup
+from benchkit.training.store import Store
 from benchkit.training.users_losses import UsersLoss
+
+# The losses that are a mean over values, each of which can therefore have a weight of its own.
+BY_VALUE = {"l1": torch.abs, "l2": torch.square}
+
+
+class Sample(NamedTuple):
+    """The random choices for one pair."""
+
+    input: Cut
+    target: Cut
+    spots: np.ndarray  # (2, augment.pixels)
+    tint: Tint
 
 
 class Paired(Objective):
@@ -20,7 +58,9 @@ class Paired(Objective):
 
     def __init__(self, setup: Setup, networks: Mapping[str, nn.Module] = {}) -> None:
         super().__init__(setup, networks)
-        self.pairs, self.read_file = setup.dataset.divide(setup.split)[0], remembering(setup.dataset.read)
+        self.pairs = setup.dataset.divide(setup.split)[0]
+        files = [file for pair in self.pairs for file in (pair.input, pair.target)]
+        self.store = Store(setup.dataset.read, files, self.device)
         if not self.pairs:
             raise BenchkitError(
                 f"{setup.dataset.manifest.name!r} leaves no pairs to train on; prepare it with more or, "
@@ -43,18 +83,81 @@ class Paired(Objective):
         return len(self.pairs)
 
     def read(self, index: int, rng: np.random.Generator) -> list[Tensor]:
-        return [self.read_file(self.pairs[index].input), self.read_file(self.pairs[index].target)]
+        return [self.store(self.pairs[index].input), self.store(self.pairs[index].target)]
 
     def draw(self, example: list[Tensor], rng: np.random.Generator) -> Group:
         """The input and target or, with `augment.pixels`, some of their pixels and the model's look at the input."""
-        crops = [crop.to(self.device) for crop in random_crops(example, self.augment, rng)]
+        return self._group([self._sample(example, rng)])
+
+    def gather(self, examples: Iterable[list[Tensor]], rng: np.random.Generator) -> Iterable[Group]:
+        if type(self).draw is not Paired.draw or (self.augment.pixels and not self._looks_at_a_thumbnail):
+            return super().gather(examples, rng)
+        samples = (self._sample(example, rng) for example in examples)
+        return map(self._padded_group if self._pads else self._group, alike(samples, self._measure))
+
+    def _sample(self, example: list[Tensor], rng: np.random.Generator) -> Sample:
+        window = random_window(example[0], self.augment, rng)
+        spots = random_spots(window, self.augment.pixels, rng) if self.augment.pixels else np.empty((2, 0))
+        orientation = random_orientation(self.augment, rng)
+        image, target = (Cut(picture, window, orientation) for picture in example)
+        return Sample(image, target, spots, random_tint(self.augment, rng))
+
+    def _measure(self, sample: Sample) -> tuple[Size | None, int]:
         if self.augment.pixels:
-            pixels, target = random_pixels(crops, self.augment.pixels, rng)
-            [look] = reorient([to_float(self.model.look(crops[0]))], self.augment, rng)
-            pixels, look = recolour([pixels, look], self.augment, rng)
-            return pixels, target, look
-        image, target = reorient(as_floats(crops, self.augment), self.augment, rng)
-        return *recolour([image], self.augment, rng), target
+            return None, 6 * self.augment.pixels + 3 * self.model.side**2
+        height, width = size_viewed(sample.input, self.augment)
+        return None if self._pads else (height, width), 6 * height * width
+
+    def _group(self, samples: Sequence[Sample]) -> Group:
+        inputs, targets, spots, tints = zip(*samples, strict=True)
+        if not self.augment.pixels:
+            image, target = (viewed(cuts, self.augment, self.device) for cuts in (inputs, targets))
+            return recoloured(image, tints), target
+        if self._looks_at_a_thumbnail:
+            look = resized(inputs, (self.model.side,) * 2, self.device)
+        else:
+            look = reoriented(
+                [self.model.look(upload(crop_of(cut), self.device)) for cut in inputs], inputs, self.device
+            )
+        pixels, target = (picked(cuts, spots, self.device) for cuts in (inputs, targets))
+        return recoloured(pixels, tints), target, recoloured(look, tints)
+
+    def _padded_group(self, samples: Sequence[Sample]) -> Group:
+        """Crops of any sizes on one canvas, the looks at the true crops, and each pixel's share of the mean loss."""
+        inputs, targets, _, tints = zip(*samples, strict=True)
+        look = resized(inputs, (self.model.side,) * 2, self.device, tints)
+        # A colour's place does not matter, so all lie flat. Few sizes of canvas then fit them, and need few graphs.
+        inputs, targets = (
+            tuple(
+                cut._replace(orientation=Orientation(turns=cut.window[0].length > cut.window[1].length)) for cut in cuts
+            )
+            for cuts in (inputs, targets)
+        )
+        heights, widths = np.array([cut.size for cut in inputs]).T[..., None, None, None]
+        size = _rounded_up(heights.max()), _rounded_up(widths.max())
+        down = (np.arange(size[0])[:, None] < heights) / (3 * heights * widths * len(samples))
+        across = np.arange(size[1]) < widths
+        image, target = (cropped(cuts, self.device, size) for cuts in (inputs, targets))
+        shares = upload(down.astype(np.float32), self.device) * upload(across, self.device)
+        return recoloured(image, tints), target, look, shares
+
+    @cached_property
+    def _looks_at_a_thumbnail(self) -> bool:
+        side = self.model.side
+        trial = torch.rand(1, 3, side + 1, side + 2, generator=torch.Generator().manual_seed(0)).to(self.device)
+        return torch.equal(self.model.look(trial), resize(trial, (side, side)))
+
+    @cached_property
+    def _pads(self) -> bool:
+        """Whether crops of varying size are brought to one shape, which only an accelerator gains from."""
+        augment, terms = self.augment, self.weights.keys() - self.model.penalty_names
+        varies = (augment.crop < 1 or augment.trim) and not (augment.resize or augment.patch or augment.pixels)
+        if not (varies and self.model.is_global and terms <= BY_VALUE.keys() and type(self) is Paired):
+            return False
+        if not (self.store.is_whole and self.is_all_ours()):
+            return False
+        sides = ([self.store(getattr(pair, role)) for pair in self.pairs] for role in ROLES)
+        return all(map(in_one_block, sides)) and self._looks_at_a_thumbnail
 
     def compare(self, image: Tensor, target: Tensor, look: Tensor | None = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The output, and the terms of the loss by name."""
@@ -62,5 +165,21 @@ class Paired(Objective):
         terms |= {name: loss(output, target, self.model.extras) for name, loss in self.users_losses.items()}
         return output, terms | {name: LOSSES[name](output, target) for name in self.weights if name in LOSSES}
 
-    def step(self, batch: Batch) -> float:
-        return self.descend("model", lambda *group: self.total(self.compare(*group)[1]), batch)
+    def step(self, batch: Batch) -> float | Tensor:
+        return self.descend("model", self._padded_loss if self._pads else self._loss, batch)
+
+    def _loss(self, *group: Tensor) -> Tensor:
+        return self.total(self.compare(*group)[1])
+
+    def _padded_loss(self, image: Tensor, target: Tensor, look: Tensor, shares: Tensor) -> Tensor:
+        output, terms = self.run_model(image, look)
+        error = output - target
+        return self.total(
+            terms | {name: (BY_VALUE[name](error) * shares).sum() for name in self.weights if name in BY_VALUE}
+        )
+
+
+def _rounded_up(side: int) -> int:
+    """To a power of two, or to three quarters of one."""
+    step = 1 << max(0, int(side - 1).bit_length() - 2)
+    return int(-(-side // step) * step)

@@ -1,6 +1,7 @@
 """Phase I of the sequential methods: each operator learns to imitate its slider."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,16 +14,26 @@ from benchkit.data.stored_pictures import read_picture
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.encodings import convert, convertible
 from benchkit.imaging.input_kind import InputKind
-from benchkit.imaging.sliders import adjust
+from benchkit.imaging.sliders import adjust_each
 from benchkit.models.parts.sequential import Sequential
+from benchkit.ops.resizing import Size
 from benchkit.progress import note
-from benchkit.training.augment import as_floats, random_crops, recolour, reorient
-from benchkit.training.feed import Batch, Group, remembering
+from benchkit.training.augment import Cut, Tint, random_orientation, random_tint, random_window
+from benchkit.training.feed import Batch, Group, alike
+from benchkit.training.gather import recoloured, size_viewed, upload, viewed
 from benchkit.training.objective import Objective, Setup
+from benchkit.training.store import Store
 
 # For each operator: the pictures of two levels, the slider strengths still to apply to them, and the
 # operator's strength that leads from the first to the second.
 Example = list[tuple[list[Tensor], list[float], float]]
+
+
+class Sample(NamedTuple):
+    cuts: list[Cut]  # One for each level of each operator, or only one if they are all rendered from it.
+    rests: list[list[float]]
+    moves: list[float]
+    tint: Tint
 
 
 class Sliders(Objective):
@@ -43,7 +54,8 @@ class Sliders(Objective):
             self.data = prepare_scenes(dataset, setup.split, settings.scenes, settings.levels)
         self.held = InputKind(encoding=self.data.manifest.encoding)
         self.wanted = InputKind(encoding=dataset.manifest.input.encoding)
-        self.read_file = remembering(lambda file: read_picture(self.data.folder, file))
+        files = [file for scene in self.data.manifest.scenes for file in scene.files()]
+        self.store = Store(lambda file: read_picture(self.data.folder, file), files, self.device)
         if not convertible(self.held, self.wanted):
             raise BenchkitError(f"the operator data is {self.held} and the dataset {self.wanted}; export it as that")
 
@@ -51,30 +63,46 @@ class Sliders(Objective):
         return len(self.data.manifest.scenes)
 
     def read(self, index: int, rng: np.random.Generator) -> Example:
-        example = []
+        example, pictures = [], dict[str, Tensor]()
         for operator in self.model.order:
             levels = rng.choice(self.data.manifest.levels, 2, replace=False).tolist()
             sources = [self.data.source(self.data.manifest.scenes[index], operator, level) for level in levels]
             strength = (self.data.position(levels[1]) - self.data.position(levels[0])) / 2
-            example.append(([self.read_file(file) for file, _ in sources], [rest for _, rest in sources], strength))
+            pictures |= {file.path: self.store(file) for file, _ in sources if file.path not in pictures}
+            example.append(([pictures[file.path] for file, _ in sources], [rest for _, rest in sources], strength))
         return example
 
     def draw(self, example: Example, rng: np.random.Generator) -> Group:
         """Both levels of each operator, (1, operators, 2, 3, H, W), and the strengths, (1, operators)."""
-        # A rendered scene is one picture for all its levels, so it is cropped and resized once.
-        pictures = {id(picture): picture for levels, _, _ in example for picture in levels}
-        crops = [crop.to(self.device) for crop in random_crops(list(pictures.values()), self.augment, rng)]
-        views = recolour(reorient(as_floats(crops, self.augment), self.augment, rng), self.augment, rng)
-        view_of = dict(zip(pictures, views, strict=True))
-        rendered = [
-            adjust(view_of[id(picture)], operator, rest, self.held.encoding)
-            for operator, (levels, rests, _) in zip(self.model.order, example, strict=True)
-            for picture, rest in zip(levels, rests, strict=True)
-        ]
-        images = convert(torch.cat(rendered), self.held, self.wanted).unflatten(0, (1, -1, 2))
-        return images, images.new_tensor([[strength for _, _, strength in example]])
+        return self._group([self._sample(example, rng)])
 
-    def step(self, batch: Batch) -> float:
+    def gather(self, examples: Iterable[Example], rng: np.random.Generator) -> Iterable[Group]:
+        return map(self._group, alike((self._sample(example, rng) for example in examples), self._measure))
+
+    def _sample(self, example: Example, rng: np.random.Generator) -> Sample:
+        levels, rests, moves = zip(*example, strict=True)
+        pictures = [picture for both in levels for picture in both]
+        window, orientation = random_window(pictures[0], self.augment, rng), random_orientation(self.augment, rng)
+        pictures = pictures[:1] if all(picture is pictures[0] for picture in pictures) else pictures
+        cuts = [Cut(picture, window, orientation) for picture in pictures]
+        return Sample(cuts, [*rests], [*moves], random_tint(self.augment, rng))
+
+    def _measure(self, sample: Sample) -> tuple[tuple[Size, int], int]:
+        size = size_viewed(sample.cuts[0], self.augment)
+        return (size, len(sample.cuts)), len(sample.moves) * (6 * size[0] * size[1] + 1)
+
+    def _group(self, samples: Sequence[Sample]) -> Group:
+        views = viewed([cut for sample in samples for cut in sample.cuts], self.augment, self.device)
+        images = recoloured(views, [sample.tint for sample in samples for _ in sample.cuts])
+        if len(samples[0].cuts) == 1:
+            rests = upload(np.array([sample.rests for sample in samples], np.float32), self.device)
+            images = adjust_each(images, self.model.order, rests, self.held.encoding)
+        else:
+            images = images.unflatten(0, (len(samples), -1, 2))
+        moves = upload(np.array([sample.moves for sample in samples], np.float32), self.device)
+        return convert(images, self.held, self.wanted), moves
+
+    def step(self, batch: Batch) -> Tensor:
         return self.descend("model", self.loss, batch)
 
     def loss(self, images: Tensor, moves: Tensor) -> Tensor:

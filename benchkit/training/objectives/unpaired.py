@@ -8,10 +8,12 @@ from torch.nn import functional as F
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.models.architectures.lut3d import feature_extractor, predict
 from benchkit.ops import resize
-from benchkit.training.augment import as_floats, random_crops, recolour, reorient
-from benchkit.training.feed import Group, remembering
+from benchkit.training.augment import Cut, random_orientation, random_tint, random_window
+from benchkit.training.feed import Group
+from benchkit.training.gather import recoloured, resized, viewed
 from benchkit.training.objective import Setup
 from benchkit.training.objectives.adversarial import Adversarial
+from benchkit.training.store import Store
 
 
 class Unpaired(Adversarial):
@@ -25,7 +27,7 @@ class Unpaired(Adversarial):
         self.pooled, self.size = bool(settings.get("pooled")), (settings.get("pooled") or 256,) * 2
         super().__init__(setup, {"critic": self.critic})
         self.inputs, self.targets = setup.dataset.unpaired(setup.split)
-        self.read_file = remembering(setup.dataset.read)
+        self.store = Store(setup.dataset.read, [*self.inputs, *self.targets], self.device)
         if not self.inputs or not self.targets:
             raise BenchkitError(f"{setup.dataset.manifest.name!r} is too small to halve; prepare it with more pairs")
         if "adversarial" not in self.weights:
@@ -37,13 +39,14 @@ class Unpaired(Adversarial):
         return len(self.inputs)
 
     def read(self, index: int, rng: np.random.Generator) -> list[Tensor]:
-        return [self.read_file(self.inputs[index]), self.read_file(self.targets[rng.integers(len(self.targets))])]
+        return [self.store(self.inputs[index]), self.store(self.targets[rng.integers(len(self.targets))])]
 
     def draw(self, example: list[Tensor], rng: np.random.Generator) -> Group:
         """An input, and an unrelated target as the critic sees it."""
-        image, target = (random_crops([picture], self.augment, rng)[0].to(self.device) for picture in example)
-        [image] = recolour(reorient(as_floats([image], self.augment), self.augment, rng), self.augment, rng)
-        return image, *reorient([resize(target, self.size)], self.augment, rng)
+        image, target = ((picture, random_window(picture, self.augment, rng)) for picture in example)
+        view = viewed([Cut(*image, random_orientation(self.augment, rng))], self.augment, self.device)
+        view = recoloured(view, [random_tint(self.augment, rng)])
+        return view, resized([Cut(*target, random_orientation(self.augment, rng))], self.size, self.device)
 
     def models_terms(self, image: Tensor, real: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         output, terms = self.run_model(image)
