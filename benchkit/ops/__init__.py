@@ -11,9 +11,11 @@ from benchkit.ops.lut import apply_lut, identity_lut
 from benchkit.ops.guide import Curves, curve_guide
 from benchkit.ops.slicing import slice_apply, slice_chain
 from benchkit.ops.resizing import resize
+from benchkit.ops.perceptron import Perceptron, perceptron_chain
 
 __all__ = [
     "Curves",
+    "Perceptron",
     "Replay",
     "apply_lut",
     "available_backends",
@@ -22,6 +24,7 @@ __all__ = [
     "flop_formulas",
     "from_float",
     "identity_lut",
+    "perceptron_chain",
     "resize",
     "slice_apply",
     "slice_chain",

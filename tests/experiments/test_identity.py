@@ -59,7 +59,7 @@ def test_old_weights_on_edited_code_are_said_to_be(cli, tiny, edit):
     ("module", "affected"),
     [
         ("models.architectures.lut3d", {"lut3d", "adaint", "unpaired"}),
-        ("models.parts.perceptron", {"neurop", "csrnet"}),
+        ("models.parts.sequential", {"neurop", "bilateralops"}),
         ("training.objectives.adversarial", {"unpaired"}),
         ("training.histogram", {"paired"}),
         ("training.loop", {"paired", "unpaired"}),

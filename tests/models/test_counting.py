@@ -11,6 +11,7 @@ from benchkit.models.adapter import as_model
 from benchkit.models.catalog import find_method
 from benchkit.models.counting import SIZES, count_by_running, count_by_shapes, usual_counts
 from benchkit.ops.self_check import operators
+from tests.ops.cases.perceptron import random_layers
 
 CPU = torch.device("cpu")
 
@@ -51,6 +52,13 @@ def test_pytorchs_counter_can_see_the_operators():
         ops.slice_apply(grid, ops.curve_guide(image, curves), image)
         ops.slice_chain(image, [(grid, curves)] * 2)
     assert counter.get_total_flops() == 2 * 3 * 20 * ((9 + 3 * 16 + 3) + (12 * 8 + 9))
+
+
+@pytest.mark.parametrize(("widths", "by_hand"), [((3, 8, 3), 24 + 24), ((3, 8, 8, 3), 24 + 64 + 24)])
+def test_a_chain_of_perceptrons_costs_what_its_layers_do(widths, by_hand):
+    with FlopCounterMode(display=False, custom_mapping=ops.flop_formulas()) as counter:
+        ops.perceptron_chain(torch.rand(2, 3, 4, 5), [ops.Perceptron(random_layers(widths))] * 3)
+    assert counter.get_total_flops() == 2 * 40 * 3 * by_hand
 
 
 class Users(nn.Module):

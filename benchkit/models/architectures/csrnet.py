@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from benchkit.errors import BenchkitError
 from benchkit.models.contract import Model
-from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
-from benchkit.ops import to_float
+from benchkit.ops import Perceptron, perceptron_chain, to_float
 from benchkit.ops.pieces import Places, bands
 
 WIDTHS = (3, 64, 64, 3)
@@ -64,14 +63,14 @@ class CSRNet(Model[Perceptron]):
         summary, layers = self.summary(look), []
         for layer, scale, shift in zip(self.layers, self.scales, self.shifts, strict=True):
             gain, (weight, bias) = 1 + scale(summary), layer.parameters()
-            layers.append((gain[..., None] * weight, (gain * bias + shift(summary))[..., None]))
+            layers.append((gain[..., None] * weight, gain * bias + shift(summary)))
         return Perceptron(layers, leak=0)
 
     def edit(self, plan: Perceptron, pixels: Tensor, places: Places) -> Tensor:
         return plan.apply(pixels)
 
     def edit_fused(self, plan: Perceptron, image: Tensor, clamp: bool) -> Tensor | None:
-        return apply_in_turn([plan], image, clamp=clamp)
+        return perceptron_chain(image, [plan], clamp)
 
 
 def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:

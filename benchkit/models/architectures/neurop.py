@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from benchkit.models.contract import Strengths
-from benchkit.models.parts.perceptron import Perceptron, apply_in_turn
 from benchkit.models.parts.sequential import Look, Order, Sequential, Steps, amplify_chroma, rename_release
+from benchkit.ops import Perceptron, perceptron_chain
 from benchkit.ops.pieces import Places
 
 
@@ -34,8 +34,7 @@ class NeuralOperator(nn.Module):
         """Nothing bends between the first two layers, so they fold into one, at a twelfth of the work."""
         hidden_weight = self.mid_conv.weight @ self.encoder.weight
         hidden_bias = self.mid_conv(self.encoder.bias + strength[:, None])
-        layers = (hidden_weight, hidden_bias[..., None]), (self.decoder.weight, self.decoder.bias[:, None])
-        return Perceptron([(w.expand(len(strength), -1, -1), b.expand(len(strength), -1, -1)) for w, b in layers], 0.01)
+        return Perceptron([(hidden_weight, hidden_bias), (self.decoder.weight, self.decoder.bias)], leak=0.01)
 
 
 class NeurOp(Sequential[Perceptron]):
@@ -68,7 +67,7 @@ class NeurOp(Sequential[Perceptron]):
         return edit.apply(image)
 
     def apply_edits(self, edits: Sequence[Perceptron], image: Tensor, places: Places | None, clamp: bool) -> Tensor:
-        return apply_in_turn(edits, image, clamp)
+        return perceptron_chain(image, edits, clamp)
 
 
 def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -31,6 +31,7 @@ constexpr Kernel bind(const char* name, void (*)(Parameters...)) {
 constexpr Kernel VARIANT[] = {
     BIND(guide_forward), BIND(guide_backward),
     BIND(lut_forward), BIND(lut_backward),
+    BIND(perceptron_chain),
     BIND(resample),
     BIND(palette_mark), BIND(palette_list), BIND(palette_paint),
     BIND(slice_forward), BIND(slice_backward),
