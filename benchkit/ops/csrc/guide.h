@@ -2,6 +2,7 @@
 #pragma once
 
 #include "parallel.h"
+#include "vectors.h"
 
 namespace {
 
@@ -31,6 +32,34 @@ inline Plane mixed_channel(const Block& pixels, Curves curves, int c) {
   return mixed;
 }
 
+#ifdef __AVX2__
+[[gnu::noinline]] inline Plane unclamped_guide(const Block& pixels, Curves curves) {
+  constexpr int kAbreast = 4;  // Vectors whose channel and sum stay in registers through all the knots.
+  const Vector *r = vectors(pixels.channel[0]), *g = vectors(pixels.channel[1]), *b = vectors(pixels.channel[2]);
+  Plane guide;
+#pragma GCC unroll 1
+  for (int first = 0; first < kBlock / kLanes; first += kAbreast) {
+    Vector sums[kAbreast], mixed[kAbreast];
+    for (Vector& sum : sums) sum = curves[curves.offset()] - Vector{};
+#pragma GCC unroll 1
+    for (int c = 0; c < 3; ++c) {
+      const float *row = curves.values + curves.matrix(c, 0), bias = curves[curves.bias(c)];
+      Vector bent[kAbreast];
+      for (int v = 0; v < kAbreast; ++v) {
+        mixed[v] = bias + row[0] * r[first + v] + row[1] * g[first + v] + row[2] * b[first + v];
+        bent[v] = Vector{};
+      }
+      for (int k = 0; k < curves.knots; ++k) {
+        const float shift = curves[curves.shift(c, k)], slope = curves[curves.slope(c, k)];
+        for (int v = 0; v < kAbreast; ++v) bent[v] += slope * rectified(mixed[v] - shift);
+      }
+      for (int v = 0; v < kAbreast; ++v) sums[v] += curves[curves.projection(c)] * bent[v];
+    }
+    for (int v = 0; v < kAbreast; ++v) vectors(guide.at)[first + v] = sums[v];
+  }
+  return guide;
+}
+#else
 inline Plane unclamped_guide(const Block& pixels, Curves curves) {
   Plane guide;
   for (float& value : guide.at) value = curves[curves.offset()];
@@ -48,6 +77,7 @@ inline Plane unclamped_guide(const Block& pixels, Curves curves) {
   }
   return guide;
 }
+#endif
 
 inline void guide_forward(Index threads, Image image, Floats packed, Floats out) {
   join_rows(image);

@@ -122,54 +122,53 @@ inline Block transform(const Transforms& transforms, const Block& pixels) {
 
 #ifdef __AVX2__
 
-#ifdef __AVX512F__
-constexpr int kLanes = 16;
-#else
-constexpr int kLanes = 8;
-#endif
-using Vector = float __attribute__((vector_size(4 * kLanes), may_alias));
-using Indices = int __attribute__((vector_size(4 * kLanes), may_alias));
+inline Vector positions_among(Vector places, int size) { return smaller(larger(places * float(size) - .5f, 0), size - 1); }
 
-inline Vector tent(Vector position, int node) {
-  const Vector height = 1.f - Vector(Indices(position - float(node)) & 0x7FFFFFFF);
-  return height > 0.f ? height : 0.f;
-}
+inline Vector tent(Vector distance) { return larger(1.f - Vector(Indices(distance) & 0x7FFFFFFF), 0); }
 
 // Neighbouring pixels of a photo lie among the same few nodes. So each of those nodes is visited once for a
 // whole vector of pixels, each weighing it by its own distance, and nothing is gathered or shuffled.
 inline void apply_by_node(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
-  alignas(64) unsigned layers[kBlock];  // A bit for each layer that the pixel reads.
-  Plane x, z;
-  const float* columns = grids.columns.at + run.x;
   const int width = grids.width, depth = grids.depth;
-#pragma omp simd
-  for (int i = 0; i < kBlock; ++i) {
-    x.at[i] = position_among(columns[i], width);
-    z.at[i] = position_among(guide.at[i], depth);
-    layers[i] = 3u << int(z.at[i]);
+  constexpr int kVectors = kBlock / kLanes;
+  Vector x[kVectors], z[kVectors];
+  Indices below[kVectors];
+  for (int v = 0; v < kVectors; ++v) {
+    x[v] = positions_among(reinterpret_cast<const Unaligned*>(grids.columns.at + run.x)[v], width);
+    z[v] = positions_among(vectors(guide.at)[v], depth);
+    below[v] = __builtin_convertvector(smaller(z[v], depth - 2), Indices);
   }
-  unsigned touched[kBlock / kLanes];
-  for (int v = 0; v < kBlock / kLanes; ++v) {
-    unsigned any = 0;
-#pragma omp simd reduction(| : any)
-    for (int i = 0; i < kLanes; ++i) any |= layers[v * kLanes + i];
-    touched[v] = any & ((1u << depth) - 1);
-  }
-  for (int i = 0; i < run.count; i += kLanes) {
-    const auto lanes = [&](float* values) -> Vector& { return *reinterpret_cast<Vector*>(values + i); };
-    const Vector r = lanes(pixels.channel[0]), g = lanes(pixels.channel[1]), b = lanes(pixels.channel[2]);
-    Vector sums[3] = {};
-    const int last = least(int(x.at[i + kLanes - 1]) + 1, width - 1);
-    for (int column = int(x.at[i]); column <= last; ++column) {
-      const Vector of_column = tent(lanes(x.at), column);
-      for (unsigned rest = touched[i / kLanes]; rest; rest &= rest - 1) {
-        const int layer = __builtin_ctz(rest);
-        const Vector weight = of_column * tent(lanes(z.at), layer);
-        const float* t = sheet + 12 * (Index(column) * depth + layer);
-        for (int o = 0; o < 3; ++o, t += 4) sums[o] += weight * (t[3] + t[0] * r + t[1] * g + t[2] * b);
-      }
+  for (int v = 0; v * kLanes < run.count; ++v) {
+    const auto lanes = [&](int c) -> Vector& { return vectors(pixels.channel[c])[v]; };
+    const Vector r = lanes(0), g = lanes(1), b = lanes(2);
+    Vector red{}, green{}, blue{};
+    const auto add = [&](const float* t, Vector weight) {
+      const auto affine = [&](const float* row) { return row[3] + row[0] * r + row[1] * g + row[2] * b; };
+      red += weight * affine(t), green += weight * affine(t + 4), blue += weight * affine(t + 8);
+    };
+    const int first = int(x[v][0]), last = least(int(x[v][kLanes - 1]) + 1, width - 1);
+    const auto each_column = [&](auto visit) {
+      Vector distance = x[v] - float(first);
+      for (int column = first; column <= last; ++column, distance -= 1.f)
+        visit(sheet + 12 * Index(column) * depth, tent(distance));
+    };
+    if (const int layer = below[v][0]; all_are(below[v], layer)) {  // As most are: between the same two layers.
+      const Vector along = z[v] - __builtin_convertvector(below[v], Vector);
+      each_column([&](const float* nodes, Vector weight) {
+        add(nodes + 12 * layer, weight - weight * along);
+        add(nodes + 12 * layer + 12, weight * along);
+      });
+    } else {
+      const Indices bits = 3 << below[v];  // One for each layer that the pixel reads.
+      unsigned touched = 0;
+#pragma omp simd reduction(| : touched)
+      for (int i = 0; i < kLanes; ++i) touched |= bits[i];
+      each_column([&](const float* nodes, Vector weight) {
+        for (unsigned rest = touched; rest; rest &= rest - 1)
+          add(nodes + 12 * __builtin_ctz(rest), weight * tent(z[v] - float(__builtin_ctz(rest))));
+      });
     }
-    for (int o = 0; o < 3; ++o) lanes(pixels.channel[o]) = sums[o];
+    lanes(0) = red, lanes(1) = green, lanes(2) = blue;
   }
 }
 
@@ -177,7 +176,7 @@ inline void apply_by_node(const float* sheet, const Grids& grids, const Run& run
 
 inline void apply_sheet(const float* sheet, const Grids& grids, const Run& run, const Plane& guide, Block& pixels) {
 #ifdef __AVX2__
-  if (grids.dense && grids.depth <= 30) return apply_by_node(sheet, grids, run, guide, pixels);
+  if (grids.dense && grids.depth >= 2 && grids.depth <= 30) return apply_by_node(sheet, grids, run, guide, pixels);
 #endif
   Transforms transforms;
   slice(sheet, SheetCells(grids, run, guide), transforms);
