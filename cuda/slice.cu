@@ -39,11 +39,18 @@ INLINE float3 transform(Sheet sheet, int depth, Between x, Between z, float3 pix
   return {channel(0), channel(1), channel(2)};
 }
 
+// The value as it would be without this illumination. NaN passes through each bound.
+INLINE float divide_by(float light, float darkest, float value) {
+  const float lowest = fmaxf(value, darkest), bounded = lowest > light ? lowest : light;
+  return value / (bounded > 1.f ? 1.f : bounded);
+}
+
 constexpr int kSheetSize = 64 * 8 * 3;
 
 // Takes each pixel through every stage in registers. A stage's guide comes from `guides` or, without them, from
 // its curves. A block lies in one row, so it blends the two grid rows around it once, into shared memory.
-KERNEL slice_forward(Image image, Grids grids, Curves curves, const float* guides, Index clamp, Image out) {
+KERNEL slice_forward(Image image, Grids grids, Curves curves, const float* guides, Index clamp, float darkest,
+                     Image out) {
   __shared__ float4 shared_sheet[kSheetSize];
   __shared__ int first_column, last_column;
   const Place at = place_in(image, 4);
@@ -89,6 +96,15 @@ KERNEL slice_forward(Image image, Grids grids, Curves curves, const float* guide
       __syncthreads();
     } else {
       apply(from_grid);
+    }
+  }
+  if (darkest > 0) {
+    const Quad given = load_quad(image, at);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float3 light = quad.pixel[i], pixel = given.pixel[i];
+      quad.pixel[i] = {divide_by(light.x, darkest, pixel.x), divide_by(light.y, darkest, pixel.y),
+                       divide_by(light.z, darkest, pixel.z)};
     }
   }
 #pragma unroll

@@ -54,10 +54,10 @@ def infer(
         output, plan = model.plain(model_input(model, image, kind), strengths)
         return Result(_as_type(saturate(output) if clamp else output, dtype), plan)
     converts = _converts(model, kind)
-    palette = find_palette(image) if converts or (model.is_global and not model.is_quick) else None
+    palette = find_palette(image) if converts or (model.edits_by_colour() and not model.is_quick) else None
     pixels = model_input(model, palette.colours if palette else image, kind)
     if palette and not model.edits_by_colour():  # Then only the conversion goes by colour.
-        pixels, palette = palette.paint(pixels) if converts else image, None
+        pixels, palette = palette.paint(pixels), None
     if plan is None:
         plan = model.plan_for((palette.paint(pixels) if converts else image) if palette else pixels, strengths)
     if check:  # A fused edit hides NaN, but makes none from a sound plan.

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from benchkit.ops.backend import has_kernel, kernels
 from benchkit.ops.cpu import Cpu
+from benchkit.ops.samples import check_image
 
 LEAST_PIXELS = 1 << 18  # Below this, clearing and ranking the table outweighs what it saves.
 MOST_COLOURS = 1 << 22  # Which bounds the memory.
@@ -37,6 +38,7 @@ class Palette(NamedTuple):
 
 def find_palette(image: Tensor) -> Palette | None:
     """Of a (B, 3, H, W) image, if that is possible and saves work."""
+    check_image(image)
     if image.dtype != torch.uint8 or not image.is_cpu or torch.compiler.is_compiling():
         return None
     pixels = image.shape[2] * image.shape[3]

@@ -45,15 +45,22 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
 
 @torch.no_grad()
 def slice_chain(
-    image: Tensor, stages: Sequence[tuple[Tensor, Curves]], places: Places | None = None, clamp: bool = False
+    image: Tensor,
+    stages: Sequence[tuple[Tensor, Curves]],
+    places: Places | None = None,
+    clamp: bool = False,
+    darkest: float | None = None,
 ) -> Tensor:
     """For inference: `slice_apply(grid, curve_guide(image, curves), image)` for each stage, in one pass.
 
     The image is read once and written once, with no temporary of its size. The stages' grids have one shape,
     and so do their curves. With `places`, the image is only those rows and columns of a larger one.
     Like a guide, they are clamped to [0, 1], and NaN counts as 0.
+    With `darkest`, the stages give an illumination, as `illumination` bounds it, and the image is divided by that.
     """
     check_image(image)
+    if darkest is not None and not (isinstance(darkest, (int, float)) and 1e-30 < darkest <= 1):
+        raise ValueError(f"darkest must be above 0 and at most 1, not {darkest!r}")
     for grid, _ in stages:
         _check_grid(image, grid)
     curves = [pack_for(image, each) for _, each in stages]
@@ -68,9 +75,13 @@ def slice_chain(
     if has_kernel("slice_chain", image):
         cells = _cells([grid.float() for grid, _ in stages])
         rows, columns = rows.float().contiguous(), columns.float().contiguous()
-        return torch.ops.benchkit.slice_chain(image, cells, rows, columns, torch.stack(curves), None, clamp)
+        return torch.ops.benchkit.slice_chain(
+            image, cells, rows, columns, torch.stack(curves), None, clamp, darkest or 0.0
+        )
     rows, columns = saturate(rows), saturate(columns)
-    return in_pieces(lambda piece, band: plain_slice_chain(stages, piece, (rows[band], columns)), image, 1 << 16, clamp)
+    return in_pieces(
+        lambda piece, band: plain_slice_chain(stages, piece, (rows[band], columns), darkest), image, 1 << 16, clamp
+    )
 
 
 def plain_slice_apply(grid: Tensor, guide: Tensor, image: Tensor, places: Places) -> Tensor:
@@ -88,10 +99,18 @@ def _plain_as_image(image: Tensor, grid: Tensor, guide: Tensor) -> Tensor:
     return from_float(plain_slice_apply(grid, guide, image, places_of(image)), image.dtype)
 
 
-def plain_slice_chain(stages: Sequence[tuple[Tensor, Curves]], image: Tensor, places: Places) -> Tensor:
+def plain_slice_chain(
+    stages: Sequence[tuple[Tensor, Curves]], image: Tensor, places: Places, darkest: float | None = None
+) -> Tensor:
+    sliced = image
     for grid, curves in stages:
-        image = plain_slice_apply(grid, plain_curve_guide(image, curves), image, places)
-    return image
+        sliced = plain_slice_apply(grid, plain_curve_guide(sliced, curves), sliced, places)
+    return sliced if darkest is None else to_float(image) / illumination(sliced, to_float(image), darkest)
+
+
+def illumination(estimate: Tensor, image: Tensor, darkest: float) -> Tensor:
+    """Bounded, so that dividing the image by it neither darkens that nor takes it beyond white."""
+    return estimate.maximum(image).clamp(darkest, 1.0)
 
 
 def _check_grid(image: Tensor, grid: Tensor) -> None:
@@ -120,8 +139,9 @@ def _chain_output(
     curves: Tensor | None,
     guide: Tensor | None,
     clamp: bool,
+    darkest: float,
 ) -> Tensor:
-    """Either each stage has `curves`, or the only one has a `guide`."""
+    """Either each stage has `curves`, or the only one has a `guide`. A `darkest` of 0 stands for none."""
     return torch.empty_like(image)
 
 
@@ -130,9 +150,9 @@ def _chain_on_cpu(cpu: Cpu, *arguments: Any) -> None:
 
 
 def _chain_on_cuda(cuda: Cuda, *arguments: Any) -> None:
-    image, cells, rows, columns, curves, guide, clamp, out = arguments
+    image, cells, rows, columns, curves, guide, clamp, darkest, out = arguments
     structs = as_image(image), _as_grids(cells, rows, columns), as_curves(curves)
-    cuda.launch("slice_forward", image, blocks_over(image, QUAD), *structs, guide, clamp, as_image(out))
+    cuda.launch("slice_forward", image, blocks_over(image, QUAD), *structs, guide, clamp, darkest, as_image(out))
 
 
 def _output(image: Tensor, grid: Tensor, guide: Tensor) -> Tensor:
@@ -142,7 +162,7 @@ def _output(image: Tensor, grid: Tensor, guide: Tensor) -> Tensor:
 def _one_stage(
     fill: Callable[..., None], on: Cpu | Cuda, image: Tensor, grid: Tensor, guide: Tensor, out: Tensor
 ) -> None:
-    fill(on, image, _cells([grid]), *places_of(image), None, guide, False, out)
+    fill(on, image, _cells([grid]), *places_of(image), None, guide, False, 0.0, out)
 
 
 def _gradients(grad: Tensor, wanted: Sequence[bool], image: Tensor, grid: Tensor, guide: Tensor) -> Sequence[Tensor]:
@@ -197,15 +217,17 @@ def _comparison(image: Tensor, random: Random) -> Comparison:
 
 
 def _chain_comparison(image: Tensor, random: Random) -> Comparison:
-    curves = random_curves(random)
+    curves, darkest = random_curves(random), None if image.is_contiguous() else 0.5
 
     @torch.no_grad()
     def kernel(image: Tensor, *grids: Tensor) -> Tensor:
         packed = curves.pack().repeat(2, 1).to(image.device)
-        return torch.ops.benchkit.slice_chain(image, _cells(grids), *places_of(image), packed, None, True)
+        return torch.ops.benchkit.slice_chain(
+            image, _cells(grids), *places_of(image), packed, None, True, darkest or 0.0
+        )
 
     def twin(image: Tensor, *grids: Tensor) -> Tensor:
-        result = plain_slice_chain([(grid, curves) for grid in grids], image, places_of(image))
+        result = plain_slice_chain([(grid, curves) for grid in grids], image, places_of(image), darkest)
         return from_float(result.clamp(0, 1), image.dtype)
 
     return kernel, twin, [_random_grid(image, random) for _ in range(2)]

@@ -15,8 +15,10 @@ from torch.testing import assert_close
 import benchkit
 from benchkit.imaging.files import read_image, to_vips
 from benchkit.imaging.photos import read_photo
+from benchkit.imaging.readers import camera
 from benchkit.imaging.sliders import adjust
 from benchkit.metrics.pixelwise import psnr
+from benchkit.models.parts.sequential import Sequential
 from benchkit.ops import from_float, to_float
 from tests.models.perturbed import with_own_weights
 from tests.pictures import smooth_picture, write_png
@@ -252,3 +254,25 @@ def test_an_unreadable_folder_is_reported_and_the_others_done(cli, monkeypatch):
     monkeypatch.setattr(Path, "iterdir", refusing)
     outcome = cli.attempt(f"{SAME} in")
     assert (outcome.status, written()) == (1, ["open/b.png"]) and "locked" in outcome.err
+
+
+def test_a_raw_file_is_read_developed_and_planned_once(shared, cli, monkeypatch):
+    source, calls = shared / "data/photos/sample_1mp.dng", []
+
+    def count(owner, name, counts=lambda *_: True):
+        real = getattr(owner, name)
+
+        def counted(*given, **named):
+            result = real(*given, **named)
+            calls.extend([name] * counts(*given))
+            return result
+
+        monkeypatch.setattr(owner, name, counted)
+
+    # Looking for a signature in its first bytes is not reading it.
+    monkeypatch.setattr("benchkit.imaging.photos.format_at", lambda _: "raw")
+    count(Path, "open", lambda path, *_: path == source)
+    count(camera, "develop")
+    count(Sequential, "plan_for")
+    [done] = cli.json("enhance --out out --method neurop --compare --strength 0.8", source)["photos"]
+    assert calls == ["open", "develop", "plan_for"] and len(done["strengths"]) == 3

@@ -5,7 +5,9 @@ from torch import Tensor
 
 from benchkit.models.architectures.hdrnet import HDRNet
 from benchkit.models.contract import Penalties
+from benchkit.ops import Curves, slice_chain
 from benchkit.ops.pieces import Places, places_of
+from benchkit.ops.slicing import illumination
 
 DARKEST = 0.01  # The least illumination, so the gain is at most 100.
 EDGE_POWER, EDGE_FLOOR = 1.2, 1e-4
@@ -22,13 +24,13 @@ class UPE(HDRNet):
         self.start_at(torch.cat([torch.eye(3), torch.ones(3, 1)], dim=1) / 2)
 
     def illumination(self, grid: Tensor, pixels: Tensor, places: Places) -> Tensor:
-        return super().edit(grid, pixels, places).maximum(pixels).clamp(DARKEST, 1.0)
+        return illumination(super().edit(grid, pixels, places), pixels, DARKEST)
 
     def edit(self, plan: Tensor, pixels: Tensor, places: Places) -> Tensor:
         return pixels / self.illumination(plan, pixels, places)
 
     def edit_fused(self, plan: Tensor, image: Tensor, clamp: bool) -> Tensor | None:
-        return None
+        return slice_chain(image, [(plan, Curves(**self.curves))], clamp=clamp, darkest=DARKEST)
 
     def penalties(self, plan: Tensor, image: Tensor, output: Tensor) -> Penalties:
         light, level = self.illumination(plan, image, places_of(image)), image.clamp(min=DARKEST).log()

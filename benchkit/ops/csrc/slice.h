@@ -122,7 +122,9 @@ inline Block transform(const Transforms& transforms, const Block& pixels) {
 
 #ifdef __AVX2__
 
-inline Vector positions_among(Vector places, int size) { return smaller(larger(places * float(size) - .5f, 0), size - 1); }
+inline Vector positions_among(Vector places, int size) {
+  return smaller(larger(places * float(size) - .5f, 0), size - 1);
+}
 
 inline Vector tent(Vector distance) { return larger(1.f - Vector(Indices(distance) & 0x7FFFFFFF), 0); }
 
@@ -183,10 +185,19 @@ inline void apply_sheet(const float* sheet, const Grids& grids, const Run& run, 
   pixels = transform(transforms, pixels);
 }
 
+// The pixels as they would be without this illumination. NaN passes through each bound.
+inline void divide_by(const Block& __restrict lights, float darkest, Block& __restrict pixels) {
+  for (int c = 0; c < 3; ++c)
+    for (int i = 0; i < kBlock; ++i) {
+      const float lowest = pixels.channel[c][i] > darkest ? pixels.channel[c][i] : darkest;
+      pixels.channel[c][i] /= least(1.f, lowest > lights.channel[c][i] ? lowest : lights.channel[c][i]);
+    }
+}
+
 // Takes each pixel through every stage before the next is read. A stage's guide comes from its curves or,
 // when there are none, from `guides`. `scratch` holds one sheet a stage.
 inline void slice_forward(Index threads, Image image, Floats cells, Floats rows, Floats columns, Floats packed,
-                          Floats guides, Index clamp, Image out) {
+                          Floats guides, Index clamp, float darkest, Image out) {
   const Grids grids(cells, rows, columns);
   const Index size = packed.shape[1], end = all_pixels(image).end, step = (1 + (1 << 14) / image.width) * image.width;
   parallel_for((end + step - 1) / step, threads, grids.stages * grids.row_size, [&](Index task, Scratch& scratch) {
@@ -199,6 +210,11 @@ inline void slice_forward(Index threads, Image image, Floats cells, Floats rows,
         const Plane guide = guides.data ? load_plane(guides.data, image, run)
                                         : unclamped_guide(pixels, Curves::of(packed.data + stage * size, size));
         apply_sheet(sheet, grids, run, guide, pixels);
+      }
+      if (darkest > 0) {
+        const Block lights = pixels;
+        load(image, run, pixels);
+        divide_by(lights, darkest, pixels);
       }
       if (clamp) saturate(pixels);
       store(pixels, run, out);

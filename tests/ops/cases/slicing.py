@@ -30,24 +30,25 @@ def arguments(shape, choose):
 
 
 def chained(image, rows, columns, *rest):
-    *parts, clamp = rest
+    *parts, clamp, darkest = rest
     stages = [(parts[at], Curves(*parts[at + 1 : at + 7])) for at in range(0, len(parts), 7)]
-    return slice_chain(image, stages, (rows, columns), clamp)
+    return slice_chain(image, stages, (rows, columns), clamp, darkest)
 
 
 def chain_arguments(shape, choose):
     image, cells = torch.rand(shape), grid_shape(choose)
     stages = [(near_identity(shape[0], cells), *random_curves(8)) for _ in range(choose([2, 1, 3, 4]))]
-    return image, *places_of(image), *(part for stage in stages for part in stage), choose([True, False])
+    settings = choose([True, False]), choose([None, 0.4])
+    return image, *places_of(image), *(part for stage in stages for part in stage), *settings
 
 
 def with_shapes(grid, guide=(2, 4, 4)):
     return sliced(torch.rand(2, 3, 4, 4), torch.rand(1).expand(grid), torch.rand(guide))
 
 
-def with_stages(*stages, places=None):
+def with_stages(*stages, places=None, darkest=None):
     made = [(torch.rand(1, 12, *cells), Curves.identity(knots)) for cells, knots in stages]
-    return slice_chain(torch.rand(1, 3, 4, 5), made, places)
+    return slice_chain(torch.rand(1, 3, 4, 5), made, places, darkest=darkest)
 
 
 REFUSALS = [
@@ -59,6 +60,7 @@ REFUSALS = [
     ("guide must", lambda: with_shapes((2, 12, 2, 2, 2), (1, 4, 4))),
 ]
 CHAIN_REFUSALS = [
+    ("darkest must", lambda: with_stages(((2, 2, 2), 4), darkest=0)),
     ("one or more", lambda: with_stages()),
     ("one shape", lambda: with_stages(((2, 2, 2), 4), ((2, 2, 3), 4))),
     ("one number of knots", lambda: with_stages(((2, 2, 2), 4), ((2, 2, 2), 3))),
