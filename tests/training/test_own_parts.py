@@ -308,4 +308,4 @@ def test_losses_agree_with_their_metrics_and_have_finite_slopes(request, name, m
 def test_an_optimizer_keeps_its_own_rates_and_one_that_cannot_step_gets_one_line(cli, tiny):
     found = weights(cli.json(f"{RUN} --set optimizer.type=mine:only_weights"))
     assert not found["norm.bias"].any()
-    assert "closure" in cli.error(f"{RUN} --set optimizer.type=torch.optim:LBFGS")
+    assert "sparse" in cli.error(f"{RUN} --set optimizer.type=torch.optim:SparseAdam").partition("(")[2].lower()
