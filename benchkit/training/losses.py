@@ -1,7 +1,7 @@
 """Losses by name. Each takes an output and a target, (B, 3, H, W), and gives a mean over the batch."""
 
-import math
 from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -12,10 +12,10 @@ from benchkit.imaging.encodings import mix_channels
 from benchkit.imaging.matrices import matrix
 from benchkit.metrics.perceptual import MIN_SIDE, load_lpips
 from benchkit.metrics.ssim import C1, C2
-from benchkit.training.histogram import histogram
+from benchkit.ops.blurring import blur
+from benchkit.ops.histogram import joint_histogram
 
 SIGMAS = (0.5, 1, 2, 4, 8)
-MAX_RADIUS = 16
 
 
 def _cosines(output: Tensor, target: Tensor) -> Tensor:
@@ -60,22 +60,34 @@ def lpips(output: Tensor, target: Tensor) -> Tensor:
 
 def ssim_l1(output: Tensor, target: Tensor) -> Tensor:
     """Zhao, Gallo, Frosio and Kautz (2017). The scales are Gaussians at full size, with zeros beyond the edges."""
-    moments = torch.cat([output, target, output**2 + target**2, output * target, (output - target).abs()], dim=1)
-    similarity = output.new_ones(())
+    # With the sum and the difference of the two, each of SSIM's ratios is 1 - 2·d / (s + d + 2·C).
+    difference = output - target
+    both = torch.cat([output + target, difference])
+    squares, ratios = both * both, []
     for sigma in SIGMAS:
-        mean_x, mean_y, squares, product, l1 = _blur(moments, sigma).split(3, dim=1)
-        cross, power = mean_x * mean_y, mean_x**2 + mean_y**2
-        similarity = similarity * (2 * (product - cross) + C2) / (squares - power + C2)
-    luminance = (2 * cross + C1) / (power + C1)
-    return 0.025 * (1 - (luminance * similarity).mean()) + 0.975 * l1.mean()
+        means = blur(both, sigma)
+        powers = means * means
+        ratios.append(_similarity(blur(squares, sigma) - powers, C2))
+    similarity = reduce(torch.mul, ratios, _similarity(powers, C1))
+    return 0.025 * (1 - similarity.mean()) + 0.975 * blur(difference.abs(), SIGMAS[-1]).mean()
 
 
-def _blur(planes: Tensor, sigma: float) -> Tensor:
-    radius, count = min(MAX_RADIUS, math.ceil(5 * sigma)), planes.shape[1]
-    offsets = torch.arange(-radius, radius + 1, device=planes.device).to(planes)
-    taps = (-(offsets**2) / (2 * sigma**2)).softmax(0).expand(count, 1, 1, -1)
-    across = F.conv2d(planes.contiguous(memory_format=torch.channels_last), taps, padding=(0, radius), groups=count)
-    return F.conv2d(across, taps.mT, padding=(radius, 0), groups=count)
+def _similarity(moments: Tensor, constant: float) -> Tensor:
+    of_sum, of_difference = moments.chunk(2)
+    return torch.rsub(of_difference / (of_sum + of_difference).add_(2 * constant), 1, alpha=2)
+
+
+def histogram(output: Tensor, target: Tensor) -> Tensor:
+    """DeepHist's: one minus mutual information over joint entropy, for each channel's soft joint histogram."""
+    joint = joint_histogram(output, target)
+    joint = joint / joint.sum((2, 3), keepdim=True).clamp(min=1e-12)
+    together = _entropy(joint.flatten(2))
+    mutual = _entropy(torch.cat([joint.sum(2), joint.sum(3)], dim=2)) - together
+    return 1 - (mutual / together.clamp(min=1e-12)).mean()
+
+
+def _entropy(probabilities: Tensor) -> Tensor:
+    return -(probabilities * (probabilities + 1e-12).log()).sum(2)
 
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

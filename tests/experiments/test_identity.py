@@ -61,7 +61,7 @@ def test_old_weights_on_edited_code_are_said_to_be(cli, tiny, edit):
         ("models.architectures.lut3d", {"lut3d", "adaint", "unpaired"}),
         ("models.parts.sequential", {"neurop", "bilateralops"}),
         ("training.objectives.adversarial", {"unpaired"}),
-        ("training.histogram", {"paired"}),
+        ("training.losses", {"paired"}),
         ("training.loop", {"paired", "unpaired"}),
         ("models.infer", {*methods(), "paired", "unpaired"}),
         ("ops.samples", {*methods(), "paired", "unpaired"}),

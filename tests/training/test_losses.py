@@ -5,7 +5,8 @@ from scipy.ndimage import gaussian_filter
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from benchkit.training import histogram
+from benchkit import ops
+from benchkit.ops import histogram
 from benchkit.training.losses import LOSSES
 from tests.pictures import smooth_picture
 
@@ -28,8 +29,14 @@ def direct_histogram(output, target):
     return (1 - (joint * (joint / independent).log()).sum((2, 3)) / -(joint * joint.log()).sum((2, 3))).mean()
 
 
-def test_the_histogram_loss_equals_the_direct_form(monkeypatch):
-    monkeypatch.setattr(histogram, "VALUES_AT_A_TIME", 500)
+@pytest.fixture(params=[ops.available_backends()[0], "reference"])
+def kernel_and_twin(request):
+    with ops.use_backend(request.param):
+        yield
+
+
+def test_the_histogram_loss_equals_the_direct_form(monkeypatch, kernel_and_twin):
+    monkeypatch.setattr(histogram, "PIXELS_AT_A_TIME", 500)
     output, target = noisy_pair()
     actual, expected = LOSSES["histogram"](output, target), direct_histogram(output.double(), target.double()).float()
     assert_close(actual, expected, atol=2e-5, rtol=0)
@@ -37,7 +44,7 @@ def test_the_histogram_loss_equals_the_direct_form(monkeypatch):
     assert (gradient - exact).norm() < 2e-3 * exact.norm()
 
 
-def test_the_histogram_loss_keeps_two_floats_a_value():
+def test_the_histogram_loss_keeps_two_floats_a_value(kernel_and_twin):
     def kept_bytes(side):
         kept = []
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.nbytes), lambda _: None):
@@ -47,7 +54,7 @@ def test_the_histogram_loss_keeps_two_floats_a_value():
     assert 0 < kept_bytes(200) - kept_bytes(100) <= 2 * 4 * (2 * 3 * (200**2 - 100**2))
 
 
-def test_ssim_l1_equals_a_direct_form():
+def test_ssim_l1_equals_a_direct_form(kernel_and_twin):
     output, target = noisy_pair()
     x, y = output.detach().double().numpy(), target.double().numpy()
 

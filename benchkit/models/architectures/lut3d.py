@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from benchkit.models.contract import Model, Penalties
 from benchkit.models.parts.tone_mapping import plan_gains, tone_map
 from benchkit.ops import apply_lut, identity_lut
+from benchkit.ops.drops import lattice_drops
 from benchkit.ops.pieces import Places, places_of
 
 Pooled = Annotated[int, Field(ge=64, le=1024)] | None
@@ -138,14 +139,8 @@ class Lut3D(Model[Plan]):
 
 def lattice_penalties(luts: Tensor) -> tuple[Tensor, Tensor]:
     """(N, 3, D, D, D) -> roughness and reversals: means within a LUT, summed over LUTs and axes."""
-    emphasis = luts.new_ones(luts.shape[-1] - 1)
-    emphasis[0] = emphasis[-1] = 2
-    roughness = reversals = luts.new_zeros(())
-    for axis in (2, 3, 4):
-        drops = luts.narrow(axis, 0, len(emphasis)) - luts.narrow(axis, 1, len(emphasis))
-        roughness = roughness + (drops.square() * emphasis.view(-1, *[1] * (4 - axis))).mean()
-        reversals = reversals + drops.relu().mean()
-    return len(luts) * roughness, len(luts) * reversals
+    roughness, reversals = lattice_drops(luts).sum(0).unbind()
+    return roughness, reversals
 
 
 RELEASE_FILES = ("LUTs", "classifier")

@@ -29,7 +29,10 @@ constexpr Kernel bind(const char* name, void (*)(Parameters...)) {
 // A constant, so that loading the module runs none of this instruction set's code.
 // clang-format off
 constexpr Kernel VARIANT[] = {
+    BIND(blur),
+    BIND(drops_forward), BIND(drops_backward),
     BIND(guide_forward), BIND(guide_backward),
+    BIND(histogram_forward), BIND(histogram_backward),
     BIND(lut_forward), BIND(lut_backward),
     BIND(perceptron_chain),
     BIND(resample),
