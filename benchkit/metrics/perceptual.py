@@ -78,21 +78,22 @@ def _build(backbone: Path, device: torch.device) -> Callable[..., Tensor]:
         weight, bias = (state[f"features.{layer}.{kind}"].to(device, torch.float32) for kind in ("weight", "bias"))
         head = heads[f"lin{index}.model.1.weight"].flatten().to(device)
         layers.append(Layer(weight.contiguous(memory_format=torch.channels_last), bias, head))
-    return partial(_distance, layers)
+    scaling = torch.tensor([[-0.030, -0.088, -0.188], [0.458, 0.448, 0.450]], device=device)[..., None, None]
+    return partial(_distance, layers, scaling)
 
 
-def _distance(layers: list[Layer], output: Tensor, target: Tensor, signed: bool) -> Tensor:
-    """Each layer's mean over the whole (3, H, W) pair, summed. With its margin, a tile's features are the whole's."""
+def _distance(layers: list[Layer], scaling: Tensor, output: Tensor, target: Tensor, signed: bool) -> Tensor:
+    """Each layer's mean over the whole of a (B, 3, H, W) pair, summed. With its margin, a tile's features are exact."""
     side = CPU_TILE if target.is_cpu else GPU_TILE
     totals, counts = [torch.zeros((), device=target.device) for _ in layers], [0] * len(layers)
-    for (rows, own_rows), (columns, own_columns) in product(*(_spans(length, side) for length in target.shape[1:])):
-        tiles = (_features(layers, image[:, rows, columns], signed) for image in (output, target))
+    for (rows, own_rows), (columns, own_columns) in product(*(_spans(length, side) for length in target.shape[2:])):
+        tiles = (_features(layers, scaling, image[:, :, rows, columns], signed) for image in (output, target))
         for index, (first, second) in enumerate(zip(*tiles, strict=True)):
             stride = _STRIDES[index]
-            own = tuple(slice(each.start // stride, each.stop // stride) for each in (own_rows, own_columns))
+            own = slice(None), *(slice(each.start // stride, each.stop // stride) for each in (own_rows, own_columns))
             gaps = _unit(first[own]).sub_(_unit(second[own])).square_()
-            totals[index] += (gaps.sum((0, 1)) * layers[index].head).sum()
-            counts[index] += gaps.shape[0] * gaps.shape[1]
+            totals[index] += (gaps.sum((0, 1, 2)) * layers[index].head).sum()
+            counts[index] += gaps.shape[:3].numel()
     return torch.stack([total / count for total, count in zip(totals, counts, strict=True)]).sum()
 
 
@@ -104,16 +105,16 @@ def _spans(length: int, most: int) -> Iterator[tuple[slice, slice]]:
         yield slice(start, first + step + _MARGIN_AFTER), slice(first - start, first - start + step)
 
 
-def _features(layers: list[Layer], image: Tensor, signed: bool) -> Iterator[Tensor]:
-    """(3, H, W) -> each layer's (h, w, C)."""
-    maps = as_floats(image[None].contiguous(memory_format=torch.channels_last))
-    shift, scale = maps.new_tensor([[-0.030, -0.088, -0.188], [0.458, 0.448, 0.450]])[..., None, None]
+def _features(layers: list[Layer], scaling: Tensor, image: Tensor, signed: bool) -> Iterator[Tensor]:
+    """(B, 3, H, W) -> each layer's (B, h, w, C)."""
+    maps = as_floats(image.contiguous(memory_format=torch.channels_last))
+    shift, scale = scaling
     maps = maps.mul_(1 + signed).sub_(shift + signed).div_(scale)
     for index, (weight, bias, _) in enumerate(layers):
         if index in (1, 2):
             maps = F.max_pool2d(maps, 3, stride=2)
         maps = F.conv2d(maps, weight, bias, stride=1 if index else 4, padding=2 if index < 2 else 1).relu_()
-        yield maps[0].permute(1, 2, 0)
+        yield maps.permute(0, 2, 3, 1)
 
 
 def _unit(features: Tensor) -> Tensor:
@@ -126,7 +127,7 @@ def lpips(output: Tensor, target: Tensor, signed: bool = True) -> float | None:
     if min(target.shape[1:]) < MIN_SIDE:
         return None
     with full_precision():
-        return load_lpips(output.device)(output, target, signed=signed).item()
+        return load_lpips(output.device)(output[None], target[None], signed=signed).item()
 
 
 @reads_in_parts

@@ -22,10 +22,10 @@ Size = tuple[int, int]
 def resize(image: Tensor, size: Size) -> Tensor:
     """(B, 3, H, W) of any sample type -> float (B, 3, *size). Only the pixels that count are read."""
     _check_sizes(image, [size])
+    if not torch.compiler.is_exporting() and image.shape[2:] == size:
+        return to_float(image)
     if needs_gradient(image) or torch.compiler.is_exporting():
         return F.interpolate(to_float(image), size, mode="bilinear")
-    if image.shape[2:] == size:
-        return to_float(image)
     rows, columns = (_sources(side, length, image.device) for side, length in zip(image.shape[2:], size, strict=True))
     return _resample(image, rows, columns)
 

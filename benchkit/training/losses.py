@@ -1,7 +1,7 @@
 """Losses by name. Each takes an output and a target, (B, 3, H, W), and gives a mean over the batch."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 
 import torch
 from torch import Tensor
@@ -41,11 +41,18 @@ def charbonnier(output: Tensor, target: Tensor) -> Tensor:
     return ((output - target).square() + 1e-6).sqrt().mean()
 
 
+@cache
+def _to_xyz(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Kept, as copying it to a GPU would make each step wait."""
+    with torch.inference_mode(False):
+        return matrix("srgb", "relative-xyz").to(dtype).to(device)
+
+
 def delta_e(output: Tensor, target: Tensor) -> Tensor:
     """ΔE76. Unlike the metric's, its slope is finite everywhere, and beyond [0, 1] too."""
     both = torch.stack([output, target])
     light = torch.where(both <= 0.04045, both / 12.92, ((both.clamp(min=0) + 0.055) / 1.055) ** 2.4)
-    xyz, knee = mix_channels(matrix("srgb", "relative-xyz"), light), 6 / 29
+    xyz, knee = mix_channels(_to_xyz(light.device, light.dtype), light), 6 / 29
     bent = torch.where(xyz > knee**3, xyz.clamp(min=knee**3) ** (1 / 3), xyz / (3 * knee**2) + 4 / 29)
     x, y, z = (bent[0] - bent[1]).unbind(1)
     return ((116 * y) ** 2 + (500 * (x - y)) ** 2 + (200 * (y - z)) ** 2 + 1e-6).sqrt().mean()
@@ -54,8 +61,7 @@ def delta_e(output: Tensor, target: Tensor) -> Tensor:
 def lpips(output: Tensor, target: Tensor) -> Tensor:
     if min(output.shape[2:]) < MIN_SIDE:
         raise BenchkitError(f"loss.lpips needs {MIN_SIDE} pixels a side; train on larger pictures or patches")
-    distance = load_lpips(output.device)
-    return torch.stack([distance(*pair, signed=True) for pair in zip(output, target, strict=True)]).mean()
+    return load_lpips(output.device)(output, target, signed=True)
 
 
 def ssim_l1(output: Tensor, target: Tensor) -> Tensor:

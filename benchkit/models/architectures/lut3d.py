@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
@@ -26,7 +27,10 @@ class InstanceNorm(nn.GroupNorm):
         if not features.is_cpu or torch.compiler.is_exporting():
             return super().forward(features)
         # The CPU's channels-last group norm loses digits, and its backward pass takes a third of a step.
-        return torch.cat([F.batch_norm(one, None, None, self.weight, self.bias, True) for one in features.split(1)])
+        normalise = partial(F.batch_norm, running_mean=None, running_var=None, weight=self.weight, bias=self.bias)
+        if len(features) == 1:
+            return normalise(features, training=True)
+        return torch.cat([normalise(one, training=True) for one in features.split(1)])
 
 
 class ScaleAndShift(nn.GroupNorm):

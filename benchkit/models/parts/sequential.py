@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.sliders import ABBREVIATIONS, slider_name
 from benchkit.models.contract import Model, Stage, Strengths
+from benchkit.models.parts.halving import HalvingConv2d
 from benchkit.ops import resize, to_float
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Probe, Size
@@ -53,7 +54,7 @@ class Steps(NamedTuple, Generic[Edit]):
 class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(3, 32, 7, stride=2, padding=1)
+        self.conv1 = HalvingConv2d(3, 32, 7, padding=1)
         self.conv2 = nn.Conv2d(32, 32, 3, stride=2, padding=1)
 
     def forward(self, thumbnail: Tensor) -> Tensor:
@@ -157,8 +158,13 @@ class Sequential(Model[Steps[Edit]]):
         return images[1:], plan
 
     def _extend(self, plan: Steps[Edit], name: str, look: Look, size: Size, given: Mapping[str, Tensor]) -> None:
+        seen: dict[Size, Tensor] = {}
+
         def sound(size: Size) -> Tensor:
-            return look(size).nan_to_num(0, 1, 0)  # Or one bad pixel would decide for all.
+            if size not in seen:
+                pixels = look(size).nan_to_num(0, 1, 0)  # Or one bad pixel would decide for all.
+                seen[size] = pixels.contiguous(memory_format=torch.channels_last)
+            return seen[size]
 
         strength = given[name] if name in given else self.heads[name](self.encoder(sound(size))).tanh()[:, 0]
         plan.strengths.append(strength)
