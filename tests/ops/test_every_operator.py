@@ -33,6 +33,7 @@ anyhow = given(
 
 def draw(case, shape, data):
     torch.manual_seed(data.draw(st.integers(0, 1000)))
+    shape = tuple(map(min, shape, (2, 3, 4, 70))) if case.costly else shape
     return case.arguments(shape, lambda options: data.draw(st.sampled_from(options)))
 
 
@@ -131,7 +132,7 @@ def test_other_floats_give_what_float32_does(case, dtype, layout):
 @every_case
 def test_a_large_image_matches_the_twin(case, layout):
     """Large enough for many tasks, the wide lattice, stores that bypass the cache, and several gradient sums."""
-    image, *others = case.typical(2, 3, 1001, 1008)
+    image, *others = case.typical(2, 3, *((131, 260) if case.costly else (1001, 1008)))
     arguments = [LAYOUTS[layout](image), *others]
     expected = results("reference", case, arguments)
     for backend in ops.available_backends(DEVICE)[:-1]:

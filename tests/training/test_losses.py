@@ -9,6 +9,7 @@ from benchkit import ops
 from benchkit.ops import histogram
 from benchkit.training.losses import LOSSES
 from tests.pictures import smooth_picture
+from tests.stand_in import counting
 
 
 def noisy_pair(height=30, width=40):
@@ -42,6 +43,28 @@ def test_the_histogram_loss_equals_the_direct_form(monkeypatch, kernel_and_twin)
     assert_close(actual, expected, atol=2e-5, rtol=0)
     [gradient], [exact] = (torch.autograd.grad(loss, output) for loss in (actual, expected))
     assert (gradient - exact).norm() < 2e-3 * exact.norm()
+
+
+def test_the_histogram_loss_sees_an_output_that_lies_wholly_below_its_bins():
+    """As that of an untrained model may."""
+    output, target = noisy_pair()
+    output = output / 100 - 0.06
+    kernel, twin = (
+        torch.autograd.grad(ops.use_backend(name)(LOSSES["histogram"])(output, target), output)[0]
+        for name in (ops.available_backends()[0], "reference")
+    )
+    assert (kernel - twin).norm() < 1e-3 * twin.norm()
+
+
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"lpips"}))
+def test_a_loss_never_waits_for_the_device_and_its_calls_do_not_grow_with_the_batch(stand_in, name):
+    calls = []
+    for batch in (2, 2, 4):  # The first use may wait.
+        output, target = torch.rand(2, batch, 3, 9, 9).to(stand_in)
+        with counting() as counts:
+            LOSSES[name](output.requires_grad_(), target).backward()
+        calls.append(counts.calls)
+    assert not counts.waits and calls[1] == calls[2]
 
 
 def test_the_histogram_loss_keeps_two_floats_a_value(kernel_and_twin):

@@ -30,12 +30,12 @@ inline float exponential(float x) {
   return power * (1 + r * (1 + r * (.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720)))))));
 }
 
-inline float share_of_bin(float u) { return u * (kGrowth - 1) / ((1 + u) * (1 + u * kGrowth)); }
+inline float share_of_bin(float u) { return u / (1 + u) * ((kGrowth - 1) / (1 + u * kGrowth)); }
 
 // The share's derivative by the value.
 inline float slope_of_bin(float u) {
-  const float inverse = 1 / ((1 + u) * (1 + u * kGrowth));
-  return kSharpness * kBins * (kGrowth - 1) * (u * inverse) * ((u * u * kGrowth - 1) * inverse);
+  const float lower = 1 / (1 + u), upper = 1 / (1 + u * kGrowth);
+  return kSharpness * kBins * (kGrowth - 1) * (u * lower) * upper * (1 - lower - upper);
 }
 
 // Each value's own bin, and u at that bin's lower edge. It is 0 far beyond the bins, and NaN for NaN.
@@ -49,7 +49,7 @@ struct OwnBins {
         const float value = pixels.channel[c][i];
         bin[c][i] = int(least(saturate(value) * kBins, kBins - 1.f));
         const float gap = bin[c][i] - value * kBins;
-        const bool is_near = fabsf(gap) < 10;
+        const bool is_near = fabsf(gap) < 24;  // Tiny shares count where a whole channel lies outside.
         const float near = exponential(is_near ? kSharpness * gap : 0.f);
         u[c][i] = is_near ? near : value == value ? 0.f : value;
       }

@@ -16,6 +16,7 @@ class Case(NamedTuple):
     refusals: Sequence = ()  # (part of the message, a call that must raise ValueError)
     differentiable: bool = True
     like_image: bool = True  # Whether the result has the image's shape, type and layout. If not, it is float.
+    costly: bool = False  # Whether a pixel is so much work that the tests keep to smaller images.
     tolerance: float = 5e-6
     gradient_tolerance: float = 5e-4
 

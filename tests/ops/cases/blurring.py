@@ -11,4 +11,4 @@ def with_sigma(sigma):
 
 
 REFUSALS = [("sigma must", partial(with_sigma, sigma)) for sigma in (0, -1.0, float("nan"), float("inf"), "2")]
-CASES = [Case("blur", blur, lambda shape, choose: (torch.rand(shape), choose([0.5, 2, 8])), REFUSALS)]
+CASES = [Case("blur", blur, lambda shape, choose: (torch.rand(shape), choose([0.5, 2, 8])), REFUSALS, costly=True)]

@@ -15,4 +15,4 @@ def arguments(shape, choose):
 
 
 REFUSALS = [("other must be", lambda: joint_histogram(torch.rand(1, 3, 4, 4), torch.rand(1, 3, 4, 5)))]
-CASES = [Case("joint_histogram", scaled, arguments, REFUSALS, like_image=False, tolerance=5e-7)]
+CASES = [Case("joint_histogram", scaled, arguments, REFUSALS, like_image=False, costly=True, tolerance=5e-7)]
