@@ -17,9 +17,9 @@ constexpr float kSharpness = 2.5f, kGrowth = 12.182493960703473f;  // exp(kSharp
 // A row's nine columns are moved as one vector of 16, and tables are padded so that it always fits.
 constexpr int kWindow = 16, kBinsInRow = kBins + kWindow, kPaddedBins = (kBins + 2 * kReach) * kBinsInRow;
 // exp(kSharpness * (bin - kReach)), then zeros, which give no share.
-alignas(64) constexpr float kGrowths[kWindow] = {4.539992976e-5f, 5.530843701e-4f, 6.737946999e-3f,
-                                                 8.208499862e-2f, 1.f,             12.18249396f,
-                                                 148.4131591f,    1808.042414f,    22026.46579f};
+alignas(64) constexpr float kGrowths[kWindow] = {
+    4.539992976e-5f, 5.530843701e-4f, 6.737946999e-3f, 8.208499862e-2f, 1.f,
+    12.18249396f,    148.4131591f,    1808.042414f,    22026.46579f};
 
 // For |x| < 80. Unlike the library's, it is vectorised.
 inline float exponential(float x) {
