@@ -16,13 +16,11 @@ from benchkit.imaging.input_kind import InputKind
 from benchkit.models.ranges import SAMPLED_SIDE, check_range
 from benchkit.ops import from_float, to_float
 from benchkit.ops.palette import find_palette
-from benchkit.ops.pieces import in_pieces, places_of
+from benchkit.ops.pieces import in_depth, in_pieces, places_of
 from benchkit.ops.samples import saturate
 
 if TYPE_CHECKING:
     from benchkit.models.contract import Model, Strengths
-
-CAST_AT_A_TIME = 1 << 18
 
 
 class Result(NamedTuple):
@@ -48,11 +46,11 @@ def infer(
         kind: what the image holds, if that may not be what the model expects.
         plan: one made for another image, in place of this one's own.
         check: refuse a result with NaN or in another range, which clamping would make plausible. It waits for a GPU.
-        dtype: uint8 or uint16, for a result of that type whatever the image has.
+        dtype: uint8 or uint16, for a result of that type whatever the image has. Not for export.
     """
     if torch.compiler.is_exporting():
         output, plan = model.plain(model_input(model, image, kind), strengths)
-        return Result(_as_type(saturate(output) if clamp else output, dtype), plan)
+        return Result(saturate(output) if clamp else output, plan)
     converts = _converts(model, kind)
     palette = find_palette(image) if converts or (model.edits_by_colour() and not model.is_quick) else None
     pixels = model_input(model, palette.colours if palette else image, kind)
@@ -63,14 +61,9 @@ def infer(
     if check:  # A fused edit hides NaN, but makes none from a sound plan.
         _check_finite([tensor.sum(dtype=torch.float32) for tensor in _tensors(plan)])
     fused = model.edit_fused(plan, pixels, clamp)
-    output = _as_type(_edit(model, plan, pixels, clamp, check) if fused is None else fused, dtype)
+    output = _edit(model, plan, pixels, clamp, check) if fused is None else fused
+    output = in_depth(output, dtype or output.dtype)
     return Result(palette.paint(output) if palette else output, plan)
-
-
-def _as_type(image: Tensor, dtype: torch.dtype | None) -> Tensor:
-    return (
-        image if dtype in (None, image.dtype) else in_pieces(lambda piece, _: piece, image, CAST_AT_A_TIME, dtype=dtype)
-    )
 
 
 def _check_finite(sums: list[Tensor]) -> None:

@@ -69,6 +69,13 @@ def kernels(device: torch.device) -> Cpu | Cuda:
     return choices[_chosen] if _chosen and _chosen in choices else next(iter(choices.values()))
 
 
+def cpu_kernels(image: Tensor) -> Cpu | None:
+    """For short cuts that are no registered operators, so that only an eager CPU can take them."""
+    if not image.is_cpu or torch.compiler.is_compiling() or not has_kernel("", image):
+        return None
+    return chosen if isinstance(chosen := kernels(image.device), Cpu) else None
+
+
 def has_kernel(operator: str, image: Tensor) -> bool:
     device = image.device
     if image.is_meta:  # Shapes alone need no kernel, so a count of multiply-adds is the same on every backend.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from benchkit.ops.backend import has_kernel, kernels
+from benchkit.ops.backend import cpu_kernels
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.samples import check_image
 
@@ -39,10 +39,8 @@ class Palette(NamedTuple):
 def find_palette(image: Tensor) -> Palette | None:
     """Of a (B, 3, H, W) image, if that is possible and saves work."""
     check_image(image)
-    if image.dtype != torch.uint8 or not image.is_cpu or torch.compiler.is_compiling():
-        return None
-    pixels = image.shape[2] * image.shape[3]
-    if pixels < LEAST_PIXELS or not has_kernel("palette", image) or not isinstance(cpu := kernels(image.device), Cpu):
+    cpu, pixels = cpu_kernels(image), image.shape[2] * image.shape[3]
+    if cpu is None or image.dtype != torch.uint8 or pixels < LEAST_PIXELS:
         return None
     table, count = image.new_zeros(1 << 19, 2, dtype=torch.int32), image.new_zeros(1, dtype=torch.int32)
     most, glance = min(MOST_COLOURS, MOST_PER_PIXEL * pixels), image[:, :, ::GLANCE]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from benchkit.ops.backend import cpu_kernels
 from benchkit.ops.samples import from_float, saturate, to_float
 
 Places = tuple[Tensor, Tensor]  # The centres of some rows and columns, from 0 to 1 across the whole image.
@@ -44,4 +45,14 @@ def in_pieces(
     for rows, own in bands(image, cpu_pixels, margin, multiple):
         result = function(to_float(image[:, :, rows]), rows)[:, :, own]
         out[:, :, rows][:, :, own] = from_float(saturate(result) if clamp else result, out.dtype)
+    return out
+
+
+def in_depth(image: Tensor, dtype: torch.dtype) -> Tensor:
+    """A (B, 3, H, W) image of any sample type as uint8 or uint16, with no floats of its size in between."""
+    if image.dtype == dtype:
+        return image
+    if (cpu := cpu_kernels(image)) is None:
+        return in_pieces(lambda piece, _: piece, image, 1 << 18, dtype=dtype)
+    cpu.launch("copy_samples", image, out := torch.empty_like(image, dtype=dtype))
     return out

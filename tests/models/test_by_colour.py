@@ -13,6 +13,7 @@ from benchkit.models.catalog import methods
 from benchkit.models.infer import infer
 from benchkit.ops import palette
 from benchkit.ops.palette import find_palette
+from benchkit.ops.pieces import in_depth
 from tests.models.perturbed import perturbed
 from tests.ops.layouts import LAYOUTS
 
@@ -85,6 +86,16 @@ def test_the_result_is_that_of_every_pixel(name, expects, dtype, monkeypatch):
     assert actual.dtype == expected.dtype == (dtype or (torch.uint16 if expects else torch.uint8))
     gaps = (actual.int() - expected.int()).abs()  # PyTorch rounds the ragged end of a row in its own way.
     assert gaps.max() <= 1 and gaps.float().mean() < 0.02
+
+
+@pytest.mark.parametrize("backend", ops.available_backends(CPU))
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_16_bit_code_is_rounded_to_the_nearest_of_8(backend, layout):
+    codes = torch.arange(1 << 16).view(1, 1, 256, 256).repeat(1, 3, 1, 1)
+    with ops.use_backend(backend):
+        narrow = in_depth(LAYOUTS[layout](codes.to(torch.uint16)), torch.uint8)
+        assert torch.equal(narrow.long(), (codes + 128) // 257)
+        assert torch.equal(in_depth(narrow, torch.uint16).long(), narrow.long() * 257)
 
 
 class Mine(nn.Module):

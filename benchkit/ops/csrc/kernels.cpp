@@ -36,6 +36,7 @@ constexpr Kernel VARIANT[] = {
     BIND(lut_forward), BIND(lut_backward),
     BIND(perceptron_chain),
     BIND(resample),
+    BIND(copy_samples),
     BIND(palette_mark), BIND(palette_list), BIND(palette_paint),
     BIND(slice_forward), BIND(slice_backward),
     {},
