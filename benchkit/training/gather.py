@@ -5,6 +5,7 @@ size. Elsewhere the cuts are taken in turn, which is quicker on a CPU, and sent 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -13,7 +14,6 @@ from torch import Tensor
 from benchkit.imaging.encodings import LUMA
 from benchkit.ops import to_float
 from benchkit.ops.resizing import Size, resample
-from benchkit.ops.samples import pick
 from benchkit.training.augment import Cut, Tint
 from benchkit.training.recipe import Augment
 
@@ -22,14 +22,15 @@ CPU = torch.device("cpu")
 
 def upload(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
     """Without waiting for the work that the device has yet to do."""
-    tensor = torch.as_tensor(values)
+    tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
     is_to_gpu = tensor.is_cpu and device.type == "cuda"
-    return (tensor.pin_memory() if is_to_gpu else tensor).to(device, non_blocking=True)
+    # Apple's copy would read the host's memory later, when that may have been freed.
+    return (tensor.pin_memory() if is_to_gpu else tensor).to(device, non_blocking=device.type != "mps")
 
 
 def cropped(cuts: Sequence[Cut], device: torch.device, size: Size | None = None) -> Tensor:
     """Cuts of one size. Those in one block may also be padded to a larger `size`, by repeating their edges."""
-    if not in_one_block([cut.picture for cut in cuts]):
+    if not _in_one_block(cuts):
         return _sent([to_float(_oriented(crop_of(cut), cut)) for cut in cuts], device)
     starts, axes = _walks(cuts)
     rows, columns = (
@@ -41,7 +42,7 @@ def cropped(cuts: Sequence[Cut], device: torch.device, size: Size | None = None)
 
 def resized(cuts: Sequence[Cut], size: Size, device: torch.device, tints: Sequence[Tint] = ()) -> Tensor:
     """As by `ops.resize`. Those in one block may be recoloured before it."""
-    if not in_one_block([cut.picture for cut in cuts]):
+    if not _in_one_block(cuts):
         return _sent([_resized(cut, size) for cut in cuts], device)
     starts, axes = _walks(cuts)
     places = [_sources(lengths, side) for side, (lengths, _) in zip(size, axes, strict=True)]
@@ -68,11 +69,17 @@ def size_viewed(cut: Cut, settings: Augment) -> Size:
 
 def picked(cuts: Sequence[Cut], spots: Sequence[np.ndarray], device: torch.device) -> Tensor:
     """The pixels at each picture's (2, count) rows and columns, as (B, 3, 1, count)."""
-    if not in_one_block([cut.picture for cut in cuts]):
-        pairs = zip(cuts, spots, strict=True)
-        return _sent([pick(cut.picture[None], *upload(own[:, None], cut.picture.device)) for cut, own in pairs], device)
-    within = np.stack([np.array(cut.picture.stride()[1:]) @ own for cut, own in zip(cuts, spots, strict=True)])
-    return _looked_up(cuts, _planes(cuts)[:, :, None, None], within[:, None, None])
+    within = np.stack([own[0] * cut.picture.shape[2] + own[1] for cut, own in zip(cuts, spots, strict=True)])
+    if _in_one_block(cuts):
+        return _looked_up(cuts, _planes(cuts)[:, :, None, None], within[:, None, None])
+    taken = (
+        _signed(picture)
+        .reshape(1, 3, 1, -1)
+        .gather(3, upload(own, picture.device).expand(1, 3, 1, -1))
+        .view(picture.dtype)
+        for (picture, *_), own in zip(cuts, within, strict=True)
+    )
+    return _sent([*map(to_float, taken)], device)
 
 
 def recoloured(images: Tensor, tints: Sequence[Tint]) -> Tensor:
@@ -106,6 +113,15 @@ def reoriented(images: Sequence[Tensor], cuts: Sequence[Cut], device: torch.devi
     return _sent([to_float(_oriented(image, cut)) for image, cut in zip(images, cuts, strict=True)], device)
 
 
+def _in_one_block(cuts: Sequence[Cut]) -> bool:
+    return in_one_block([cut.picture for cut in cuts])
+
+
+def _signed(samples: Tensor) -> Tensor:
+    """Few devices index or flip uint16."""
+    return samples.view(torch.int16) if samples.dtype == torch.uint16 else samples
+
+
 def _sent(images: Sequence[Tensor], device: torch.device) -> Tensor:
     return upload(images[0] if len(images) == 1 else torch.cat([*images]), device)
 
@@ -117,7 +133,7 @@ def _reversals(cut: Cut) -> tuple[bool, bool]:
 
 
 def _oriented(image: Tensor, cut: Cut) -> Tensor:
-    signed = image.view(torch.int16) if image.dtype == torch.uint16 else image  # Few devices flip uint16.
+    signed = _signed(image)
     if axes := [axis for axis, is_reversed in zip((2, 3), _reversals(cut), strict=True) if is_reversed]:
         signed = signed.flip(axes)
     return (signed.mT if cut.orientation.turns % 2 else signed).contiguous().view(image.dtype)
@@ -129,10 +145,15 @@ def _sources(lengths: np.ndarray | int, side: int) -> np.ndarray:
     return np.minimum(np.maximum((np.arange(side, dtype=np.float32) + 0.5) * scales - 0.5, 0), last)
 
 
+@lru_cache(1 << 12)
+def _positions(length: int, side: int, is_reversed: bool) -> Tensor:
+    return torch.from_numpy(_sources(length, side)[:: -1 if is_reversed else 1].copy())
+
+
 def _resized(cut: Cut, size: Size) -> Tensor:
     is_turned = cut.orientation.turns % 2
     rows, columns = (
-        upload(_sources(span.length, side)[:: -1 if is_reversed else 1].copy(), cut.picture.device)
+        upload(_positions(span.length, side, is_reversed), cut.picture.device)
         for span, side, is_reversed in zip(cut.window, size[::-1] if is_turned else size, _reversals(cut), strict=True)
     )
     image = resample(crop_of(cut), rows, columns)
@@ -160,5 +181,4 @@ def _looked_up(cuts: Sequence[Cut], rows: np.ndarray, columns: np.ndarray) -> Te
     """The block's samples at the sums of (B, 3, h, 1) and (B, 1, 1, w) offsets."""
     picture = cuts[0].picture
     block = picture.as_strided([picture.untyped_storage().nbytes() // picture.itemsize], [1], 0)
-    signed = block.view(torch.int16) if block.dtype == torch.uint16 else block
-    return to_float(signed[upload(rows, block.device) + upload(columns, block.device)].view(block.dtype))
+    return to_float(_signed(block)[upload(rows, block.device) + upload(columns, block.device)].view(block.dtype))
