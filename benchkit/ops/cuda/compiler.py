@@ -7,6 +7,7 @@ import uuid
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
@@ -27,10 +28,23 @@ class Build(NamedTuple):
 
 def checked(result: tuple[Any, ...], call: str) -> Any:
     """The value of a cuda-bindings call, which comes after its status."""
-    status, *values = result
-    if status:
-        raise CudaError(f"{call} failed with {status.name}")
-    return values[0] if len(values) == 1 else values
+    if result[0]:
+        raise CudaError(f"{call} failed with {result[0].name}{_mismatch()}")
+    return result[1] if len(result) == 2 else result[1:]
+
+
+def _remedy() -> str:
+    return f"install benchkit with its `cuda{_major(torch.version.cuda)}` extra"
+
+
+def _major(release: str | None) -> str:
+    return (release or "").partition(".")[0]
+
+
+def _mismatch() -> str:
+    """A driver that suits PyTorch's CUDA may be too old for what a newer one compiles."""
+    ours, theirs = _major(version("cuda-bindings")), _major(torch.version.cuda)
+    return f", and cuda-bindings is for CUDA {ours} but PyTorch for {theirs}; {_remedy()}" * (ours != theirs)
 
 
 @cache
@@ -50,15 +64,21 @@ def source_of(kernel: str) -> str:
     return found[0]
 
 
+@cache
 def binding(name: str) -> ModuleType:
     try:
         return import_module(f"cuda.bindings.{name}")
     except ImportError as error:
-        raise CudaError(f"cuda-bindings did not load ({error}); install benchkit with its `cuda` extra") from None
+        raise CudaError(f"cuda-bindings did not load ({error}); {_remedy()}") from None
 
 
 def _nvrtc(call: str, *arguments: object) -> Any:
-    return checked(getattr(binding("nvrtc"), call)(*arguments), call)
+    function = getattr(binding("nvrtc"), call)
+    try:
+        result = function(*arguments)
+    except RuntimeError as error:  # The library itself is looked for at the first call.
+        raise CudaError(f"NVRTC did not load ({str(error)[:100]}); {_remedy()}") from None
+    return checked(result, call)
 
 
 def architectures() -> list[int]:

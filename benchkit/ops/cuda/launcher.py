@@ -30,13 +30,14 @@ class Cuda:
 
         An int or a bool arrives as `Index`, a float as `float`, a tensor as `float*`, and None as null.
         """
-        structs = [_as_struct(each) for each in arguments]
-        self.gpu(image.device.index or 0).launch(name, str(image.dtype).removeprefix("torch."), *blocks, structs)
+        structs = [each if isinstance(each, tuple) else _as_struct(each) for each in arguments]
+        self.gpu(image.device.index or 0).launch(name, SAMPLES[image.dtype], *blocks, structs)
 
 
-def _as_struct(argument: Struct | Tensor | float | None) -> Struct:
-    if isinstance(argument, tuple):
-        return argument
+SAMPLES = {dtype: str(dtype).removeprefix("torch.") for dtype in Cuda.dtypes}  # As the sources name them.
+
+
+def _as_struct(argument: Tensor | float | None) -> Struct:
     if not isinstance(argument, Tensor):
         return (0 if argument is None else argument,)
     if argument.dtype != torch.float32 or not argument.is_contiguous():
@@ -46,7 +47,10 @@ def _as_struct(argument: Struct | Tensor | float | None) -> Struct:
 
 def as_image(image: Tensor) -> Struct:
     """As `Image` in cuda/pixels.cuh. An empty tensor has null `data`."""
-    return (image.data_ptr(), *image.shape[2:], *image.stride()) if image.numel() else (0,) * 7
+    if not image.numel():
+        return (0,) * 7
+    _, _, height, width = image.shape  # Slicing a shape would take as long as all the rest.
+    return image.data_ptr(), height, width, *image.stride()
 
 
 def join_rows(*images: Tensor) -> Sequence[Tensor]:
