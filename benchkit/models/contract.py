@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchkit.errors import UsageError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import slider_name
-from benchkit.models.infer import cropped, infer, padded
+from benchkit.models.infer import at_its_precision, cropped, infer, padded
 from benchkit.models.recompute import recomputed
 from benchkit.ops import from_float, resize, to_float
 from benchkit.ops.pieces import Places, places_of
@@ -100,6 +100,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
         """Each operator's strength, and the whole image after it."""
         return []
 
+    @at_its_precision
     def plain(self, image: Tensor, strengths: Strengths | None = None) -> tuple[Tensor, Plan]:
         """The differentiable twin of `infer`, not clamped, which training and export run."""
         plan, pixels = self.plan_for(image, strengths), padded(self, to_float(image))

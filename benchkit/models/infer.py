@@ -3,8 +3,9 @@
 Whichever steps depend on colour alone are taken on an 8-bit photo's palette, and not on each of its pixels.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -23,12 +24,30 @@ if TYPE_CHECKING:
     from benchkit.models.contract import Model, Strengths
 
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
 class Result(NamedTuple):
     image: Tensor
     plan: Any
 
 
+def at_its_precision(function: Function) -> Function:
+    """For a function of a model and an image. After `model.half()` its layers run in 16 bits, and pixels stay in 32."""
+
+    @wraps(function)
+    def call(model: "Model[Any]", image: Tensor, *others: Any, **options: Any) -> Any:
+        weight = next(model.parameters(), None)
+        if weight is None or weight.dtype not in (torch.float16, torch.bfloat16) or weight.is_meta:
+            return function(model, image, *others, **options)
+        with torch.autocast(weight.device.type, weight.dtype):
+            return function(model, image, *others, **options)
+
+    return cast(Function, call)
+
+
 @torch.no_grad()
+@at_its_precision
 def infer(
     model: "Model[Any]",
     image: Tensor,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.sliders import ABBREVIATIONS, slider_name
 from benchkit.models.contract import Model, Stage, Strengths
+from benchkit.models.infer import at_its_precision
 from benchkit.models.parts.halving import HalvingConv2d
 from benchkit.ops import resize, to_float
 from benchkit.ops.pieces import Places
@@ -139,6 +140,7 @@ class Sequential(Model[Steps[Edit]]):
         return plan.strengths
 
     @torch.no_grad()
+    @at_its_precision
     def strengths(self, image: Tensor, strengths: Strengths | None = None) -> Tensor:
         """(B, operators), in `order`. A changed strength also changes those predicted after it."""
         return torch.stack(self.plan_for(image, strengths).strengths, dim=1)
@@ -147,6 +149,7 @@ class Sequential(Model[Steps[Edit]]):
         """One operator alone, on a float image."""
         return self.apply_edit(self.plan_operator(name, partial(resize, image), strength), image)
 
+    @at_its_precision
     def _in_turn(self, image: Tensor, strengths: Strengths | None) -> tuple[list[Tensor], Steps[Edit]]:
         """The whole image after each operator. Planning needs those anyway, so no edit is made twice."""
         size, given = self.sizes_seen(image)[0], self.check_strengths(strengths, len(image))
