@@ -17,9 +17,35 @@ T = TypeVar("T")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False)
 SECONDS_BETWEEN_LOG_LINES = 20
 
+_heading: list[str] = []  # Yet to be shown.
+_may_draw = True
+
 
 def note(message: str) -> None:
+    _show_heading()
     console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def headed(line: str) -> Iterator[None]:
+    """Say this before the block's first note or bar, or else once it succeeds. So a prompt refusal stays one line."""
+    _heading.append(line)
+    try:
+        yield
+        _show_heading()
+    finally:
+        _heading.clear()
+
+
+def _show_heading() -> None:
+    if _heading:
+        console.print(_heading.pop(), soft_wrap=True)
+
+
+def stop_drawing_bars() -> None:
+    """For processes that share a terminal, whose bars would overwrite each other."""
+    global _may_draw
+    _may_draw = False
 
 
 @contextmanager
@@ -39,7 +65,8 @@ def track(
     items: Iterable[T], label: str, total: int, done: int = 0, size: Callable[[T], int] | None = None
 ) -> Iterator[T]:
     """Show a bar with the time left or, in a log file, a line now and then. Given `size`, it counts bytes."""
-    if console.is_terminal:
+    if console.is_terminal and _may_draw:
+        _show_heading()
         columns = (
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

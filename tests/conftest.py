@@ -17,6 +17,11 @@ from tests.pictures import write_pairs
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
+# Tests mean the CPU unless they say otherwise: only there do trainings repeat bit for bit.
+os.environ["BENCHKIT_DEVICE"] = "cpu"
+if not os.environ.get("BENCHKIT_TEST_DEVICE"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 SHARED = Path(os.environ["BENCHKIT_TEST_DATA"]).resolve() if os.environ.get("BENCHKIT_TEST_DATA") else None
 
 

@@ -7,7 +7,7 @@ as CUDA is on a machine without a GPU, and it is never set up beside a real one.
 
 import os
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, partial
 from types import SimpleNamespace
@@ -17,7 +17,6 @@ import pytest
 import torch
 from torch import Tensor
 from torch.utils import backend_registration as registration
-from torch.utils._pytree import tree_leaves, tree_map
 
 from benchkit.ops import backend
 from benchkit.ops.cuda.launcher import Cuda
@@ -49,6 +48,7 @@ class Counts:
 
     calls: Counter = field(default_factory=Counter)
     waits: Counter = field(default_factory=Counter)
+    dtypes: set = field(default_factory=set)  # Of the tensors on the device that were used.
 
 
 _counting = []
@@ -101,7 +101,18 @@ def _point(tensor, storage, like):
 
 
 def _tensors(*arguments):
-    return [each for each in tree_leaves(arguments) if isinstance(each, Tensor)]
+    found = []
+    _map(lambda each: isinstance(each, Tensor) and found.append(each), arguments)
+    return found
+
+
+def _map(function, nested):
+    """Several times as fast as PyTorch's `tree_map`."""
+    if isinstance(nested, dict):
+        return {name: _map(function, each) for name, each in nested.items()}
+    if type(nested) in (list, tuple):
+        return type(nested)([_map(function, each) for each in nested])
+    return function(nested)
 
 
 def _waits(op, name, args, kwargs):
@@ -127,6 +138,7 @@ def _run(op, *args, **kwargs):
     for counts in _counting:
         counts.calls.update([name] * (name not in ALLOCATIONS))
         counts.waits.update([name] * waits)
+        counts.dtypes |= {each.dtype for each in _tensors(args) if not each.is_cpu}
 
     originals = {}
 
@@ -144,12 +156,12 @@ def _run(op, *args, **kwargs):
         return originals[id(each)][0] if id(each) in originals and op._schema.is_mutable else _alias(each, DEVICE)
 
     with torch._C._AutoDispatchBelowADInplaceOrView(), torch._C._DisableAutocast(), torch._C.DisableTorchFunction():
-        args, kwargs = tree_map(to_host, (args, kwargs))
+        args, kwargs = _map(to_host, (args, kwargs))
         results = _ours(op, args) if op.namespace == "benchkit" and not kwargs else _overload(op, args)(*args, **kwargs)
         for original, host in originals.values():
             if original.shape != host.shape:
                 _point(original, _alias(host, DEVICE).untyped_storage(), host)
-        return tree_map(to_device, results)
+        return _map(to_device, results)
 
 
 def _overload(op, args):
@@ -167,13 +179,14 @@ def _ours(op, args):
     """CUDA's kernels take float16 and compute in float32. The CPU's take only the latter."""
     if all(each.dtype != torch.float16 for each in _tensors(args)):
         return op(*args)
-    wide = tree_map(lambda each: each.float() if getattr(each, "dtype", None) == torch.float16 else each, args)
+    wide = _map(lambda each: each.float() if getattr(each, "dtype", None) == torch.float16 else each, args)
     results = op(*wide)
     if op._schema.is_mutable:
         for given, written in zip(_tensors(args), _tensors(wide), strict=True):
             given.copy_(written)
-    declared = op(*tree_map(lambda each: each.to("meta") if isinstance(each, Tensor) else each, args))
-    return tree_map(lambda result, like: result if like is None else result.to(like.dtype), results, declared)
+    declared = op(*_map(lambda each: each.to("meta") if isinstance(each, Tensor) else each, args))
+    dtypes = (each.dtype for each in _tensors(declared))
+    return _map(lambda result: result if result is None else result.to(next(dtypes)), results)
 
 
 class _Module(registration._DummyBackendModule):
@@ -181,6 +194,9 @@ class _Module(registration._DummyBackendModule):
 
     def is_available(self):
         return DEVICE.type in backend._kernels
+
+    def device(self, index):
+        return nullcontext()
 
     def get_amp_supported_dtype(self):
         return [torch.float16, torch.bfloat16]

@@ -58,7 +58,7 @@ def test_a_network_learns_as_on_the_cpu(stand_in, options):
         each(image.to(device)).square().mean().backward()
         optimizer.step()
     torch.save(copy.deepcopy(moved).state_dict(), file := io.BytesIO())
-    torch.testing.assert_close(torch.load(io.BytesIO(file.getvalue()), map_location="cpu"), network.state_dict())
+    torch.testing.assert_close(torch.load(io.BytesIO(file.getvalue())), network.state_dict(), check_device=False)
 
 
 def test_afterwards_there_is_no_accelerator():

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 RUNS = Path("runs")
 
 Runs = Annotated[Path, typer.Option("--runs", metavar="DIR", help="The folder of runs.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps.", show_default="the best available")]
+Device = Annotated[
+    str | None,
+    typer.Option(help="cpu, cuda, cuda:1 or mps.", envvar="BENCHKIT_DEVICE", show_default="the best available"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 _METHOD = "A name from `benchkit list methods`, or module:factory."
 Method = Annotated[str | None, typer.Option(help=_METHOD, show_default="that of --weights, or lut3d")]

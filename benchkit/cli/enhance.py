@@ -44,7 +44,7 @@ def enhance(
     from benchkit.deploy.batch import Done, Options, enhance_files
     from benchkit.deploy.destinations import find_photos, plan_tasks
     from benchkit.deploy.enhancer import load_enhancer, parse_adjustments
-    from benchkit.devices import choose_device
+    from benchkit.devices import choose_device, full_precision
     from benchkit.ownership import Ledger
     from benchkit.progress import note
     from benchkit.user_toml import model_settings
@@ -54,7 +54,7 @@ def enhance(
     ledger, chosen = Ledger(), choose_device(device)
     photos, unreadable = find_photos(paths, out, ledger)
     tasks, results = plan_tasks(photos, out, kind, compare), []
-    with users_prints_aside():
+    with users_prints_aside(), full_precision():
         enhancer = load_enhancer(method, weights, model_settings(assignments or []), chosen)
         options = Options(exposure, strength, parse_adjustments(adjust or [], enhancer), quality, overwrite)
         if enhancer.terms:

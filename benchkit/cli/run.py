@@ -51,8 +51,10 @@ def run(
     """Train a method and score it. The same command again resumes or reuses the training."""
     from benchkit.devices import choose_device
     from benchkit.experiments import run as experiment
+    from benchkit.experiments.environment import describe_choice
     from benchkit.metrics.protocols import find_protocol
     from benchkit.models.weights import implied_method
+    from benchkit.progress import headed
     from benchkit.records.lookup import find_weights
     from benchkit.reporting.tables.formats import print_table
     from benchkit.reporting.tables.leaderboard import run_notes, run_table
@@ -73,9 +75,10 @@ def run(
         split=split,
         metrics=tuple(metrics or ()),
     )
-    with users_prints_aside():
+    chosen = choose_device(device)
+    with users_prints_aside(), headed(describe_choice(chosen, device)):
         evaluation, folder, outputs = experiment.run(
-            job, runs, choose_device(device), save_outputs=save_outputs, tensorboard=bool(log), name=name
+            job, runs, chosen, save_outputs=save_outputs, tensorboard=bool(log), name=name
         )
     if evaluation is None:
         if as_json:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from benchkit.devices import why_no_gpu
 from benchkit.models.catalog import find_method
 from benchkit.ops import backend_name
 from benchkit.records.environment import Environment
@@ -24,6 +25,12 @@ def describe_environment(device: torch.device) -> Environment:
         threads=torch.get_num_threads(),
         backend=backend_name(device),
     )
+
+
+def describe_choice(device: torch.device, asked: str | None) -> str:
+    """Where a command computes, and why not on a GPU unless that was `asked`."""
+    where = f"Running on {device} ({describe_environment(device).machine})."
+    return f"{where} No GPU: {why_no_gpu()}." if device.type == "cpu" and asked is None else where
 
 
 def describe_engine() -> str:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from benchkit.devices import full_precision
 from benchkit.experiments.meters import peak_memory, reusing_memory, time_once
 from benchkit.experiments.speed_trial import tiled
 from benchkit.models.adapter import as_model
@@ -65,6 +66,7 @@ def _kept_bytes(model: nn.Module) -> int:
     return sum({id(each): each.nbytes for each in kept if isinstance(each, Tensor | np.ndarray)}.values())
 
 
+@full_precision()
 def relative_cost(module: nn.Module, width: int, height: int, device: torch.device) -> dict[str, float]:
     """The "time" and the "memory" of one picture. Memory counts the weights, the input and the output."""
     image = tiled(torch.tensor(skimage.data.coffee()).permute(2, 0, 1), width, height).to(device)

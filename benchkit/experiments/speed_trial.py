@@ -9,6 +9,7 @@ import skimage.data
 import torch
 from torch import Tensor, nn
 
+from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError, is_out_of_memory
 from benchkit.experiments.meters import peak_memory, time_calls
 from benchkit.imaging.files import read_image
@@ -52,6 +53,7 @@ def tiled(photo: Tensor, width: int, height: int) -> Tensor:
 
 
 @torch.no_grad()
+@full_precision()
 def measure(trial: Trial) -> Cost:
     device = torch.device(trial.device)
     torch.set_num_threads(trial.threads)

@@ -8,6 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size
 from benchkit.metrics import niqe, perceptual, ssim
@@ -73,7 +74,7 @@ def score_pair(
         rounds = protocol.round_output and output.dtype != torch.uint8
         return {key: measure(key, variants.get(str(metric.function)), rounds) for key, metric in chosen.items()}
 
-    with torch.no_grad(), torch.autocast(output.device.type, enabled=False):
+    with torch.no_grad(), torch.autocast(output.device.type, enabled=False), full_precision():
         return {protocol: under(find_protocol(protocol)) for protocol in protocols}
 
 

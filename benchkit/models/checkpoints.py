@@ -80,5 +80,5 @@ def tensors_digest(state: Mapping[str, Tensor]) -> str:
     sha256 = hashlib.sha256()
     for name, tensor in sorted(state.items()):
         sha256.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        sha256.update(tensor.detach().flatten().contiguous().view(torch.uint8).numpy().data)
+        sha256.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     return sha256.hexdigest()

@@ -1,5 +1,6 @@
 """Which implementation of the operators runs."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ if torch.version.cuda:  # AMD's GPUs also go by "cuda".
 
 _chosen: str | None = None
 _faults: dict[tuple[str, torch.device, torch.dtype], str | None] = {}
+_checking: dict[tuple[str, torch.device, torch.dtype], threading.Lock] = {}
 
 
 def available_backends(device: torch.device = CPU) -> list[str]:
@@ -53,7 +55,7 @@ def backend_name(device: torch.device) -> str:
     """For records. It names any operator whose kernel has failed its check."""
     names = available_backends(device)
     name = _chosen if _chosen in names else names[0]
-    failed = sorted({operator for (operator, where, _), fault in _faults.items() if where == device and fault})
+    failed = sorted({operator for (operator, where, _), fault in [*_faults.items()] if where == device and fault})
     return f"{name}, {REFERENCE} for {', '.join(failed)}" if failed and name != REFERENCE else name
 
 
@@ -93,10 +95,16 @@ def _passes(operator: str, device: torch.device, dtype: torch.dtype) -> bool:
     if key not in _faults:
         if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             return False  # The check would wait for the GPU, which a capture forbids.
-        _faults[key] = fault = find_fault(*key)
-        if fault:
-            warnings.warn(f"benchkit uses slower plain PyTorch for {operator} on {device}: {fault}", stacklevel=1)
+        with _checking.setdefault(key, threading.Lock()):
+            if key not in _faults:
+                _check(*key)
     return _faults[key] is None
+
+
+def _check(operator: str, device: torch.device, dtype: torch.dtype) -> None:
+    _faults[operator, device, dtype] = fault = find_fault(operator, device, dtype)
+    if fault:
+        warnings.warn(f"benchkit uses slower plain PyTorch for {operator} on {device}: {fault}", stacklevel=1)
 
 
 # What torch.compiler.assume_constant_result does, without the second that importing the compiler takes.

@@ -227,7 +227,8 @@ def _chain_comparison(image: Tensor, random: Random) -> Comparison:
         )
 
     def twin(image: Tensor, *grids: Tensor) -> Tensor:
-        result = plain_slice_chain([(grid, curves) for grid in grids], image, places_of(image), darkest)
+        there = Curves(*(part.to(image.device) for part in curves))
+        result = plain_slice_chain([(grid, there) for grid in grids], image, places_of(image), darkest)
         return from_float(result.clamp(0, 1), image.dtype)
 
     return kernel, twin, [_random_grid(image, random) for _ in range(2)]

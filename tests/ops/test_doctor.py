@@ -12,7 +12,7 @@ pytestmark = on_cpu_kernels
 
 def test_doctor_checks_every_operator(cli):
     findings = cli.json("doctor")
-    assert {row["self_check"] for row in findings["operators"]} == {"passed"}
+    assert {row["self_check"] for row in findings["operators"] if row["device"] == "cpu"} == {"passed"}
     listed = [row["operator"] for row in findings["operators"]]
     assert listed[:5] == ["apply_lut", "curve_guide", "slice_apply", "slice_chain", "resample"]
     assert findings["data"]["home"] == str(Path("home").resolve()) and "torch" in cli("doctor")
