@@ -9,6 +9,9 @@ from benchkit.errors import BenchkitError
 def sweep(
     name: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A TOML file, or one of `benchkit list sweeps`.")],
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    jobs_per_gpu: Annotated[
+        int, typer.Option(min=1, max=100, metavar="N", help="Run so many at once on a GPU, for small models.")
+    ] = 1,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")] = False,
     dataset: Annotated[str | None, typer.Option(help="In place of the sweep's.")] = None,
     recipe: Annotated[str | None, typer.Option(help="In place of the sweep's.")] = None,
@@ -22,16 +25,18 @@ def sweep(
 ) -> None:
     """Run a grid of methods, datasets, seeds and settings. Finished jobs are skipped."""
     from benchkit.experiments.grids import list_jobs, read_sweep
-    from benchkit.experiments.sweep import inspect_jobs, run_jobs
+    from benchkit.experiments.sweep import check_sharing, inspect_jobs, run_jobs
     from benchkit.progress import note
     from benchkit.reporting.tables.formats import Table, print_table
 
+    if jobs_per_gpu > 1 and not dry_run:
+        check_sharing(device, ray)
     jobs = list_jobs(read_sweep(name), dataset, recipe, assignments or [])
     with users_prints_aside():
         outcomes = inspect_jobs(jobs, runs, download=not dry_run)
         if not dry_run and (waiting := [job for job in jobs if outcomes[job].status == "to do"]):
             note(f"{len(waiting)} of {len(jobs)} jobs to run.")
-            for count, outcome in enumerate(run_jobs(waiting, runs, device, ray), 1):
+            for count, outcome in enumerate(run_jobs(waiting, runs, device, ray, jobs_per_gpu), 1):
                 outcomes[outcome.job] = outcome
                 note(f"{count}/{len(waiting)} {outcome.status}: {outcome.job}")
     failed = [each for each in outcomes.values() if each.status == "failed"]

@@ -6,30 +6,34 @@ import os
 import signal
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
 from functools import cache
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import torch
 
-from benchkit.devices import choose_device
+from benchkit.devices import choose_device, why_no_gpu
 from benchkit.download.files import NotFetched, offline
-from benchkit.errors import BenchkitError, describe
+from benchkit.errors import BenchkitError, UsageError, describe, is_out_of_memory
+from benchkit.experiments.environment import describe_choice
 from benchkit.experiments.run import Job, find, run
 from benchkit.experiments.scoring import as_scored, describe_users_metrics
 from benchkit.metrics.card import scoring_card
 from benchkit.metrics.choice import choose_metrics
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
 from benchkit.metrics.protocols import PROTOCOLS, Metric
-from benchkit.progress import note, track
+from benchkit.progress import note, stop_drawing_bars, track
 from benchkit.records.runs import Scored, evaluation_path, read_evaluation
 from benchkit.storage import Fields, home
 from benchkit.threads import end_with
 
 RETRIES = 3  # For a job whose worker is lost. It resumes from its last checkpoint.
+RAY_GRAINS = 10_000  # The parts of a GPU that Ray counts in.
 GRACE = 1  # Seconds for a worker to end by itself.
 
 
@@ -50,6 +54,7 @@ class Place(NamedTuple):
     variables: dict[str, str]
     threads: int  # Sums are split among threads, so their number decides the last digits.
     marker: Path  # A worker that cannot see this file is not on the same storage.
+    per_gpu: int = 1  # Jobs at a time.
 
 
 def _failure(job: Job, error: BaseException) -> Outcome:
@@ -108,25 +113,54 @@ def _work(job: Job, place: Place) -> Outcome:
         os.chdir(place.directory)
         os.environ.update(place.variables)
         torch.set_num_threads(place.threads)
+        if place.per_gpu > 1:
+            stop_drawing_bars()
         with redirect_stdout(sys.stderr):
             evaluation, folder, _ = run(job, place.runs, choose_device(place.device), wait=True)
     except Exception as error:
-        return _failure(job, error)
+        is_crowded_out = place.per_gpu > 1 and is_out_of_memory(error)
+        return Outcome(job=job, status="to do") if is_crowded_out else _failure(job, error)
     psnr = evaluation.scores.protocols["standard"].mean.get("psnr") if evaluation else None
     return Outcome(job=job, status="finished", psnr=psnr, path=folder)
 
 
-def run_jobs(jobs: Sequence[Job], runs: Path, device: str | None, ray_address: str | None) -> Iterator[Outcome]:
+def run_jobs(
+    jobs: Sequence[Job], runs: Path, device: str | None, ray_address: str | None, per_gpu: int = 1
+) -> Iterator[Outcome]:
     """Yields each outcome as it comes. A failure is an outcome like any other."""
+    if _finds_no_gpu(device, ray_address):
+        note(describe_choice(torch.device("cpu"), None))
     runs.mkdir(parents=True, exist_ok=True)
     variables = {name: value for name, value in os.environ.items() if name.startswith("BENCHKIT_")}
     variables["BENCHKIT_HOME"] = str(home().resolve())
-    place = Place(runs.resolve(), device, Path.cwd(), variables, torch.get_num_threads(), runs.resolve())
-    if ray_address:
-        with tempfile.TemporaryDirectory(prefix=".sweep-", dir=place.runs) as marker:
-            yield from _on_ray(jobs, place._replace(marker=Path(marker)), ray_address)
-    else:
-        yield from (_here(job, place) for job in jobs)
+    threads = max(1, torch.get_num_threads() // per_gpu)
+    place = Place(runs.resolve(), device, Path.cwd(), variables, threads, runs.resolve(), per_gpu)
+    crowded_out = []
+    for outcome in _on_a_cluster(jobs, place, ray_address) if ray_address else _here(jobs, place):
+        if outcome.status == "to do":
+            crowded_out.append(outcome.job)
+        else:
+            yield outcome
+    if crowded_out:
+        note(f"{len(crowded_out)} ran out of memory on a shared GPU, and will now each have one alone.")
+        yield from run_jobs(crowded_out, runs, device, ray_address)
+
+
+def check_sharing(device: str | None, ray_address: str | None) -> None:
+    if _finds_no_gpu(device, ray_address):
+        raise UsageError(f"--jobs-per-gpu needs a GPU, and there is none ({why_no_gpu()}); leave it out")
+    if (device or "").lower() == "cpu":
+        raise UsageError("--jobs-per-gpu needs a GPU; leave it out, or choose another --device")
+
+
+def _finds_no_gpu(device: str | None, ray_address: str | None) -> bool:
+    """Opening one in this process would take some of its memory, or on some clusters all use of it."""
+    return not (ray_address or device or torch.cuda.is_available() or torch.backends.mps.is_available())
+
+
+def _on_a_cluster(jobs: Sequence[Job], place: Place, address: str) -> Iterator[Outcome]:
+    with tempfile.TemporaryDirectory(prefix=".sweep-", dir=place.runs) as marker:
+        yield from _on_ray(jobs, place._replace(marker=Path(marker)), address)
 
 
 def _lost(job: Job) -> Outcome:
@@ -139,27 +173,56 @@ def _send_outcome(job: Job, place: Place, parent: int, sender: Connection) -> No
     sender.send(_work(job, place))
 
 
-def _here(job: Job, place: Place) -> Outcome:
+def _start(job: Job, place: Place) -> tuple[Connection, BaseProcess]:
     spawning = multiprocessing.get_context("spawn")
-    for _ in range(1 + RETRIES):
-        receiver, sender = spawning.Pipe(duplex=False)
-        worker = spawning.Process(target=_send_outcome, args=(job, place, os.getpid(), sender))
-        with receiver, suppress(EOFError):
-            with sender:
-                worker.start()
+    receiver, sender = spawning.Pipe(duplex=False)
+    worker = spawning.Process(target=_send_outcome, args=(job, place, os.getpid(), sender))
+    with sender:
+        worker.start()
+    return receiver, worker
+
+
+def _end(receiver: Connection, worker: BaseProcess) -> None:
+    worker.join(GRACE)
+    worker.kill()
+    worker.join()
+    receiver.close()
+
+
+def _here(jobs: Sequence[Job], place: Place) -> Iterator[Outcome]:
+    waiting = deque((job, 0) for job in jobs)
+    running: dict[Connection, tuple[BaseProcess, Job, int]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < place.per_gpu:
+                job, retries = waiting.popleft()
+                receiver, worker = _start(job, place)
+                running[receiver] = worker, job, retries
+            ready = wait(list(running))
+            receiver = next(each for each in running if each in ready)
             try:
-                return receiver.recv()
-            finally:
-                worker.join(GRACE)
-                worker.kill()
-                worker.join()
-    return _lost(job)
+                outcome = receiver.recv()
+            except EOFError:
+                outcome = None
+            worker, job, retries = running.pop(receiver)
+            _end(receiver, worker)
+            if outcome is None and retries < RETRIES:
+                waiting.appendleft((job, retries + 1))
+            else:
+                yield outcome or _lost(job)
+    finally:
+        for receiver, (worker, *_) in running.items():
+            _end(receiver, worker)
 
 
-def ray_resources(nodes: Sequence[Mapping[str, float]], device: str | None, threads: int) -> dict[str, float]:
+def ray_resources(
+    nodes: Sequence[Mapping[str, float]], device: str | None, threads: int, per_gpu: int = 1
+) -> dict[str, float]:
     """What a job asks for. A cluster adds nodes to suit the jobs that wait, so those that are up may not be all."""
     if (device or "").startswith("cuda") or (device is None and any(node.get("GPU") for node in nodes)):
-        return {"num_cpus": 1, "num_gpus": 1}
+        return {"num_cpus": 1, "num_gpus": RAY_GRAINS // per_gpu / RAY_GRAINS}
+    if per_gpu > 1:
+        raise UsageError("--jobs-per-gpu needs a GPU, and no job would get one; leave it out, or pass --device cuda")
     return {"num_cpus": min([threads, *(node["CPU"] for node in nodes if node.get("CPU"))]), "num_gpus": 0}
 
 
@@ -176,7 +239,7 @@ def _on_ray(jobs: Sequence[Job], place: Place, address: str) -> Iterator[Outcome
         raise BenchkitError(f"Ray refuses {address} ({error}); check it, and pip install '.[ray]'") from None
     with connection:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        needs = ray_resources(nodes, place.device, place.threads)
+        needs = ray_resources(nodes, place.device, place.threads, place.per_gpu)
         if not any(
             node.get("CPU", 0) >= needs["num_cpus"] and node.get("GPU", 0) >= needs["num_gpus"] for node in nodes
         ):

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import torch
 
 from benchkit.data.cards import card_names
 from benchkit.errors import UsageError
+from benchkit.experiments import sweep
 from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
 from benchkit.experiments.sweep import ray_resources
 from benchkit.models.catalog import find_method
@@ -184,15 +186,49 @@ def test_a_job_asks_for_what_it_needs_whatever_nodes_are_up(nodes, device, needs
     assert (*ray_resources(nodes, device, 4).values(),) == needs
 
 
+@pytest.mark.parametrize("count", range(1, 14))
+def test_so_many_shares_fill_a_gpu_on_ray(count):
+    assert 1 // (ray_resources([{"CPU": 8, "GPU": 1}], None, 4, count)["num_gpus"] - 1e-9) == count
+
+
+def test_sharing_needs_a_gpu(cli, tiny):
+    Path("grid.toml").write_text('methods = "auto"\ndatasets = "tiny"')
+    assert "needs a GPU" in cli.error("sweep grid.toml --jobs-per-gpu 2", status=2)
+    with pytest.raises(UsageError, match="needs a GPU"):
+        ray_resources([{"CPU": 8}], None, 4, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks, which spares each worker its imports")
+def test_jobs_share_a_gpu_and_one_that_is_crowded_out_runs_alone(cli, tiny, monkeypatch):
+    forking = multiprocessing.get_context("fork")
+    together = forking.Barrier(2, timeout=60)
+
+    def run(job, *_, **__):
+        if not (tried := Path(f"tried-{job.seed}")).exists():
+            tried.touch()
+            together.wait()
+            if job.seed == 0:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+        return None, Path("run"), None
+
+    monkeypatch.setattr(multiprocessing, "get_context", lambda _: forking)
+    monkeypatch.setattr(sweep, "choose_device", str)
+    monkeypatch.setattr(sweep, "run", run)
+    Path("grid.toml").write_text('methods = "lut3d"\ndatasets = "tiny"\nseeds = [0, 1]')
+    outcome = cli.attempt("sweep grid.toml --device cuda --jobs-per-gpu 2 --json")
+    assert [job["status"] for job in json.loads(outcome.out)["jobs"]] == ["finished"] * 2
+    assert "1 ran out of memory on a shared GPU" in outcome.err
+
+
 @pytest.mark.slow
 def test_a_killed_sweep_takes_its_worker_along(tiny, users_module):
     users_module(MODULE)
     Path("grid.toml").write_text(GRID.replace("epochs = 3", "epochs = 100000"))
-    with subprocess.Popen([sys.executable, "-m", "benchkit", "sweep", "grid.toml"]) as sweep:
-        while not Path("steps").exists() and sweep.poll() is None:
+    with subprocess.Popen([sys.executable, "-m", "benchkit", "sweep", "grid.toml"]) as process:
+        while not Path("steps").exists() and process.poll() is None:
             time.sleep(0.1)
-        workers = psutil.Process(sweep.pid).children()
-        sweep.kill()
+        workers = psutil.Process(process.pid).children()
+        process.kill()
     alive = [each for each in psutil.wait_procs(workers, timeout=10)[1] if each.status() != psutil.STATUS_ZOMBIE]
     for each in alive:
         each.kill()
