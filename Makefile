@@ -3,6 +3,7 @@ BIN := .venv/bin
 # An editable install holds copies of these, so a change to any of them installs again.
 COPIED := pyproject.toml CMakeLists.txt $(shell find benchkit/ops/csrc datasets methods baselines cuda)
 SANITIZER := $(shell command -v compute-sanitizer)
+OUR_KERNELS = $(shell sed -n 's/^KERNEL \([a-z0-9_]*\).*/--kernel-name kne=\1/p' cuda/*.cu)
 SAMPLE = $(BENCHKIT_TEST_DATA)/data/fivek-sample
 
 .PHONY: install demo quick test lint digests benchmark gpu-check reports sample-runs
@@ -40,7 +41,7 @@ gpu-check: install
 	$(BIN)/pytest tests/ops tests/test_on_gpu.py --ignore tests/ops/test_cuda_build.py
 ifneq ($(SANITIZER),)
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 $(SANITIZER) --error-exitcode 1 --tool memcheck $(BIN)/benchkit doctor
-	$(SANITIZER) --error-exitcode 1 --tool racecheck --kernel-name kns=slice_forward $(BIN)/benchkit doctor
+	$(SANITIZER) --error-exitcode 1 --tool racecheck $(OUR_KERNELS) $(BIN)/benchkit doctor
 endif
 	$(BIN)/python benchmarks/gpu.py $(PHOTO)
 	$(BIN)/python benchmarks/training.py $(PHOTO) --device cuda

@@ -22,8 +22,10 @@ def _repeat(job: Job, calls: int) -> None:
         job()
 
 
-def race(title: str, jobs: dict[str, Job], peer: str, rounds: int, device: str = "cpu", calls: int = 1) -> None:
-    """Several `calls` in a row keep a GPU from waiting for the next launch."""
+def race(
+    title: str, jobs: dict[str, Job], peer: str, rounds: int, device: str = "cpu", calls: int = 1
+) -> dict[str, float]:
+    """The median milliseconds. Several `calls` in a row keep a GPU from waiting for the next launch."""
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
@@ -41,6 +43,7 @@ def race(title: str, jobs: dict[str, Job], peer: str, rounds: int, device: str =
         for name, values in times.items()
     ]
     print_table(Table(title, rows, numeric=list(rows[0])[1:]))
+    return median
 
 
 def on_backend(backend: str, function: Callable[..., object], *arguments: object) -> Job:

@@ -11,10 +11,12 @@ from torch.testing import assert_close
 import benchkit
 from benchkit import ops
 from benchkit.devices import full_precision
+from benchkit.metrics.protocols import BUILT_IN
 from benchkit.models.catalog import methods
 from benchkit.training.losses import LOSSES
 from tests.models.golden import RELEASES, golden
-from tests.pictures import pictures, read_codes
+from tests.models.perturbed import GENTLE, perturbed
+from tests.pictures import pictures, read_codes, sample_photo
 
 DEVICE = os.environ.get("BENCHKIT_TEST_DEVICE")
 pytestmark = pytest.mark.skipif(not DEVICE, reason="needs a GPU: `make gpu-check` runs it")
@@ -48,6 +50,43 @@ def test_a_short_training_learns_and_scores_as_on_the_cpu(cli, tiny, method):
     assert result["mean"]["psnr"] > floor + 2 and "reference" not in result["environment"]["backend"]
     on_cpu = cli.json(f"run --method {method} --device cpu --weights", result["path"])
     assert on_cpu["mean"]["psnr"] == pytest.approx(result["mean"]["psnr"], abs=0.01)
+
+
+@pytest.mark.parametrize(("method", "recipe"), [("lut3d", "paper"), ("lut3d", "fast"), ("bilateralops", "fast")])
+def test_a_training_says_where_it_runs_and_is_replayed_as_a_graph(cli, tiny, monkeypatch, method, recipe):
+    replays, real = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(real(graph)))
+    monkeypatch.delenv("BENCHKIT_DEVICE")
+    phase_one = "--set operators.epochs=1 --set operators.scenes=8" * (method == "bilateralops")
+    outcome = cli.attempt(f"run --method {method} --dataset tiny --recipe {recipe} --set epochs=40 {phase_one}")
+    assert outcome.status == 0 and outcome.err.startswith("Running on cuda:0") and "Warning" not in outcome.err
+    assert len(replays) > 10
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+@pytest.mark.parametrize("method", methods())
+@torch.no_grad()
+@full_precision()
+def test_a_model_matches_the_cpu_as_a_graph_and_in_half(method, dtype):
+    model, images = perturbed(method, **GENTLE.get(method, {})), ops.from_float(pictures(2, 120, 160), dtype)
+    expected = ops.to_float(model(images[1:]))
+    first, second = images.to(DEVICE).split(1)
+    assert_close(ops.to_float(ops.Replay(model.to(DEVICE), first)(second)).cpu(), expected, atol=5e-3, rtol=0)
+    assert (ops.to_float(model.half()(second)).cpu() - expected).abs().mean() < 0.01
+    assert "reference" not in ops.backend_name(second.device)
+
+
+def test_every_metric_is_the_cpus(with_lpips):
+    target = sample_photo()
+    output = ops.to_float(target) ** 1.2
+    there, here = (benchkit.score(output.to(each), target, metrics=list(BUILT_IN)) for each in (DEVICE, "cpu"))
+    assert there == pytest.approx(here, rel=1e-3)
+
+
+def test_a_sweeps_jobs_share_it(cli, tiny):
+    Path("grid.toml").write_text('methods = "lut3d"\ndatasets = "tiny"\nseeds = [0, 1, 2]\nsettings.epochs = 20')
+    jobs = cli.json(f"sweep grid.toml --recipe fast --jobs-per-gpu 3 --device {DEVICE}")["jobs"]
+    assert [job["status"] for job in jobs] == ["finished"] * 3
 
 
 def test_speed_and_enhance_run_there(cli, folders):
