@@ -1,11 +1,6 @@
 // Trilinear lookup in a 3D LUT, and its gradients.
+#include "lattice.cuh"
 #include "sums.cuh"
-
-// LUTs as (L, D, D, D, 4): RGB and a spare, so that one load brings a node. `stride` is 0 for a shared LUT.
-struct Lattice {
-  float4* nodes;
-  Index size, stride;
-};
 
 KERNEL pack_lut(const float* luts, Index count, Lattice lattice) {
   const Index n = Index(blockIdx.x) * blockDim.x + threadIdx.x, nodes = lattice.size * lattice.size * lattice.size;
@@ -14,33 +9,13 @@ KERNEL pack_lut(const float* luts, Index count, Lattice lattice) {
   lattice.nodes[n] = {red[0], red[nodes], red[2 * nodes], 0};
 }
 
-// A pixel's cell: its lowest node, and how far along each axis the pixel lies.
-struct Cell {
-  int node;
-  float3 along;
-};
-
-INLINE Cell locate(float3 pixel, int size) {
-  const float3 position = saturate(pixel) * float(size - 1);
-  const int r = min(int(position.x), size - 2), g = min(int(position.y), size - 2), b = min(int(position.z), size - 2);
-  return {(b * size + g) * size + r, {position.x - r, position.y - g, position.z - b}};
-}
-
-INLINE float3 interpolate(const float4* corner, int size, float3 along) {
-  const auto edge = [&](int step) { return mix(rgb(__ldg(corner + step)), rgb(__ldg(corner + step + 1)), along.x); };
-  const auto face = [&](int step) { return mix(edge(step), edge(step + size), along.y); };
-  return mix(face(0), face(size * size), along.z);
-}
-
 KERNEL lut_forward(Image image, Lattice lattice, Index clamp, Image out) {
   const Place at = place_in(image, 4);
   if (!at.count) return;
-  const float4* nodes = lattice.nodes + at.image * lattice.stride;
   Quad quad = load_quad(image, at);
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const Cell cell = locate(quad.pixel[i], int(lattice.size));
-    const float3 colour = interpolate(nodes + cell.node, int(lattice.size), cell.along);
+    const float3 colour = look_up(lattice, at.image, quad.pixel[i]);
     quad.pixel[i] = clamp ? saturate(colour) : colour;
   }
   store_quad(quad, out, at);

@@ -12,11 +12,13 @@ from benchkit.ops.guide import Curves, curve_guide
 from benchkit.ops.slicing import slice_apply, slice_chain
 from benchkit.ops.resizing import resize
 from benchkit.ops.perceptron import Perceptron, perceptron_chain
+from benchkit.ops.curves import apply_curves
 
 __all__ = [
     "Curves",
     "Perceptron",
     "Replay",
+    "apply_curves",
     "apply_lut",
     "available_backends",
     "backend_name",

@@ -39,9 +39,8 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
         A tensor with the shape, dtype and layout of `image`.
     """
     check_image(image)
-    check_floats("lut", image, lut)
-    luts = lut[None] if lut.ndim == 4 else lut
-    _check_shapes(image, luts, out)
+    luts = checked_luts(image, lut)
+    _check_out(image, out)
     differentiable = image.is_floating_point() and needs_gradient(image, lut)
     if out is not None and differentiable:
         raise ValueError("out= cannot carry gradients; leave it out, or call under torch.no_grad()")
@@ -65,7 +64,10 @@ def plain_apply_lut(image: Tensor, luts: Tensor, clamp: bool = False) -> Tensor:
     return from_float(saturate(colours) if clamp else colours, image.dtype)
 
 
-def _check_shapes(image: Tensor, luts: Tensor, out: Tensor | None) -> None:
+def checked_luts(image: Tensor, lut: Tensor) -> Tensor:
+    """As (B or 1, 3, D, D, D)."""
+    check_floats("lut", image, lut)
+    luts = lut[None] if lut.ndim == 4 else lut
     size = luts.shape[-1] if luts.ndim else 0
     if luts.shape[1:] != (3, size, size, size) or not 2 <= size <= MAX_LUT_SIZE:
         raise ValueError(
@@ -73,6 +75,10 @@ def _check_shapes(image: Tensor, luts: Tensor, out: Tensor | None) -> None:
         )
     if len(luts) not in (1, len(image)):
         raise ValueError(f"{len(luts)} LUTs do not fit a batch of {len(image)}; pass one, or one per image")
+    return luts
+
+
+def _check_out(image: Tensor, out: Tensor | None) -> None:
     if out is None:
         return
     if not isinstance(out, Tensor) or (out.shape, out.dtype, out.device) != (image.shape, image.dtype, image.device):
@@ -90,12 +96,12 @@ def _on_cpu(cpu: Cpu, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> 
 
 
 def _on_cuda(cuda: Cuda, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
-    _nodes, lattice = _lattice(cuda, image, luts)
+    _nodes, lattice = packed_lattice(cuda, image, luts)
     image, out = join_rows(image, out)
     cuda.launch("lut_forward", image, blocks_over(image, QUAD), as_image(image), lattice, clamp, as_image(out))
 
 
-def _lattice(cuda: Cuda, image: Tensor, luts: Tensor) -> tuple[Tensor, Struct]:
+def packed_lattice(cuda: Cuda, image: Tensor, luts: Tensor) -> tuple[Tensor, Struct]:
     """The packed LUTs, which the caller keeps until it has launched, and their struct."""
     count, size = len(luts), luts.shape[-1]
     nodes = luts.new_empty(count * size**3, 4)
@@ -141,7 +147,7 @@ def _backward_on_cpu(
 def _backward_on_cuda(
     cuda: Cuda, image: Tensor, luts: Tensor, grad: Tensor, _: bool, __: bool, grad_image: Tensor, grad_luts: Tensor
 ) -> None:
-    _nodes, lattice = _lattice(cuda, image, luts)
+    _nodes, lattice = packed_lattice(cuda, image, luts)
     image, grad, grad_image = join_rows(image, grad, grad_image)
     with summing(grad_luts, grad) as sums:
         arguments = as_image(image), lattice, as_image(grad), as_image(grad_image), sums

@@ -10,7 +10,7 @@ import benchkit
 from benchkit import ops
 from benchkit.errors import BenchkitError
 from benchkit.models.architectures import csrnet
-from benchkit.models.architectures.adaint import SIZE, evening_curves
+from benchkit.models.architectures.adaint import SIZE
 from benchkit.models.architectures.pix2pix import patch_critic
 from benchkit.ops.pieces import places_of
 from tests.models.perturbed import perturbed
@@ -18,12 +18,14 @@ from tests.pictures import pictures
 
 
 @pytest.mark.parametrize("spread", [0, 1, 2])
-def test_adaints_curves_are_piecewise_linear_through_its_nodes(spread):
-    intervals, image = (spread * torch.randn(3, SIZE - 1)).softmax(1), 1.2 * torch.rand(1, 3, 20, 50) - 0.1
-    for channel, curves in enumerate(evening_curves(intervals)):
-        nodes = np.append(0, intervals[channel].double().cumsum(0).numpy())
-        expected = np.interp(image[0, channel].numpy(), nodes, np.linspace(0, 1, SIZE))
-        assert_close(ops.curve_guide(image, curves)[0, 0].double(), torch.tensor(expected), atol=2e-4, rtol=0)
+@torch.no_grad()
+def test_adaints_nodes_lie_at_its_intervals(spread):
+    model, image = benchkit.load("adaint", head_gain=0), 1.2 * torch.rand(1, 3, 20, 50) - 0.1
+    intervals = model.intervals.bias.normal_().mul_(spread).view(3, -1).softmax(1)
+    for before, after, widths in zip(image[0], model(image)[0], intervals, strict=True):
+        nodes = np.append(0, widths.double().cumsum(0).numpy())
+        expected = np.interp(before.numpy(), nodes, np.linspace(0, 1, SIZE))
+        assert_close(after.double(), torch.tensor(expected), atol=2e-4, rtol=0)
 
 
 @pytest.mark.parametrize("height", [5, 31, 32, 33, 36, 37, 41, 100])

@@ -19,7 +19,7 @@ from benchkit.models.architectures.lut3d import (
 )
 from benchkit.models.architectures.lut3d import reverse_inputs as reverse_lut_inputs
 from benchkit.models.contract import Model, Penalties
-from benchkit.ops import Curves, apply_lut, curve_guide
+from benchkit.ops import apply_curves
 from benchkit.ops.pieces import Places
 
 LUTS, SIZE = 3, 33
@@ -29,29 +29,13 @@ MIN_INTERVAL = 1e-5  # A steeper curve would lose its digits in float32.
 class Plan(NamedTuple):
     weights: Tensor  # (B, LUTS)
     luts: Tensor  # (B, 3, SIZE, SIZE, SIZE)
-    curves: list[list[Curves]]  # For each image and channel.
-
-
-def evening_curves(intervals: Tensor) -> list[Curves]:
-    """(3, SIZE − 1) widths that sum to 1 -> for each channel, the curve that moves its nodes to even places.
-
-    A curve guide sums three curves, so here all three read the one channel and share out its knots.
-    """
-    intervals = intervals.float().clamp(min=MIN_INTERVAL)
-    shifts = F.pad(intervals.cumsum(1), (1, 0))
-    bends = F.pad(1 / (intervals * (SIZE - 1)), (1, 1)).diff(dim=1)
-    zeros, selectors = shifts.new_zeros(3), torch.eye(3, device=shifts.device)
-    return [
-        Curves(selector.expand(3, 3), zeros, zeros + 1, zeros[:1], knots.view(3, -1), slopes.view(3, -1))
-        for selector, knots, slopes in zip(selectors, shifts, bends, strict=True)
-    ]
+    nodes: Tensor  # (B, 3, SIZE): where the LUT's nodes lie along each axis.
 
 
 class AdaInt(Model[Plan]):
     """The settings mean what they do in lut3d."""
 
     penalty_names = ("sparsity", "monotonicity")
-    cpu_pixels = 1 << 19
     is_global = True
 
     def __init__(self, head_gain: NonNegativeFloat = 1.0, normalise: bool = True, pooled: Pooled = None) -> None:
@@ -68,12 +52,15 @@ class AdaInt(Model[Plan]):
     def plan(self, look: Tensor) -> Plan:
         features = predict(self.features, nn.AvgPool2d(4), look, bool(self.pooled))
         weights, intervals = self.head(features), self.intervals(features).unflatten(1, (3, -1)).softmax(2)
-        return Plan(weights, blend(weights, self.luts), [evening_curves(one) for one in intervals])
+        nodes = F.pad(intervals.float().clamp(min=MIN_INTERVAL).cumsum(2), (1, 0))
+        return Plan(weights, blend(weights, self.luts), nodes)
 
     def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:
-        images = zip(pixels.split(1), plan.curves, strict=True)
-        evened = torch.cat([curve_guide(image, curve) for image, curves in images for curve in curves], dim=1)
-        return apply_lut(evened.view(pixels.shape), plan.luts)
+        return self.edit_fused(plan, pixels, clamp=False)
+
+    def edit_fused(self, plan: Plan, image: Tensor, clamp: bool) -> Tensor:
+        evenly = torch.linspace(0, 1, SIZE, device=image.device).expand_as(plan.nodes)
+        return apply_curves(image, evenly, plan.nodes, plan.luts, clamp=clamp)
 
     def penalties(self, plan: Plan, image: Tensor, output: Tensor) -> Penalties:
         return {"sparsity": plan.weights.square().mean(), "monotonicity": lattice_penalties(self.luts)[1]}

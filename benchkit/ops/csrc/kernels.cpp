@@ -31,6 +31,7 @@ constexpr Kernel bind(const char* name, void (*)(Parameters...)) {
 constexpr Kernel VARIANT[] = {
     BIND(blur),
     BIND(drops_forward), BIND(drops_backward),
+    BIND(curves_forward), BIND(curves_backward),
     BIND(guide_forward), BIND(guide_backward),
     BIND(histogram_forward), BIND(histogram_backward),
     BIND(lut_forward), BIND(lut_backward),

@@ -38,7 +38,7 @@ inline void unpack_lut(Lattice lattice, float* lut) {
     for (int c = 0; c < 3; ++c) lut[c * count + n] = lattice.nodes[4 * n + c];
 }
 
-// LUTs as (L, 3, D, D, D), where L is 1 or the batch size.
+// LUTs as (L, 3, D, D, D), where L is 1 or the batch size. Ones that are left out have no nodes.
 struct Luts {
   const float* values;
   Index count;
@@ -47,12 +47,15 @@ struct Luts {
 
   Luts(const Floats& luts, const Image& image)
       : values(luts.data),
-        count(luts.shape[0]),
-        size(int(luts.shape[2])),
+        count(luts.data ? luts.shape[0] : 1),
+        size(luts.data ? int(luts.shape[2]) : 0),
         nodes(Index(size) * size * size),
         pixels_each(all_pixels(image).end / count) {}
 
   Span pixels(Index lut) const { return {lut * pixels_each, (lut + 1) * pixels_each}; }
+
+  bool repay_widening(Index threads) const { return pixels_each > 16 * nodes * threads; }
+  Index floats(bool widen) const { return (widen ? 20 : 4) * nodes; }
 
   // Each thread packs its own lattice, which leaves it in that core's cache.
   Lattice pack(Index lut, bool widen, Scratch& scratch) const {
@@ -192,21 +195,27 @@ inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
 
 #endif
 
+inline void look_up(Lattice lattice, Block& pixels) {
+  Cells cells;
+  locate(pixels, lattice, cells);
+  interpolate(cells, Edges(lattice), pixels);
+}
+
+constexpr Index kTaskPixels = 1 << 15;
+
 inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, Image out) {
   join_rows(image, out);
   const Luts luts(tables, image);
-  const Index parts = 1 + least(luts.pixels_each / luts.nodes, luts.pixels_each >> 15);
-  const bool widen = luts.pixels_each > 16 * luts.nodes * threads;
-  parallel_for(luts.count * parts, threads, (widen ? 20 : 4) * luts.nodes, [&](Index task, Scratch& scratch) {
+  const Index parts = 1 + least(luts.pixels_each / luts.nodes, luts.pixels_each / kTaskPixels);
+  const bool widen = luts.repay_widening(threads);
+  parallel_for(luts.count * parts, threads, luts.floats(widen), [&](Index task, Scratch& scratch) {
     const Lattice lattice = luts.pack(task / parts, widen, scratch);
-    Block pixels{}, colours;
-    Cells cells;
+    Block pixels{};
     for_each_run(image, piece(luts.pixels(task / parts), task % parts, parts), [&](const Run& run) {
       load(image, run, pixels);
-      locate(pixels, lattice, cells);
-      interpolate(cells, Edges(lattice), colours);
-      if (clamp) saturate(colours);
-      store(colours, run, out);
+      look_up(lattice, pixels);
+      if (clamp) saturate(pixels);
+      store(pixels, run, out);
     });
   });
 }
