@@ -37,6 +37,7 @@ class AdaInt(Model[Plan]):
 
     penalty_names = ("sparsity", "monotonicity")
     is_global = True
+    is_quick = True
 
     def __init__(self, head_gain: NonNegativeFloat = 1.0, normalise: bool = True, pooled: Pooled = None) -> None:
         super().__init__()

@@ -9,6 +9,14 @@ namespace {
 
 // Curves of up to this many segments are looked up in vector registers.
 constexpr int kFewSegments = 32;
+// Up to this many, that is faster than a table of the 8-bit codes.
+#if defined(__AVX512F__)
+constexpr int kQuickSegments = 32;
+#elif defined(__AVX2__)
+constexpr int kQuickSegments = 8;
+#else
+constexpr int kQuickSegments = 0;
+#endif
 
 // One channel's curve. Its arrays have an entry for each segment, and are padded to `room`, a power of two.
 struct Curve {
@@ -58,77 +66,99 @@ struct Curve {
 
 #ifdef __AVX2__
 
-#ifdef __AVX512F__
-constexpr int kCurveLanes = 16;
-#else
-constexpr int kCurveLanes = 8;
-#endif
-typedef float CurveFloats __attribute__((vector_size(4 * kCurveLanes), may_alias, aligned(4)));
-typedef int CurveIndices __attribute__((vector_size(4 * kCurveLanes)));
-
 // `table[index]` in each lane, by permutations, which are several times as fast as a gather.
 template <int size>
-CurveFloats entries(const float* table, CurveIndices index) {
-  const CurveFloats* vectors = reinterpret_cast<const CurveFloats*>(table);
-  if constexpr (size == 1) return table[0] - CurveFloats{};
+Vector entries(const float* table, Indices index) {
 #ifdef __AVX512F__
-  else if constexpr (size <= 16)
-    return _mm512_permutexvar_ps(__m512i(index), vectors[0]);
-  else
-    return _mm512_permutex2var_ps(vectors[0], __m512i(index), vectors[1]);
+  if constexpr (size == 1) return table[0] - Vector{};
+  if constexpr (size <= 16) return _mm512_maskz_permutexvar_ps(0xFFFF, __m512i(index), _mm512_loadu_ps(table));
+  return _mm512_permutex2var_ps(_mm512_loadu_ps(table), __m512i(index), _mm512_loadu_ps(table + 16));
 #else
-  else if constexpr (size <= 8)
-    return _mm256_permutevar8x32_ps(vectors[0], __m256i(index));
-  else
+  if constexpr (size > 8)
     return _mm256_blendv_ps(entries<size / 2>(table, index), entries<size / 2>(table + size / 2, index),
-                            __m256(index << (size == 16 ? 28 : 27)));
+                            Vector(index << (size == 16 ? 28 : 27)));
+  return size == 1 ? table[0] - Vector{} : _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __m256i(index));
 #endif
 }
 
 // The search goes a level at a time through the whole block, so that no step waits for the one before.
 template <int room, int level = 1>
-void descend(const float* tree, const CurveFloats* x, CurveIndices* segment) {
+void descend(const Curve* curves, const Block& pixels, Indices (&segments)[3][kBlock / kLanes]) {
   if constexpr (level < room) {
-    for (int v = 0; v < kBlock / kCurveLanes; ++v)
-      segment[v] = x[v] >= entries<level>(tree + level, segment[v]) ? 2 * segment[v] + 1 : 2 * segment[v];
-    descend<room, 2 * level>(tree, x, segment);
+#pragma GCC unroll 3
+    for (int c = 0; c < 3; ++c)
+#pragma GCC unroll 8
+      for (int v = 0; v < kBlock / kLanes; ++v) {
+        const Indices k = level == 1 ? Indices{} : segments[c][v];
+        segments[c][v] = k + k - (vectors(pixels.channel[c])[v] >= entries<level>(curves[c].tree + level, k));
+      }
+    descend<room, 2 * level>(curves, pixels, segments);
   }
 }
 
 template <int room>
-void follow_in_registers(const Curve& curve, float* __restrict channel) {
+void follow_in_registers(const Curve* __restrict curves, Block& __restrict pixels) {
   if constexpr (room > 1)
-    if (curve.room < room) return follow_in_registers<room / 2>(curve, channel);
-  CurveFloats* x = reinterpret_cast<CurveFloats*>(channel);
-  CurveIndices segment[kBlock / kCurveLanes] = {};
-  if (curve.is_even) {
-    for (int v = 0; v < kBlock / kCurveLanes; ++v) {
-      segment[v] = __builtin_convertvector(x[v] * float(curve.segments), CurveIndices);
-      segment[v] = segment[v] < curve.segments - 1 ? segment[v] : curve.segments - 1;
-    }
-  } else {
-    descend<room>(curve.tree, x, segment);
-  }
-  for (int v = 0; v < kBlock / kCurveLanes; ++v) {
-    const auto its = [&](const float* table) { return entries<room>(table, segment[v]); };
-    x[v] = its(curve.value) + (x[v] - its(curve.start)) * its(curve.slope);
-  }
+    if (curves->room < room) return follow_in_registers<room / 2>(curves, pixels);
+  Indices segments[3][kBlock / kLanes];
+  const auto each = [&](auto step) {
+#pragma GCC unroll 3
+    for (int c = 0; c < 3; ++c)
+#pragma GCC unroll 8
+      for (int v = 0; v < kBlock / kLanes; ++v) step(curves[c], vectors(pixels.channel[c])[v], segments[c][v]);
+  };
+  each([](const Curve& curve, Vector& x, Indices&) { x = smaller(larger(x == x ? x : 0, curve.first), curve.last); });
+  if (room > 1 && !curves->is_even)
+    descend<room>(curves, pixels, segments);
+  else
+    each([](const Curve& curve, Vector x, Indices& k) {
+      k = room == 1 ? Indices{} : __builtin_convertvector(smaller(x * float(curve.segments), curve.segments - 1), Indices);
+    });
+  each([](const Curve& curve, Vector& x, Indices k) {
+    x = entries<room>(curve.value, k) + (x - entries<room>(curve.start, k)) * entries<room>(curve.slope, k);
+  });
 }
 
 #endif
 
-inline void follow(const Curve& curve, float* __restrict channel) {
-  for (int i = 0; i < kBlock; ++i) channel[i] = curve.within(channel[i]);
+// `curves` has one for each channel.
+inline void follow(const Curve* __restrict curves, Block& __restrict pixels) {
 #ifdef __AVX2__
-  if (curve.room <= kFewSegments) return follow_in_registers<kFewSegments>(curve, channel);
+  if (curves->room <= kFewSegments) return follow_in_registers<kFewSegments>(curves, pixels);
 #endif
-  alignas(64) int segment[kBlock];
-  curve.find(channel, segment);
-  for (int i = 0; i < kBlock; ++i) {
-    const int k = segment[i];
-    channel[i] = curve.value[k] + (channel[i] - curve.start[k]) * curve.slope[k];
+  for (int c = 0; c < 3; ++c) {
+    const Curve curve = curves[c];
+    float* x = pixels.channel[c];
+    alignas(64) int k[kBlock];
+    for (int i = 0; i < kBlock; ++i) x[i] = curve.within(x[i]);
+    curve.find(x, k);
+    for (int i = 0; i < kBlock; ++i) x[i] = curve.value[k[i]] + (x[i] - curve.start[k[i]]) * curve.slope[k[i]];
   }
 }
+
+// The curves' results for every 8-bit code.
+struct CurvedCodes {
+  float of[3][256];
+
+  void fill(const Curve* curves) {
+    Block codes;
+    for (int first = 0; first < 256; first += kBlock) {
+      for (auto& channel : codes.channel)
+        for (int i = 0; i < kBlock; ++i) channel[i] = decode(std::uint8_t(first + i));
+      follow(curves, codes);
+      for (int c = 0; c < 3; ++c) std::memcpy(of[c] + first, codes.channel[c], sizeof codes.channel[c]);
+    }
+  }
+
+  void replace(Block& pixels) const {
+    alignas(64) int codes[3][kBlock];
+    saturate(pixels);  // Lanes past a run's end may hold anything.
+    for (int c = 0; c < 3; ++c)
+      for (int i = 0; i < kBlock; ++i) codes[c][i] = int(pixels.channel[c][i] * 255 + .5f);
+    for (int c = 0; c < 3; ++c)
+      for (int i = 0; i < kBlock; ++i) pixels.channel[c][i] = of[c][codes[c][i]];
+  }
+};
 
 // An image's three curves, from `values` and `nodes` of (1 or B, 3, K). They are laid out in `memory`.
 struct ChannelCurves {
@@ -154,13 +184,12 @@ inline void curves_forward(Index threads, Image image, Floats values, Floats nod
     const Index b = task / parts;
     const ChannelCurves curves(values, nodes, b, scratch.floats + lattice_floats);
     const Lattice lattice = tables.data ? luts.pack(b % luts.count, widen, scratch) : Lattice{};
-    Block pixels{};
-    for_each_run(image, piece({b * each, (b + 1) * each}, task % parts, parts), [&](const Run& run) {
-      load(image, run, pixels);
-      for (int c = 0; c < 3; ++c) follow(curves.of[c], pixels.channel[c]);
+    const bool by_code = image.sample == Sample::uint8 && curves.of->segments > kQuickSegments;
+    CurvedCodes codes;
+    if (by_code) codes.fill(curves.of);
+    edit_blocks(image, piece({b * each, (b + 1) * each}, task % parts, parts), clamp, out, [&](Block& pixels) {
+      by_code ? codes.replace(pixels) : follow(curves.of, pixels);
       if (tables.data) look_up(lattice, pixels);
-      if (clamp) saturate(pixels);
-      store(pixels, run, out);
     });
   });
 }

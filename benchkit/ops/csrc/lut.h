@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "parallel.h"
+#include "vectors.h"
 
 namespace {
 
@@ -57,7 +58,7 @@ struct Luts {
   bool repay_widening(Index threads) const { return pixels_each > 16 * nodes * threads; }
   Index floats(bool widen) const { return (widen ? 20 : 4) * nodes; }
 
-  // Each thread packs its own lattice, which leaves it in that core's cache.
+  // Each thread vectors its own lattice, which leaves it in that core's cache.
   Lattice pack(Index lut, bool widen, Scratch& scratch) const {
     const Lattice narrow{scratch.floats + (widen ? 16 * nodes : 0), size}, wide{scratch.floats, size, true};
     if (scratch.holds != lut) {
@@ -78,6 +79,18 @@ struct Cells {
 inline void locate(const Block& __restrict pixels, Lattice lattice, Cells& __restrict cells) {
   const int size = lattice.size, shift = lattice.wide ? 4 : 2;
   const float last_node = size - 1;
+#ifdef __AVX2__
+  for (int v = 0; v < kBlock / kLanes; ++v) {
+    Indices node{};
+    for (int c = 2; c >= 0; --c) {
+      const Vector position = smaller(larger(vectors(pixels.channel[c])[v], 0), 1) * last_node;
+      const Indices cell = __builtin_convertvector(smaller(position, last_node - 1), Indices);
+      vectors(cells.along[c])[v] = position - __builtin_convertvector(cell, Vector);
+      node = node * size + cell;
+    }
+    reinterpret_cast<Indices*>(cells.offset)[v] = node << shift;
+  }
+#else
   for (int i = 0; i < kBlock; ++i) {
     int node = 0;
     for (int c = 2; c >= 0; --c) {
@@ -88,6 +101,7 @@ inline void locate(const Block& __restrict pixels, Lattice lattice, Cells& __res
     }
     cells.offset[i] = node << shift;
   }
+#endif
 }
 
 // A cell is four edges along red, each two nodes (eight floats) that lie together in memory.
@@ -107,7 +121,7 @@ inline __m512 mix(__m512 from, __m512 to, __m512 t) { return _mm512_fmadd_ps(t, 
 
 // Sixteen pixels a turn. `face(first, second)` loads two edges into one vector.
 template <class Face>
-void interpolate(const Cells& cells, const Edges edges, Block& out, Face face) {
+void interpolate(const Cells& cells, const Edges& edges, Block& out, Face face) {
   for (int i = 0; i < kBlock; i += 16) {
     const __m512 r = _mm512_load_ps(cells.along[0] + i), g = _mm512_load_ps(cells.along[1] + i);
     const auto face_through = [&](int p) {
@@ -138,7 +152,7 @@ void interpolate(const Cells& cells, const Edges edges, Block& out, Face face) {
   }
 }
 
-inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
+inline void interpolate(const Cells& cells, const Edges& edges, Block& out) {
   if (edges.green == edges.near + 8)
     return interpolate(cells, edges, out, [](const float* first, const float*) { return _mm512_loadu_ps(first); });
   interpolate(cells, edges, out, [](const float* first, const float* second) {
@@ -151,7 +165,7 @@ inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
 inline __m256 mix(__m256 from, __m256 to, __m256 t) { return _mm256_fmadd_ps(t, _mm256_sub_ps(to, from), from); }
 
 // Eight pixels a turn, one to a vector.
-inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
+inline void interpolate(const Cells& cells, const Edges& edges, Block& out) {
   for (int i = 0; i < kBlock; i += 8) {
     const __m256 r = _mm256_load_ps(cells.along[0] + i);
     const auto edge_through = [&](int p) {
@@ -178,7 +192,7 @@ inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
 #else
 
 // One node to a four-lane vector, which is what SSE and NEON have.
-inline void interpolate(const Cells& cells, const Edges edges, Block& out) {
+inline void interpolate(const Cells& cells, const Edges& edges, Block& out) {
   alignas(64) float colours[kBlock][4];
   for (int i = 0; i < kBlock; ++i) {
     const Index offset = cells.offset[i];
@@ -201,6 +215,19 @@ inline void look_up(Lattice lattice, Block& pixels) {
   interpolate(cells, Edges(lattice), pixels);
 }
 
+// Writes `edit(block)` of every block. Inlining it all is a third faster: an argument that passes through memory
+// can wait for the stores before it, which here bypass the cache.
+template <class Edit>
+[[gnu::flatten]] void edit_blocks(const Image& image, Span span, bool clamp, const Image& out, Edit edit) {
+  Block pixels{};
+  for_each_run(image, span, [&](const Run& run) {
+    load(image, run, pixels);
+    edit(pixels);
+    if (clamp && out.sample == Sample::float32) saturate(pixels);  // Encoding an integer clamps it.
+    store(pixels, run, out);
+  });
+}
+
 constexpr Index kTaskPixels = 1 << 15;
 
 inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, Image out) {
@@ -210,18 +237,13 @@ inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, 
   const bool widen = luts.repay_widening(threads);
   parallel_for(luts.count * parts, threads, luts.floats(widen), [&](Index task, Scratch& scratch) {
     const Lattice lattice = luts.pack(task / parts, widen, scratch);
-    Block pixels{};
-    for_each_run(image, piece(luts.pixels(task / parts), task % parts, parts), [&](const Run& run) {
-      load(image, run, pixels);
-      look_up(lattice, pixels);
-      if (clamp) saturate(pixels);
-      store(pixels, run, out);
-    });
+    const Span span = piece(luts.pixels(task / parts), task % parts, parts);
+    edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up(lattice, pixels); });
   });
 }
 
 // Shares each pixel's gradient among the eight nodes of its cell.
-inline void scatter(const Cells& cells, const Block& grad, int count, const Edges edges) {
+inline void scatter(const Cells& cells, const Block& grad, int count, const Edges& edges) {
   alignas(64) float shares[kBlock][8], weights[4][kBlock];
 #pragma omp simd
   for (int i = 0; i < kBlock; ++i) {

@@ -121,8 +121,24 @@ void split_channels(const T* __restrict samples, Block& __restrict block) {
     for (int c = 0; c < 3; ++c) block.channel[c][i] = mixed[3 * i + c];
 }
 
-#ifdef __AVX2__
-// Eight pixels are 24 bytes, read as two overlapping halves. A shuffle index with its top bit set gives zero.
+#if defined(__AVX512F__)
+// Sixteen pixels are twelve words, three for each quarter of a vector. A shuffle index with its top bit set gives zero.
+inline void split_channels(const std::uint8_t* __restrict samples, Block& __restrict block) {
+  const __m512i quarters = _mm512_setr_epi32(0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
+  const __m512i red = _mm512_or_si512(_mm512_set4_epi32(9, 6, 3, 0), _mm512_set1_epi32(0x80808000));
+  for (int i = 0; i < kBlock; i += 16, samples += 48) {
+    const __m512i words = _mm512_inserti32x4(
+        _mm512_castsi256_si512(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(samples))),
+        _mm_loadu_si128(reinterpret_cast<const __m128i*>(samples + 32)), 2);
+    const __m512i bytes = _mm512_maskz_permutexvar_epi32(0xFFFF, quarters, words);
+    for (int c = 0; c < 3; ++c) {
+      const __m512i codes = _mm512_shuffle_epi8(bytes, _mm512_add_epi32(red, _mm512_set1_epi32(c)));
+      _mm512_store_ps(block.channel[c] + i, _mm512_maskz_cvtepi32_ps(0xFFFF, codes) * (1.f / 255));
+    }
+  }
+}
+#elif defined(__AVX2__)
+// Eight pixels are 24 bytes, read as two overlapping halves.
 inline void split_channels(const std::uint8_t* __restrict samples, Block& __restrict block) {
   const __m256i red = _mm256_or_si256(_mm256_setr_epi32(0, 3, 6, 9, 4, 7, 10, 13), _mm256_set1_epi32(0x80808000));
   for (int i = 0; i < kBlock; i += 8, samples += 24) {
@@ -178,8 +194,25 @@ void merge_channels(const Block& __restrict block, T* __restrict samples, bool b
   write(mixed, 3 * kBlock, samples, bypass_cache);
 }
 
-#ifdef __AVX2__
 // The packing instructions clamp. NaN passes through the minimum and converts to the lowest integer, so becomes 0.
+#if defined(__AVX512F__)
+inline void merge_channels(const Block& __restrict block, std::uint8_t* __restrict samples, bool) {
+  const __m512i order = _mm512_set4_epi32(0, 0x0B07030A, 0x06020905, 0x01080400);
+  const __m512i words = _mm512_setr_epi32(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+  for (int i = 0; i < kBlock; i += 16, samples += 48) {
+    const auto codes = [&](int c) {
+      const __m512 values = _mm512_maskz_min_ps(0xFFFF, _mm512_set1_ps(1), _mm512_load_ps(block.channel[c] + i));
+      return _mm512_maskz_cvtps_epi32(0xFFFF, values * 255);
+    };
+    const __m512i blue = codes(2);
+    const __m512i planes = _mm512_packus_epi16(_mm512_packs_epi32(codes(0), codes(1)), _mm512_packs_epi32(blue, blue));
+    const __m512i bytes = _mm512_maskz_permutexvar_epi32(0xFFFF, words, _mm512_shuffle_epi8(planes, order));
+    // Two whole stores are faster than a masked one.
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(samples), _mm512_maskz_extracti32x8_epi32(0xFF, bytes, 0));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(samples + 32), _mm512_maskz_extracti32x4_epi32(0xF, bytes, 2));
+  }
+}
+#elif defined(__AVX2__)
 inline void merge_channels(const Block& __restrict block, std::uint8_t* __restrict samples, bool) {
   const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 0, 0, 0, 0));
   for (int i = 0; i < kBlock; i += 8, samples += 24) {
