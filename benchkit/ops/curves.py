@@ -51,8 +51,9 @@ def plain_apply_curves(image: Tensor, values: Tensor, nodes: Tensor, luts: Tenso
     size = values.shape[2]
     if nodes.ndim == 1:
         nodes = torch.linspace(0, 1, size, dtype=dtype, device=image.device)
-    values, nodes = (each.to(dtype).expand(len(image), 3, size) for each in (values, nodes))
-    x, first, last = to_float(image).to(dtype).flatten(2).nan_to_num(0.0), nodes[..., :1], nodes[..., -1:]
+    # Each row reads a copy of its own, so that a gradient is not one long sum, which would lose digits.
+    values, nodes = (each.to(dtype).unsqueeze(-2).expand(*image.shape[:3], size) for each in (values, nodes))
+    x, first, last = to_float(image).to(dtype).nan_to_num(0.0), nodes[..., :1], nodes[..., -1:]
     x = torch.where(x > first, x, first)
     x = torch.where(x < last, x, last)
 
@@ -60,10 +61,10 @@ def plain_apply_curves(image: Tensor, values: Tensor, nodes: Tensor, luts: Tenso
     segment, left = torch.zeros_like(x, dtype=torch.int64), size - 1
     while left > 1:
         middle = segment + left // 2
-        segment, left = torch.where(x >= nodes.gather(2, middle), middle, segment), left - left // 2
+        segment, left = torch.where(x >= nodes.gather(3, middle), middle, segment), left - left // 2
 
-    rise = (x - nodes.gather(2, segment)) * _slopes(values, nodes).gather(2, segment)
-    colours = (values.gather(2, segment) + rise).reshape(image.shape)
+    rise = (x - nodes.gather(3, segment)) * _slopes(values, nodes).gather(3, segment)
+    colours = values.gather(3, segment) + rise
     colours = colours if luts.ndim == 1 else plain_apply_lut(colours, luts)
     return from_float(saturate(colours) if clamp else colours, image.dtype)
 

@@ -71,7 +71,7 @@ template <int size>
 Vector entries(const float* table, Indices index) {
 #ifdef __AVX512F__
   if constexpr (size == 1) return table[0] - Vector{};
-  if constexpr (size <= 16) return _mm512_maskz_permutexvar_ps(0xFFFF, __m512i(index), _mm512_loadu_ps(table));
+  if constexpr (size <= 16) return _mm512_permutexvar_ps(__m512i(index), _mm512_loadu_ps(table));
   return _mm512_permutex2var_ps(_mm512_loadu_ps(table), __m512i(index), _mm512_loadu_ps(table + 16));
 #else
   if constexpr (size > 8)

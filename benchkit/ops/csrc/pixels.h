@@ -5,7 +5,13 @@
 #include "kernels.h"
 
 #ifdef __AVX2__
+// GCC 12 takes the undefined vectors in its own AVX-512 intrinsics for mistakes.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #endif
 
 namespace {
@@ -130,10 +136,10 @@ inline void split_channels(const std::uint8_t* __restrict samples, Block& __rest
     const __m512i words = _mm512_inserti32x4(
         _mm512_castsi256_si512(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(samples))),
         _mm_loadu_si128(reinterpret_cast<const __m128i*>(samples + 32)), 2);
-    const __m512i bytes = _mm512_maskz_permutexvar_epi32(0xFFFF, quarters, words);
+    const __m512i bytes = _mm512_permutexvar_epi32(quarters, words);
     for (int c = 0; c < 3; ++c) {
       const __m512i codes = _mm512_shuffle_epi8(bytes, _mm512_add_epi32(red, _mm512_set1_epi32(c)));
-      _mm512_store_ps(block.channel[c] + i, _mm512_maskz_cvtepi32_ps(0xFFFF, codes) * (1.f / 255));
+      _mm512_store_ps(block.channel[c] + i, _mm512_cvtepi32_ps(codes) * (1.f / 255));
     }
   }
 }
@@ -201,15 +207,15 @@ inline void merge_channels(const Block& __restrict block, std::uint8_t* __restri
   const __m512i words = _mm512_setr_epi32(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
   for (int i = 0; i < kBlock; i += 16, samples += 48) {
     const auto codes = [&](int c) {
-      const __m512 values = _mm512_maskz_min_ps(0xFFFF, _mm512_set1_ps(1), _mm512_load_ps(block.channel[c] + i));
-      return _mm512_maskz_cvtps_epi32(0xFFFF, values * 255);
+      const __m512 values = _mm512_min_ps(_mm512_set1_ps(1), _mm512_load_ps(block.channel[c] + i));
+      return _mm512_cvtps_epi32(values * 255);
     };
     const __m512i blue = codes(2);
     const __m512i planes = _mm512_packus_epi16(_mm512_packs_epi32(codes(0), codes(1)), _mm512_packs_epi32(blue, blue));
-    const __m512i bytes = _mm512_maskz_permutexvar_epi32(0xFFFF, words, _mm512_shuffle_epi8(planes, order));
+    const __m512i bytes = _mm512_permutexvar_epi32(words, _mm512_shuffle_epi8(planes, order));
     // Two whole stores are faster than a masked one.
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(samples), _mm512_maskz_extracti32x8_epi32(0xFF, bytes, 0));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(samples + 32), _mm512_maskz_extracti32x4_epi32(0xF, bytes, 2));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(samples), _mm512_extracti32x8_epi32(bytes, 0));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(samples + 32), _mm512_extracti32x4_epi32(bytes, 2));
   }
 }
 #elif defined(__AVX2__)
