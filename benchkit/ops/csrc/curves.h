@@ -112,7 +112,8 @@ void follow_in_registers(const Curve* __restrict curves, Block& __restrict pixel
     descend<room>(curves, pixels, segments);
   else
     each([](const Curve& curve, Vector x, Indices& k) {
-      k = room == 1 ? Indices{} : __builtin_convertvector(smaller(x * float(curve.segments), curve.segments - 1), Indices);
+      k = room == 1 ? Indices{}
+                    : __builtin_convertvector(smaller(x * float(curve.segments), curve.segments - 1), Indices);
     });
   each([](const Curve& curve, Vector& x, Indices k) {
     x = entries<room>(curve.value, k) + (x - entries<room>(curve.start, k)) * entries<room>(curve.slope, k);

@@ -133,9 +133,9 @@ inline void split_channels(const std::uint8_t* __restrict samples, Block& __rest
   const __m512i quarters = _mm512_setr_epi32(0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
   const __m512i red = _mm512_or_si512(_mm512_set4_epi32(9, 6, 3, 0), _mm512_set1_epi32(0x80808000));
   for (int i = 0; i < kBlock; i += 16, samples += 48) {
-    const __m512i words = _mm512_inserti32x4(
-        _mm512_castsi256_si512(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(samples))),
-        _mm_loadu_si128(reinterpret_cast<const __m128i*>(samples + 32)), 2);
+    const __m512i words =
+        _mm512_inserti32x4(_mm512_castsi256_si512(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(samples))),
+                           _mm_loadu_si128(reinterpret_cast<const __m128i*>(samples + 32)), 2);
     const __m512i bytes = _mm512_permutexvar_epi32(quarters, words);
     for (int c = 0; c < 3; ++c) {
       const __m512i codes = _mm512_shuffle_epi8(bytes, _mm512_add_epi32(red, _mm512_set1_epi32(c)));

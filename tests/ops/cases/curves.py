@@ -1,4 +1,5 @@
 import torch
+from torch.nn import functional as F
 
 from benchkit.ops import apply_curves
 from tests.ops.cases import Case
@@ -18,12 +19,16 @@ def between(nodes, shape):
     return bounds.gather(2, segment).lerp(bounds.gather(2, segment + 1), along).view(shape)
 
 
+def smooth_luts(count):
+    """One cell, subdivided: a curved value may fall on any node, so the slope must not change there."""
+    return F.interpolate(1.4 * torch.rand(count, 3, 2, 2, 2) - 0.2, (9, 9, 9), mode="trilinear", align_corners=True)
+
+
 def arguments(shape, choose):
-    """The LUT has one cell, as a curved value might fall on a kink of any other."""
     size, count = choose([6, 2, 3, 9, 17, 20, 33, 40]), choose([shape[:1], ()])
     nodes = uneven_nodes(*count, 3, size)
     values = 0.1 + 0.6 * torch.linspace(0, 1, size) + 0.4 * torch.rand(nodes.shape) / size
-    lut = choose([1.4 * torch.rand(*choose([shape[:1], ()]), 3, 2, 2, 2) - 0.2, None])
+    lut = choose([smooth_luts(choose([shape[0], 1])), None])
     if lut is None and choose([False, True]):
         return between(torch.linspace(0, 1, size).expand(3, -1), shape), values
     return between(nodes, shape), values, nodes, lut
