@@ -35,6 +35,12 @@ def test_smoothness_includes_the_predicted_weights():
     assert_close(penalties["smoothness"], lattice_penalties(model.luts)[0] + 1)
 
 
+@pytest.mark.parametrize("pooled", [None, 64])
+def test_training_predicts_the_weights_that_inference_does(pooled):
+    model, image = benchkit.load("lut3d", unpaired=True, pooled=pooled), torch.rand(2, 3, 8, 8)
+    assert_close(model.train().basis_weights(image), model.eval().basis_weights(image))
+
+
 def test_the_norm_is_instance_norm():
     norm, features = InstanceNorm(4, 4).eval(), torch.randn(3, 4, 5, 6)
     torch.nn.init.normal_(norm.weight)

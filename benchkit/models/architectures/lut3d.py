@@ -55,6 +55,9 @@ def feature_extractor(norms: int, dropout: float, normalise: bool = True) -> nn.
 def predict(features: nn.Module, head: nn.Module, thumbnail: Tensor, pooled: bool) -> Tensor:
     """(B, 3, S, S) -> (B, outputs). A `pooled` head sees each feature's mean at all of its 8×8 places."""
     maps = features(thumbnail.contiguous(memory_format=torch.channels_last))
+    if head.training and isinstance(head, nn.Conv2d):  # The same sums, with a much quicker backward pass.
+        seen, weight = (maps.mean((2, 3)), head.weight.sum((2, 3))) if pooled else (maps, head.weight)
+        return F.linear(seen.flatten(1), weight.flatten(1), head.bias)
     return head(maps.mean((2, 3), keepdim=True).expand(-1, -1, 8, 8) if pooled else maps).flatten(1)
 
 

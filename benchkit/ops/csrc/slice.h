@@ -91,9 +91,7 @@ struct Transforms {
   alignas(64) float of[3][kBlock][4];
 };
 
-// `in_depth(near, far, z)` says what to take from the two depths around a pixel.
-template <class InDepth>
-void slice(const float* sheet, const SheetCells& cells, Transforms& __restrict out, InDepth in_depth) {
+inline void slice(const float* sheet, const SheetCells& cells, Transforms& __restrict out) {
   for (int i = 0; i < kBlock; ++i)
     for (int o = 0; o < 3; ++o) {
       const float *near = sheet + cells.offset[i] + 4 * o, *far = near + cells.deeper;
@@ -101,12 +99,8 @@ void slice(const float* sheet, const SheetCells& cells, Transforms& __restrict o
       const Index right = cells.right;
 #pragma omp simd simdlen(4)
       for (int k = 0; k < 4; ++k)
-        out.of[o][i][k] = in_depth(mix(near[k], near[right + k], x), mix(far[k], far[right + k], x), z);
+        out.of[o][i][k] = mix(mix(near[k], near[right + k], x), mix(far[k], far[right + k], x), z);
     }
-}
-
-inline void slice(const float* sheet, const SheetCells& cells, Transforms& out) {
-  slice(sheet, cells, out, [](float near, float far, float z) { return mix(near, far, z); });
 }
 
 inline Block transform(const Transforms& transforms, const Block& pixels) {
@@ -222,25 +216,51 @@ inline void slice_forward(Index threads, Image image, Floats cells, Floats rows,
   });
 }
 
-// Shares each pixel's gradient among the four nodes of its cell.
-inline void scatter(const SheetCells& cells, const Block& pixels, const Block& grad, int count, float* sheet) {
-  alignas(64) float inputs[kBlock][4];
-  for (int i = 0; i < kBlock; ++i)
-    for (int k = 0; k < 4; ++k) inputs[i][k] = k < 3 ? pixels.channel[k][i] : 1.f;
+// A node's 12 values are handled as one vector of 16. Gradients are summed at that stride, so that none overlap.
+constexpr int kNode = 16;
+
+// Shares each pixel's gradient among the four nodes of its cell, and finds those of its colour and of its depth.
+inline void differentiate_run(const float* sheet, const SheetCells& cells, const Block& pixels, const Block& grad,
+                              int count, float* grad_sheet, Block& grad_pixels, Plane& grad_depth) {
+  static constexpr float is_output[3][kNode] = {
+      {1, 1, 1, 1}, {0, 0, 0, 0, 1, 1, 1, 1}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1}};
+  static constexpr float is_input[7 + kNode] = {0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1};  // From 3 - input.
+  alignas(64) float of_depth[kBlock][kNode], of_colour[kBlock][kNode];
+  const int right = cells.right, deeper = cells.deeper;
   for (int i = 0; i < count; ++i) {
     const float x = cells.x.at[i], z = cells.z.at[i];
-    const float grads[] = {grad.channel[0][i], grad.channel[1][i], grad.channel[2][i]};
+    const float* node = sheet + cells.offset[i];
+    alignas(64) float outer[kNode];
+#pragma omp simd
+    for (int k = 0; k < kNode; ++k) {
+      const float g = grad.channel[0][i] * is_output[0][k] + grad.channel[1][i] * is_output[1][k] +
+                      grad.channel[2][i] * is_output[2][k];
+      outer[k] = g * (is_input[k] + pixels.channel[0][i] * is_input[3 + k] + pixels.channel[1][i] * is_input[2 + k] +
+                      pixels.channel[2][i] * is_input[1 + k]);
+      const float near = mix(node[k], node[right + k], x), far = mix(node[deeper + k], node[right + deeper + k], x);
+      of_depth[i][k] = (far - near) * outer[k];
+      of_colour[i][k] = g * mix(near, far, z);
+    }
+    float* const sums = grad_sheet + unsigned(cells.offset[i]) / 12 * kNode;
     const auto add = [&](int step, float weight) {
-      for (int o = 0; o < 3; ++o) {
-        float* const node = sheet + cells.offset[i] + step + 4 * o;
-#pragma omp simd simdlen(4)
-        for (int k = 0; k < 4; ++k) node[k] += weight * (grads[o] * inputs[i][k]);
-      }
+#pragma omp simd
+      for (int k = 0; k < kNode; ++k) sums[step / 12 * kNode + k] += weight * outer[k];
     };
     add(0, (1 - x) * (1 - z));
-    add(cells.deeper, (1 - x) * z);
-    add(cells.right, x * (1 - z));
-    add(cells.right + cells.deeper, x * z);
+    add(deeper, (1 - x) * z);
+    add(right, x * (1 - z));
+    add(right + deeper, x * z);
+  }
+  alignas(64) float depths[kBlock][4] = {}, colours[kBlock][4] = {};
+  for (int i = 0; i < count; ++i)
+#pragma omp simd simdlen(4)
+    for (int k = 0; k < 4; ++k) {
+      depths[i][k] = of_depth[i][k] + of_depth[i][4 + k] + of_depth[i][8 + k];
+      colours[i][k] = of_colour[i][k] + of_colour[i][4 + k] + of_colour[i][8 + k];
+    }
+  for (int i = 0; i < kBlock; ++i) {
+    grad_depth.at[i] = depths[i][0] + depths[i][1] + depths[i][2] + depths[i][3];
+    for (int c = 0; c < 3; ++c) grad_pixels.channel[c][i] = colours[i][c];
   }
 }
 
@@ -249,14 +269,15 @@ inline void scatter(const SheetCells& cells, const Block& pixels, const Block& g
 inline void differentiate_band(const Image& image, const Grids& grids, const float* guides, const Image& grad_out,
                                const Image& grad_image, float* grad_grids, float* grad_guides, float* scratch,
                                Index index, int band) {
-  float *const sheet = scratch, *const grad_sheet = scratch + grids.row_size;
+  const Index nodes = grids.row_size / 12;
+  float *const grad_sheet = scratch, *const sheet = scratch + nodes * kNode;
+  for (int k = 0; k < 4; ++k) sheet[grids.row_size + k] = 0;  // The last node's spare lanes.
   Block pixels{}, grad{}, result;
-  Transforms transforms;
   for (Index y = 0; y < image.height; ++y) {
     if (between(grids.rows[y], grids.height).node != band) continue;
     const GridRows rows(grids, index, 0, y);
     blend_rows(grids, rows, sheet);
-    for (Index n = 0; n < grids.row_size; ++n) grad_sheet[n] = 0;
+    for (Index n = 0; n < nodes * kNode; ++n) grad_sheet[n] = 0;
 
     const Index first = (index * image.height + y) * image.width;
     for_each_run(image, {first, first + image.width}, [&](const Run& run) {
@@ -264,31 +285,24 @@ inline void differentiate_band(const Image& image, const Grids& grids, const flo
       load(grad_out, run, grad);
       const Plane guide = load_plane(guides, image, run);
       const SheetCells cells(grids, run, guide);
-      scatter(cells, pixels, grad, run.count, grad_sheet);
-
-      slice(sheet, cells, transforms, [](float near, float far, float) { return far - near; });
-      const Block slopes = transform(transforms, pixels);
       Plane grad_guide;
+      differentiate_run(sheet, cells, pixels, grad, run.count, grad_sheet, result, grad_guide);
       for (int i = 0; i < kBlock; ++i) {
-        float sum = 0;
-        for (int o = 0; o < 3; ++o) sum += grad.channel[o][i] * slopes.channel[o][i];
         const float position = guide.at[i] * grids.depth - .5f;
-        grad_guide.at[i] = ((position > 0) & (position < grids.depth - 1)) ? sum * grids.depth : 0.f;
+        grad_guide.at[i] = ((position > 0) & (position < grids.depth - 1)) ? grad_guide.at[i] * grids.depth : 0.f;
       }
       store_plane(grad_guide, image, run, grad_guides);
-
-      if (!grad_image.data) return;
-      slice(sheet, cells, transforms);
-      for (int i = 0; i < kBlock; ++i)
-        for (int k = 0; k < 3; ++k) {
-          result.channel[k][i] = 0;
-          for (int o = 0; o < 3; ++o) result.channel[k][i] += grad.channel[o][i] * transforms.of[o][i][k];
-        }
-      store(result, run, grad_image);
+      if (grad_image.data) store(result, run, grad_image);
     });
 
-    for (Index n = 0; n < grids.row_size; ++n) grad_grids[rows.top + n] += (1 - rows.along) * grad_sheet[n];
-    for (Index n = 0; n < grids.row_size; ++n) grad_grids[rows.bottom + n] += rows.along * grad_sheet[n];
+    const auto add_to = [&](float* row, float weight) {
+      for (Index node = 0; node < nodes; ++node)
+        for (int o = 0; o < 3; ++o)
+#pragma omp simd simdlen(4)
+          for (int k = 0; k < 4; ++k) row[12 * node + 4 * o + k] += weight * grad_sheet[kNode * node + 4 * o + k];
+    };
+    add_to(grad_grids + rows.top, 1 - rows.along);
+    add_to(grad_grids + rows.bottom, rows.along);
   }
 }
 
@@ -298,7 +312,7 @@ inline void slice_backward(Index threads, Image image, Floats cells, Floats rows
   const Grids grids(cells, rows, columns);
   const Index bands = (grids.height + 1) / 2;
   for (int parity = 0; parity < 2; ++parity)
-    parallel_for(image.batch * bands, threads, 2 * grids.row_size, [&](Index task, Scratch& scratch) {
+    parallel_for(image.batch * bands, threads, grids.row_size / 12 * 2 * kNode, [&](Index task, Scratch& scratch) {
       differentiate_band(image, grids, guides.data, grad_out, grad_image, grad_cells.data, grad_guides.data,
                          scratch.floats, task / bands, int(task % bands) * 2 + parity);
     });
