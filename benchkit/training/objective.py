@@ -171,16 +171,16 @@ class Objective(ABC):
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype) if self.dtype else nullcontext()
 
-    def run_model(self, pixels: Tensor, look: Tensor | None = None) -> tuple[Tensor, Penalties]:
-        """The output and the model's own regularisers. Without a look, the pixels are the whole image.
+    def run_model(self, pixels: Tensor, look: Tensor | None = None, plan: Any = None) -> tuple[Tensor, Penalties]:
+        """The output and the model's own regularisers. Without a look or plan, the pixels are the whole image.
 
         Only the model runs at the recipe's precision, and losses in float32.
         """
         with self.autocast():
-            if look is None:
+            if look is None and plan is None:
                 output, plan = self.model.plain(pixels)
             else:
-                plan = self.model.plan(look)
+                plan = plan if look is None else self.model.plan(look)
                 output = self.model.edit(plan, pixels, places_of(pixels))
         output = output.float() if self.dtype else output
         is_penalised = self.weights.keys() & self.model.penalty_names

@@ -78,7 +78,7 @@ class Replayer:
     def __init__(self, objective: Objective, record: Recorder) -> None:
         self.objective, self.record, self.has_failed = objective, record, False
         self.graphs: dict[tuple[torch.Size, ...], Graph] = {}
-        self.counts = Counter[tuple[torch.Size, ...]]()
+        self.counts = Counter[int]()  # By the hash of the shapes, of which there may be a new set at every step.
         self.steps = 0
         self.parts = [part for optimizer in objective.optimizers.values() for part in optimizer.param_groups]
         self.rates = torch.zeros(len(self.parts), device=objective.device)
@@ -91,7 +91,7 @@ class Replayer:
             return self.objective.step(batch._replace(groups=chain([group], groups)))
         batch, shapes = batch._replace(groups=[group]), tuple(tensor.shape for tensor in group)
         self.steps += 1
-        self.counts[shapes] += 1
+        self.counts[hash(shapes)] += 1
         graph = self.graphs.get(shapes)
         if graph and graph.trials == TRIALS:
             loss, *seen = self._replay(graph, batch).unbind()
@@ -99,7 +99,7 @@ class Replayer:
             return loss
         if graph:
             return self._try(graph, batch)
-        if self.counts[shapes] > max(WARM_UPS, LEAST_SHARE * self.steps) and len(self.graphs) < MOST_GRAPHS:
+        if self.counts[hash(shapes)] > max(WARM_UPS, LEAST_SHARE * self.steps) and len(self.graphs) < MOST_GRAPHS:
             with self._in_vain():
                 self.graphs[shapes] = self._recorded(batch)
         return self.objective.step(batch)

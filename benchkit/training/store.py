@@ -17,6 +17,7 @@ from benchkit.storage import home
 from benchkit.threads import map_ahead
 
 SHARE = 1 / 2  # Of what is free. The rest is for the training itself, and for others.
+BYTES_BETWEEN_LOOKS = 1 << 26
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # By controller, for cgroups 2 and 1: the limit, the use, and the statistic of page cache that would make way.
 _ACCOUNTS = {
@@ -50,22 +51,26 @@ def free_on_disk() -> int:
 
 def _block(pieces: Iterable[memoryview]) -> Tensor:
     """The bytes of as many as there is room for. The file is not in /tmp, which is often memory, and has no name."""
-    in_memory, on_disk = SHARE * free_memory(), SHARE * free_on_disk()
-    kept, size, file = bytearray(), 0, None
+    kept, size, file, next_look = bytearray(), 0, None, 0
     with ExitStack() as stack:
-        with suppress(OSError):  # The disk is read-only, or has filled up since.
-            for piece in pieces:
-                if size + len(piece) > max(in_memory, on_disk):
-                    break
-                if size + len(piece) <= in_memory:
-                    kept += piece
-                else:
+        for piece in pieces:
+            if size >= next_look:  # Again and again, as the other jobs of a sweep are filling theirs.
+                in_memory = 0 if file else SHARE * (free_memory() + size)
+                on_disk, next_look = SHARE * (free_on_disk() + size - len(kept)), size + BYTES_BETWEEN_LOOKS
+            if not file and size + len(piece) <= in_memory:
+                kept += piece
+            elif size + len(piece) > on_disk:
+                break
+            else:
+                try:
                     file = file or stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=home()))
                     for part in (memoryview(kept), piece):
                         while part:
                             part = part[file.write(part) :]
-                    kept = bytearray()
-                size += len(piece)
+                except OSError:  # The disk is read-only, or has filled up since.
+                    break
+                kept = bytearray()
+            size += len(piece)
         if not size:
             return torch.empty(0, dtype=torch.uint8)
         return torch.frombuffer(mmap.mmap(file.fileno(), size) if file and not kept else kept, dtype=torch.uint8)

@@ -119,9 +119,10 @@ def test_recolouring_and_sliders_in_batches():
             assert_close(found[image, slider, level], expected, atol=1e-4, rtol=0)
 
 
-def paired_lut(dataset, device, **recipe):
+def paired(dataset, device, method="lut3d", **recipe):
     torch.manual_seed(0)
-    model = as_model(benchkit.load("lut3d", size=5, pooled=64, unpaired=True), device)
+    settings = {"size": 5, "pooled": 64, "unpaired": True} if method == "lut3d" else {}
+    model = as_model(benchkit.load(method, **settings), device)
     objective = Paired(Setup(model, Recipe(**recipe), dataset, "test", device))
     objective.store.fill()
     objective.enter_training()
@@ -134,10 +135,12 @@ def take_step(objective, size, seed=0):
     return objective.learn(Batch(objective.gather(examples, rng), size, 0, 0.5))
 
 
-def test_crops_on_a_canvas_have_the_loss_and_gradients_of_the_crops_themselves(tiny, stand_in):
-    recipe = {"augment": JITTER, "loss": {"l1": 1, "l2": 2, "smoothness": 0.1, "monotonicity": 1}}
-    plain, padded = (paired_lut(tiny, device, **recipe) for device in (CPU, stand_in))
-    assert padded._pads and not plain._pads
+@pytest.mark.parametrize(("method", "term"), [("lut3d", "l1"), ("upe", "cosine")])
+def test_crops_in_one_group_have_the_loss_and_gradients_of_each_by_itself(tiny, stand_in, method, term):
+    recipe = {"augment": JITTER, "loss": {term: 1, "l2": 2, "smoothness": 0.1}}
+    plain, padded = (paired(tiny, device, method, **recipe) for device in (CPU, stand_in))
+    examples = [padded.read(index, None) for index in range(3)]
+    assert len([*padded.gather(examples, np.random.default_rng(0))]) == 1
     found, expected = ({tag: float(value) for tag, value in take_step(each, 3).items()} for each in (padded, plain))
     assert found == pytest.approx(expected, rel=1e-4)
     for one, other in zip(padded.model.parameters(), plain.model.parameters(), strict=True):
@@ -155,7 +158,7 @@ def test_a_draw_of_a_users_own_is_used(tiny):
 
 @pytest.mark.parametrize("view", [{}, {"resize": 16}, {"patch": 20}, {"pixels": 50}])
 def test_calls_do_not_grow_with_the_batch(tiny, stand_in, view):
-    objective, calls = paired_lut(tiny, stand_in, augment=JITTER | view), []
+    objective, calls = paired(tiny, stand_in, augment=JITTER | view), []
     for size in (2, 2, 7):
         with counting() as counts:
             take_step(objective, size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
 import torch
@@ -93,7 +93,8 @@ class Paired(Objective):
         if type(self).draw is not Paired.draw or (self.augment.pixels and not self._looks_at_a_thumbnail):
             return super().gather(examples, rng)
         samples = (self._sample(example, rng) for example in examples)
-        return map(self._padded_group if self._pads else self._group, alike(samples, self._measure))
+        make = self._padded_group if self._pads else self._ragged_group if self._plans_together else self._group
+        return map(make, alike(samples, self._measure))
 
     def _sample(self, example: list[Tensor], rng: np.random.Generator) -> Sample:
         window = random_window(example[0], self.augment, rng)
@@ -106,7 +107,7 @@ class Paired(Objective):
         if self.augment.pixels:
             return None, 6 * self.augment.pixels + 3 * self.model.side**2
         height, width = size_viewed(sample.input, self.augment)
-        return None if self._pads else (height, width), 6 * height * width
+        return None if self._pads or self._plans_together else (height, width), 6 * height * width
 
     def _group(self, samples: Sequence[Sample]) -> Group:
         inputs, targets, spots, tints = zip(*samples, strict=True)
@@ -141,6 +142,15 @@ class Paired(Objective):
         shares = upload(down.astype(np.float32), self.device) * upload(across, self.device)
         return recoloured(image, tints), target, look, shares
 
+    def _ragged_group(self, samples: Sequence[Sample]) -> Group:
+        """The looks at crops of any sizes, and then each input and its target."""
+        inputs, targets, _, tints = zip(*samples, strict=True)
+        sizes = [cut.size for cut in inputs]
+        largest = max(height for height, _ in sizes), max(width for _, width in sizes)
+        both = recoloured(cropped(inputs, self.device, largest), tints), cropped(targets, self.device, largest)
+        crops = (each[index, None, :, :height, :width] for index, (height, width) in enumerate(sizes) for each in both)
+        return resized(inputs, (self.model.side,) * 2, self.device, tints), *crops
+
     @cached_property
     def _looks_at_a_thumbnail(self) -> bool:
         side = self.model.side
@@ -149,12 +159,22 @@ class Paired(Objective):
 
     @cached_property
     def _pads(self) -> bool:
-        """Whether crops of varying size are brought to one shape, which only an accelerator gains from."""
-        augment, terms = self.augment, self.weights.keys() - self.model.penalty_names
+        terms = self.weights.keys() - self.model.penalty_names
+        return self.model.is_global and terms <= BY_VALUE.keys() and self._joins_sizes
+
+    @cached_property
+    def _plans_together(self) -> bool:
+        """Where padding would change the result, crops can still share the network, if its plan is one tensor."""
+        model = self.model
+        takes_any_size = model.size_multiple == model.least_size == 1
+        return self._joins_sizes and takes_any_size and get_type_hints(model.plan).get("return") is Tensor
+
+    @cached_property
+    def _joins_sizes(self) -> bool:
+        """Whether crops of varying size may form one group, which only an accelerator gains from."""
+        augment = self.augment
         varies = (augment.crop < 1 or augment.trim) and not (augment.resize or augment.patch or augment.pixels)
-        if not (varies and self.model.is_global and terms <= BY_VALUE.keys() and type(self) is Paired):
-            return False
-        if not (self.store.is_whole and self.is_all_ours()):
+        if not (varies and type(self) is Paired and self.store.is_whole and self.is_all_ours()):
             return False
         sides = ([self.store(getattr(pair, role)) for pair in self.pairs] for role in ROLES)
         return all(map(in_one_block, sides)) and self._looks_at_a_thumbnail
@@ -166,7 +186,8 @@ class Paired(Objective):
         return output, terms | {name: LOSSES[name](output, target) for name in self.weights if name in LOSSES}
 
     def step(self, batch: Batch) -> float | Tensor:
-        return self.descend("model", self._padded_loss if self._pads else self._loss, batch)
+        loss = self._padded_loss if self._pads else self._ragged_loss if self._plans_together else self._loss
+        return self.descend("model", loss, batch)
 
     def _loss(self, *group: Tensor) -> Tensor:
         return self.total(self.compare(*group)[1])
@@ -177,6 +198,15 @@ class Paired(Objective):
         return self.total(
             terms | {name: (BY_VALUE[name](error) * shares).sum() for name in self.weights if name in BY_VALUE}
         )
+
+    def _ragged_loss(self, look: Tensor, *crops: Tensor) -> Tensor:
+        with self.autocast():
+            plans = self.model.plan(look).split(1)
+        each = []
+        for plan, image, target in zip(plans, crops[::2], crops[1::2], strict=True):
+            output, terms = self.run_model(image, plan=plan)
+            each.append(terms | {name: LOSSES[name](output, target) for name in self.weights if name in LOSSES})
+        return self.total({name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]})
 
 
 def _rounded_up(side: int) -> int:
