@@ -17,7 +17,7 @@ T = TypeVar("T")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False)
 SECONDS_BETWEEN_LOG_LINES = 20
 
-_heading: list[str] = []  # Yet to be shown.
+_headings: dict[object, str] = {}  # Yet to be shown, by stream, as a rehearsal's notes go to another.
 _may_draw = True
 
 
@@ -29,17 +29,17 @@ def note(message: str) -> None:
 @contextmanager
 def headed(line: str) -> Iterator[None]:
     """Say this before the block's first note or bar, or else once it succeeds. So a prompt refusal stays one line."""
-    _heading.append(line)
+    _headings[console.file] = line
     try:
         yield
         _show_heading()
     finally:
-        _heading.clear()
+        _headings.clear()
 
 
 def _show_heading() -> None:
-    if _heading:
-        console.print(_heading.pop(), soft_wrap=True)
+    if line := _headings.pop(console.file, None):
+        console.print(line, soft_wrap=True)
 
 
 def stop_drawing_bars() -> None:

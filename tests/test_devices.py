@@ -1,6 +1,8 @@
+import io
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
 
 import pytest
 import torch
@@ -12,6 +14,7 @@ from benchkit.experiments.doctor import _examine
 from benchkit.experiments.relative_cost import relative_cost
 from benchkit.experiments.speed_trial import Trial, measure
 from benchkit.ops import backend
+from benchkit.progress import headed, note
 from tests import stand_in as stand_ins
 
 cudnn = torch.backends.cudnn
@@ -80,6 +83,14 @@ def test_a_run_says_where_it_runs_and_why_not_on_a_gpu(cli, tiny, monkeypatch):
     monkeypatch.delenv("BENCHKIT_DEVICE")
     assert asked.startswith("Running on cpu (") and cli.attempt(command).err == f"{asked} No GPU: {why_no_gpu()}.\n"
     assert "absent" in cli.error("run --method identity --dataset absent")
+
+
+def test_the_device_is_named_before_the_first_note_that_is_seen(capsys):
+    with headed("where"):
+        with redirect_stderr(io.StringIO()):
+            note("rehearsed")
+        note("first"), note("second")
+    assert capsys.readouterr().err.split() == ["where", "first", "second"]
 
 
 @without_a_gpu
