@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from benchkit import ops
+from benchkit.metrics import perceptual
 from benchkit.ops import histogram
 from benchkit.training.losses import LOSSES
 from tests.pictures import smooth_picture
@@ -110,3 +113,13 @@ def test_a_flat_output_has_finite_gradients(name, value):
 def test_a_batch_has_the_mean_loss_of_its_images(name):
     output, target = noisy_pair()
     assert_close(LOSSES[name](output, target), sum(LOSSES[name](output[[i]], target[[i]]) for i in (0, 1)) / 2)
+
+
+def test_lpips_takes_a_batch_at_once(monkeypatch):
+    shapes = [(4, 3, 11, 11), (4, 4, 5, 5), *[(4, 4, 3, 3)] * 3]
+    layers = [perceptual.Layer(torch.randn(shape), torch.rand(4), torch.rand(4)) for shape in shapes]
+    network = partial(perceptual._distance, layers, 0.5 + torch.rand(2, 3, 1, 1))
+    monkeypatch.setattr("benchkit.training.losses.load_lpips", lambda _: network)
+    output, target = noisy_pair(40, 50)
+    together, apart = LOSSES["lpips"](output, target), sum(LOSSES["lpips"](output[[i]], target[[i]]) for i in (0, 1))
+    assert_close(*([loss, *torch.autograd.grad(loss, output)] for loss in (together, apart / 2)))
