@@ -130,3 +130,13 @@ def test_a_bad_order_is_named(order, message):
 
 def test_the_thinnest_picture_allowed_works():
     assert benchkit.load("bilateralops")(torch.rand(1, 3, 512, 10)).isfinite().all()
+
+
+@pytest.mark.parametrize("method", ["neurop", "bilateralops"])
+def test_several_strengths_at_once_are_each_in_turn(method):
+    model, image, strengths = benchkit.load(method, thumbnail=64), torch.rand(2, 3, 20, 30), [*torch.rand(3, 2)]
+    together = torch.stack([*model.operate_at("exposure", image, strengths)])
+    in_turn = torch.stack([model.operate("exposure", image, each) for each in strengths])
+    weights = [*model.operators["exposure"].parameters()]
+    found, expected = ((each, *torch.autograd.grad(each.square().mean(), weights)) for each in (together, in_turn))
+    assert_close(found, expected, atol=1e-5, rtol=1e-3)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.models.parts.sequential import Look, Order, Sequential, amplify_chroma, rename_release
-from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
+from benchkit.ops import Curves, curve_guide, resize, slice_apply, slice_chain
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Size
 
@@ -47,13 +47,20 @@ class BilateralOperator(nn.Module):
 
     def forward(self, thumbnail: Tensor, strength: Tensor) -> Edit:
         """(B, 3, S, S) and (B,) -> a (B, 12, 8, S/4, S/4) grid and its guide's curves."""
+        return self.edit_from(self.features(thumbnail), strength)
+
+    def features(self, thumbnail: Tensor) -> Tensor:
+        """All that does not depend on the strength, (B, 16, S/4, S/4)."""
         splat = thumbnail.contiguous(memory_format=torch.channels_last)
         for layer in self.splat[:-1]:
             splat = F.leaky_relu_(layer(splat))
-        local = splat = self.splat[-1](splat) + strength[:, None, None, None]
+        return self.splat[-1](splat)
+
+    def edit_from(self, features: Tensor, strength: Tensor) -> Edit:
+        local = splat = features + strength[:, None, None, None]
         for layer in self.local:
             local = F.leaky_relu_(layer(local))
-        condition = F.avg_pool2d(F.leaky_relu_(self.cond_net(splat)), thumbnail.shape[2] // 32).flatten(1)
+        condition = F.avg_pool2d(F.leaky_relu_(self.cond_net(splat)), features.shape[2] // 8).flatten(1)
         for layer in self.cond_fc:
             condition = layer(condition).relu_()
         grid = self.pred_grid((local + condition[..., None, None]).relu_())
@@ -86,6 +93,13 @@ class BilateralOps(Sequential[Edit]):
     def apply_edit(self, edit: Edit, image: Tensor) -> Tensor:
         grid, curves = edit
         return slice_apply(grid, curve_guide(image, curves), image)
+
+    def operate_at(self, name: str, image: Tensor, strengths: Sequence[Tensor]) -> Sequence[Tensor]:
+        operator: Any = self.operators[name]
+        features = operator.features(resize(image, (self.side, self.side)))
+        grids, curves = operator.edit_from(torch.cat([features] * len(strengths)), torch.cat([*strengths]))
+        guide = curve_guide(image, curves)
+        return [slice_apply(grid, guide, image) for grid in grids.split(len(image))]
 
     def apply_edits(self, edits: Sequence[Edit], image: Tensor, places: Places | None, clamp: bool) -> Tensor:
         return slice_chain(image, edits, places, clamp)

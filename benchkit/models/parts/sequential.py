@@ -149,6 +149,10 @@ class Sequential(Model[Steps[Edit]]):
         """One operator alone, on a float image."""
         return self.apply_edit(self.plan_operator(name, partial(resize, image), strength), image)
 
+    def operate_at(self, name: str, image: Tensor, strengths: Sequence[Tensor]) -> Sequence[Tensor]:
+        """`operate` at each of several strengths, between which an architecture may share work."""
+        return self.operate(name, torch.cat([image] * len(strengths)), torch.cat([*strengths])).split(len(image))
+
     @at_its_precision
     def _in_turn(self, image: Tensor, strengths: Strengths | None) -> tuple[list[Tensor], Steps[Edit]]:
         """The whole image after each operator. Planning needs those anyway, so no edit is made twice."""

@@ -110,8 +110,7 @@ class Sliders(Objective):
         losses = []
         for operator, levels, strength in zip(self.model.order, images.unbind(1), moves.unbind(1), strict=True):
             before, after = levels.unbind(1)
-            strengths = torch.cat([torch.zeros_like(strength), strength])
             with self.autocast():
-                outputs = self.model.operate(operator, torch.cat([before, before]), strengths)
-            losses.append(2 * F.l1_loss(outputs.float(), torch.cat([before, after])))
+                kept, moved = self.model.operate_at(operator, before, [torch.zeros_like(strength), strength])
+            losses += [F.l1_loss(kept.float(), before), F.l1_loss(moved.float(), after)]
         return torch.stack(losses).sum()
