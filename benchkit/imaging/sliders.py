@@ -72,8 +72,9 @@ def adjust_each(images: Tensor, sliders: Sequence[str], strengths: Tensor, encod
     """`adjust` for (B, 3, H, W) images at (B, sliders, N) strengths -> (B, sliders, N, 3, H, W)."""
     _check_encoding(encoding)
     light, strengths = to_linear(images, encoding)[:, None], strengths[..., None, None, None]
-    moved = [SLIDERS[slider](light, own) for slider, own in zip(sliders, strengths.unbind(1), strict=True)]
-    return torch.where(strengths == 0, images[:, None, None], from_linear(torch.stack(moved, dim=1), encoding))
+    moved = (SLIDERS[slider](light, own) for slider, own in zip(sliders, strengths.unbind(1), strict=True))
+    rendered = torch.stack([from_linear(each, encoding) for each in moved], dim=1)
+    return rendered.lerp_(images[:, None, None], (strengths == 0).to(images.dtype))  # 0 changes nothing at all.
 
 
 def _check_encoding(encoding: Encoding) -> None:
