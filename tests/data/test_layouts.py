@@ -38,7 +38,7 @@ def given(inputs, targets, test, card=CARD):
 
 def pairs(name="mine"):
     """For each split, each pair's name and the name of the given file that is its target."""
-    folder, manifest = open_dataset(name)
+    folder, manifest, _ = open_dataset(name)
     origin = {path.read_bytes(): path.stem for path in Path("given/target").rglob("*.png")}
     return [
         {pair.name: origin[(folder / pair.target.path).read_bytes()] for pair in split}

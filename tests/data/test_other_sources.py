@@ -115,7 +115,7 @@ def test_lol_s_copy_is_taken_only_with_its_checksum(cli, internet, monkeypatch):
 
 
 def as_released(name, card_digest):
-    folder, manifest = open_dataset(name)
+    folder, manifest, _ = open_dataset(name)
     manifest.model_copy(update={"settings": manifest.settings | {"card": card_digest}}).save(folder / "manifest.json")
     as_format_1(folder)
 

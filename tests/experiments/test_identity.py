@@ -241,6 +241,5 @@ def test_random_values_outside_the_weights_come_back_and_any_other_change_is_ref
     assert cli.json(command) == cli.json("run --method mine:Net --weights", first["path"]) == first
     Path("gain.txt").write_text("3")
     assert "from what they did" in cli.attempt(command).err and rows(cli)[0]["mean"] == first["mean"]
-    for name in ("weights.safetensors", "state.pt"):
-        Path(first["path"], name).unlink()
+    Path(first["path"], "weights.safetensors").unlink()
     assert cli.json(command)["mean"] != first["mean"]

@@ -33,13 +33,14 @@ class Scaled(nn.Module):
 
 
 @pytest.mark.parametrize("name", methods())
-@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
 @torch.no_grad()
-def test_one_bad_pixel_spoils_only_itself(name, value):
+def test_one_bad_pixel_spoils_only_itself(name):
     model, image = gentle(name), to_float(sample_photo()[None])
-    spoiled = image.clone()
-    spoiled[..., 40, 50] = value
-    assert (model(spoiled) - model(image)).abs().nan_to_num(1).median() < 0.02
+    image = image[..., :64, :64] if name == "pix2pix" else image  # Which is slow.
+    sound = model(image)
+    for value in (torch.nan, torch.inf, -torch.inf):
+        image[..., 40, 50] = value
+        assert (model(image) - sound).abs().nan_to_num(1).median() < 0.02
 
 
 @pytest.mark.parametrize("name", [name for name, method in methods().items() if method.recipes])
