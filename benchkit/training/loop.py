@@ -49,7 +49,6 @@ def train(phases: Phases, seed: int, state_path: Path, progress: Progress, hooks
             progress.phase, progress.step = index, 0
         objective.enter_training()
         own = hooks if index == len(phases) - 1 else hooks._replace(validate=NO_HOOKS.validate)
-        objective.store.fill()
         _run_phase(name, objective, seed, progress, state_path, own)
         objective.store.empty()
         objective.model.eval()
@@ -78,6 +77,7 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
     journal, take_step = Journal(name, progress, hooks.after_epoch), stepper(objective)
     # The first step is saved, so a run that cannot take it leaves nothing.
     saved, clock = -math.inf, time.monotonic()
+    objective.store.fill()
     with closing(objective.examples(order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
             epoch, batch = divmod(step, per_epoch)
