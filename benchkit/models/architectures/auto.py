@@ -14,7 +14,7 @@ MAX_GAIN = 32
 SAMPLED_PIXELS = 250_000
 GROUP = 12  # About the root of 1 / CLIPPED, which makes both selections in `extremes` equally short.
 
-Plan = tuple[Tensor, Tensor]  # Black and gain, each (B, 3, 1, 1).
+Plan = tuple[Tensor, Tensor]  # Black and white, each (B, 3, 1, 1).
 
 
 def extremes(values: Tensor, count: int, largest: bool) -> Tensor:
@@ -48,15 +48,14 @@ class AutoLevels(Model[Plan]):
         black, white = darkest.amax(2, keepdim=True), brightest.amin(2, keepdim=True)
         # A nearly flat channel has no levels to find, and stretching it would only show its noise.
         flat = (white - black) * MAX_GAIN < 1
-        return torch.where(flat, 0, black), torch.where(flat, 1, 1 / (white - black))
+        return torch.where(flat, 0, black), torch.where(flat, 1, white)
 
     def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:
-        black, gain = plan
-        return (pixels - black).mul_(gain)
+        black, white = plan
+        return (pixels - black).mul_(1 / (white - black))
 
     def edit_fused(self, plan: Plan, image: Tensor, clamp: bool) -> Tensor | None:
         if image.is_floating_point() and not clamp:  # A curve is flat beyond its ends.
             return None
-        black, gain = (each[..., 0] for each in plan)
-        ends = torch.arange(2.0, device=image.device).expand(len(black), 3, 2)
-        return apply_curves(image, ends, black + ends / gain, clamp=clamp)
+        ends = torch.arange(2.0, device=image.device).expand(len(image), 3, 2)
+        return apply_curves(image, ends, torch.cat(plan, 2)[..., 0], clamp=clamp)
