@@ -123,7 +123,8 @@ def _check_grid(image: Tensor, grid: Tensor) -> None:
 
 def _cells(grids: Sequence[Tensor]) -> Tensor:
     """(B, stages, Gy, Gx, Gz, 12): the order in which a channels-last convolution has already left each."""
-    return torch.stack([grid.permute(0, 3, 4, 2, 1) for grid in grids], dim=1).contiguous()
+    cells = [grid.permute(0, 3, 4, 2, 1) for grid in grids]
+    return (torch.stack(cells, dim=1) if cells[1:] else cells[0][:, None]).contiguous()
 
 
 def _as_grids(cells: Tensor, rows: Tensor, columns: Tensor) -> Struct:

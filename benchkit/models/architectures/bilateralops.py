@@ -12,10 +12,12 @@ from torch.nn import functional as F
 from benchkit.imaging.sliders import SLIDERS
 from benchkit.models.parts.sequential import Look, Order, Sequential, amplify_chroma, rename_release
 from benchkit.ops import Curves, curve_guide, resize, slice_apply, slice_chain
+from benchkit.ops.convolving import convolve
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Size
 
 DEPTH, KNOTS = 8, 8
+LEAK = 0.01
 
 Edit = tuple[Tensor, Curves]
 
@@ -53,17 +55,17 @@ class BilateralOperator(nn.Module):
         """All that does not depend on the strength, (B, 16, S/4, S/4)."""
         splat = thumbnail.contiguous(memory_format=torch.channels_last)
         for layer in self.splat[:-1]:
-            splat = F.leaky_relu_(layer(splat))
-        return self.splat[-1](splat)
+            splat = convolve(layer, splat, LEAK)
+        return convolve(self.splat[-1], splat)
 
     def edit_from(self, features: Tensor, strength: Tensor) -> Edit:
         local = splat = features + strength[:, None, None, None]
         for layer in self.local:
-            local = F.leaky_relu_(layer(local))
-        condition = F.avg_pool2d(F.leaky_relu_(self.cond_net(splat)), features.shape[2] // 8).flatten(1)
+            local = convolve(layer, local, LEAK)
+        condition = F.avg_pool2d(convolve(self.cond_net, splat, LEAK), features.shape[2] // 8).flatten(1)
         for layer in self.cond_fc:
             condition = layer(condition).relu_()
-        grid = self.pred_grid((local + condition[..., None, None]).relu_())
+        grid = convolve(self.pred_grid, (local + condition[..., None, None]).relu_())
         return grid.unflatten(1, (DEPTH, 12)).transpose(1, 2), Curves(**self.curves)
 
 

@@ -16,6 +16,7 @@ from benchkit.models.contract import Model, Stage, Strengths
 from benchkit.models.infer import at_its_precision
 from benchkit.models.parts.halving import HalvingConv2d
 from benchkit.ops import resize, to_float
+from benchkit.ops.convolving import convolve
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Probe, Size
 from benchkit.ops.samples import check_image
@@ -61,7 +62,7 @@ class Encoder(nn.Module):
     def forward(self, thumbnail: Tensor) -> Tensor:
         """(B, 3, h, w) -> (B, 96): each feature's standard deviation, mean and maximum."""
         thumbnail = thumbnail.contiguous(memory_format=torch.channels_last)
-        features = self.conv2(self.conv1(thumbnail).relu_()).relu_().flatten(2)
+        features = convolve(self.conv2, convolve(self.conv1, thumbnail, 0), 0).flatten(2)
         mean = features.mean(2)
         variance = (features - mean[..., None]).square().sum(2) / (features.shape[2] - 1)
         # A feature that is zero everywhere would otherwise have an infinite gradient.

@@ -30,6 +30,7 @@ constexpr Kernel bind(const char* name, void (*)(Parameters...)) {
 // clang-format off
 constexpr Kernel VARIANT[] = {
     BIND(blur),
+    BIND(convolve_forward), BIND(convolve_backward),
     BIND(drops_forward), BIND(drops_backward),
     BIND(curves_forward), BIND(curves_backward),
     BIND(guide_forward), BIND(guide_backward),
