@@ -101,7 +101,8 @@ class BilateralOps(Sequential[Edit]):
         features = operator.features(resize(image, (self.side, self.side)))
         grids, curves = operator.edit_from(torch.cat([features] * len(strengths)), torch.cat([*strengths]))
         guide = curve_guide(image, curves)
-        return [slice_apply(grid, guide, image) for grid in grids.split(len(image))]
+        cells = grids.permute(0, 3, 4, 2, 1).split(len(image))  # As they lie, so that joining gradients moves no axis.
+        return [slice_apply(each.permute(0, 4, 3, 1, 2), guide, image) for each in cells]
 
     def apply_edits(self, edits: Sequence[Edit], image: Tensor, places: Places | None, clamp: bool) -> Tensor:
         return slice_chain(image, edits, places, clamp)
