@@ -13,8 +13,11 @@ from benchkit.imaging.sliders import slider_name
 from benchkit.models.infer import at_its_precision, cropped, infer, padded
 from benchkit.models.recompute import recomputed
 from benchkit.ops import from_float, resize, to_float
+from benchkit.ops.cpu import on_one_thread
 from benchkit.ops.pieces import Places, places_of
 from benchkit.ops.samples import check_image, saturate
+
+SMALL_SHARE = 32  # The plan for a look this much smaller than its image is a small part of the work.
 
 Plan = TypeVar("Plan")  # Tensors, in any nesting of tuples and lists.
 Penalties = dict[str, Tensor]
@@ -72,6 +75,12 @@ class Model(nn.Module, ABC, Generic[Plan]):
     def plan_for(self, image: Tensor, strengths: Strengths | None = None) -> Plan:
         check_image(image)
         self.check_strengths(strengths, len(image))
+        if image.is_cpu and not (torch.compiler.is_compiling() or torch.is_grad_enabled()):
+            with on_one_thread():
+                look = self.look(image)
+                if image.numel() > SMALL_SHARE * look.numel():
+                    return self.plan(look)
+            return self.plan(look)
         return self.plan(self.look(image))
 
     def check_strengths(self, strengths: Strengths | None, batch: int) -> dict[str, Tensor]:

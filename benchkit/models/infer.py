@@ -16,6 +16,7 @@ from benchkit.imaging.encodings import convert, convert_pixels
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.ranges import SAMPLED_SIDE, check_range
 from benchkit.ops import from_float, to_float
+from benchkit.ops.cpu import on_one_thread
 from benchkit.ops.palette import find_palette
 from benchkit.ops.pieces import in_depth, in_pieces, places_of
 from benchkit.ops.samples import saturate
@@ -78,7 +79,8 @@ def infer(
     if plan is None:
         plan = model.plan_for((palette.paint(pixels) if converts else image) if palette else pixels, strengths)
     if check:  # A fused edit hides NaN, but makes none from a sound plan.
-        _check_finite([tensor.sum(dtype=torch.float32) for tensor in _tensors(plan)])
+        with on_one_thread():
+            _check_finite([tensor.sum(dtype=torch.float32) for tensor in _tensors(plan)])
     fused = model.edit_fused(plan, pixels, clamp)
     output = _edit(model, plan, pixels, clamp, check) if fused is None else fused
     output = in_depth(output, dtype or output.dtype)

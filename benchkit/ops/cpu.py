@@ -1,6 +1,8 @@
 """Calling the C++ kernels in csrc/, on as many threads as PyTorch has."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -27,6 +29,21 @@ def _lend(argument: Tensor | float | None) -> object:
         return argument
     # A capsule is much quicker to make than to ask for through `__dlpack__`.
     return torch.to_dlpack(argument) if argument.numel() else None  # type: ignore[attr-defined]
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For many small operations. Each would wait for a second thread, for milliseconds if its core is busy.
+
+    `torch.set_num_threads` would reach other threads too, and drop oneDNN's plans.
+    """
+    native, before = sys.modules.get("benchkit.ops._cpu"), torch.get_num_threads()
+    limit = native.set_own_threads if native else lambda _: None
+    limit(1)
+    try:
+        yield
+    finally:
+        limit(before)
 
 
 def variants() -> dict[str, Cpu]:

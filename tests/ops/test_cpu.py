@@ -8,6 +8,7 @@ import torch
 
 from benchkit import ops
 from benchkit.ops import backend
+from benchkit.ops.cpu import on_one_thread
 from tests.ops.layouts import on_cpu_kernels
 
 pytestmark = [on_cpu_kernels, pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")]
@@ -41,3 +42,13 @@ def test_a_launch_with_a_wrong_type_is_refused(at, spoil):
 def test_a_launch_with_too_few_arguments_is_refused():
     with pytest.raises(TypeError, match="takes 4 arguments"):
         backend.kernels(backend.CPU).launch("lut_forward", torch.rand(1, 3, 4, 4))
+
+
+def test_a_limit_on_threads_ends_with_its_block():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    with on_one_thread():
+        within = torch.get_num_threads()
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert after == 2 and (within == 1 or sys.platform != "linux")

@@ -11,6 +11,9 @@
 
 #include "kernels.h"
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -101,6 +104,13 @@ void advise_huge_pages([[maybe_unused]] std::uintptr_t address, [[maybe_unused]]
 #endif
 }
 
+// Of the calling thread alone, and so also of the PyTorch that shares our OpenMP runtime.
+void set_own_threads([[maybe_unused]] int count) {
+#ifdef _OPENMP
+  omp_set_num_threads(count);
+#endif
+}
+
 // The kernels of each variant that this processor can run, fastest first.
 nb::dict variants() {
   nb::dict found;
@@ -118,6 +128,7 @@ nb::dict variants() {
 
 NB_MODULE(_cpu, module) {
   nb::set_leak_warnings(false);  // PyTorch keeps registered operators, and so the kernels, past exit.
+  module.def("set_own_threads", set_own_threads);
   module.def("variants", variants);
   module.def("advise_huge_pages", advise_huge_pages);
 }
