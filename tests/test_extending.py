@@ -18,7 +18,14 @@ from tests.pictures import write_pairs
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/extending.md"
 COPIED = ["benchkit", "cuda", "datasets", "methods", "baselines", "tests/ops", "tests/models"]
-COPIED_FILES = ["CMakeLists.txt", "pyproject.toml", "tests/conftest.py", "tests/pictures.py", "tests/declare.py"]
+COPIED_FILES = [
+    "CMakeLists.txt",
+    "pyproject.toml",
+    "tests/conftest.py",
+    "tests/pictures.py",
+    "tests/declare.py",
+    "tests/stand_in.py",
+]
 EXAMINE = """
 import json
 from benchkit.experiments.doctor import diagnose

@@ -5,6 +5,7 @@ from torch.nn import functional as F
 
 from benchkit.ops.backend import REFERENCE, available_backends, use_backend
 from benchkit.ops.convolving import convolve
+from tests.ops.layouts import on_cpu_kernels
 
 # Inputs, outputs, kernel, stride and padding.
 LAYERS = [(3, 32, 7, 2, 1), (3, 8, 3, 2, 1), (8, 16, 3, 1, 1), (16, 4, 1, 2, 0), (16, 96, 1, 1, 0), (5, 44, 2, 3, 2)]
@@ -15,6 +16,7 @@ def with_gradients(out, inputs, **settings):
     return out, *torch.autograd.grad(out, [each for each in inputs if each.requires_grad], weights, **settings)
 
 
+@on_cpu_kernels
 @pytest.mark.parametrize("backend", available_backends())
 @pytest.mark.parametrize("shape", LAYERS)
 def test_values_and_gradients_are_those_of_the_layer(backend, shape):
@@ -30,6 +32,7 @@ def test_values_and_gradients_are_those_of_the_layer(backend, shape):
         torch.testing.assert_close(with_gradients(out, inputs), expected, atol=1e-4, rtol=1e-4)
 
 
+@on_cpu_kernels
 def test_gradients_can_be_differentiated():
     torch.manual_seed(0)
     layer, maps = nn.Conv2d(4, 4, 3, padding=1), torch.randn(2, 4, 6, 6, requires_grad=True)
