@@ -73,9 +73,10 @@ def kernels(device: torch.device) -> Cpu | Cuda:
 
 def cpu_kernels(image: Tensor) -> Cpu | None:
     """For short cuts that are no registered operators, so that only an eager CPU can take them."""
-    if not image.is_cpu or torch.compiler.is_compiling() or not has_kernel("", image):
+    if not image.is_cpu or torch.compiler.is_compiling() or _chosen == REFERENCE or "cpu" not in _kernels:
         return None
-    return chosen if isinstance(chosen := kernels(image.device), Cpu) else None
+    chosen = kernels(image.device)
+    return chosen if isinstance(chosen, Cpu) and image.dtype in chosen.dtypes and image.numel() else None
 
 
 def has_kernel(operator: str, image: Tensor) -> bool:
