@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from benchkit.errors import BenchkitError, unknown
@@ -12,10 +11,10 @@ from benchkit.records.identity import parts_of
 from benchkit.reporting.boards import Board
 from benchkit.reporting.published import cited_scores
 from benchkit.reporting.rows import Row
+from benchkit.reporting.run_summaries import with_defaults
 from benchkit.reporting.tables.emphasis import directed, emphasis_notes, placed_scores
 from benchkit.reporting.tables.formats import Table
 from benchkit.reporting.tabulating import metric_of, scored_by
-from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten
 
 
@@ -36,9 +35,7 @@ class Ablation(NamedTuple):
 
 def _settings(row: Row) -> dict[str, Any]:
     """With a built-in model's defaults, so that a training which left a setting alone is a point too."""
-    recipe = dict(row.pool[0].recipe or {})
-    with suppress(ValueError):  # An older record lacks the newer settings.
-        recipe = Recipe(**recipe).model_dump(mode="json")
+    recipe = dict(with_defaults(row.pool[0].recipe))
     if row.method in methods():
         parameters = inspect.signature(methods()[row.method].load_factory()).parameters.values()
         recipe["model"] = {each.name: each.default for each in parameters} | recipe["model"]

@@ -127,7 +127,7 @@ def _source(folder: Path) -> Iterator[tuple[str, Path]]:
             yield path.relative_to(folder).as_posix(), path
 
 
-def _with_defaults(recipe: dict[str, Any] | None) -> dict[str, Any]:
+def with_defaults(recipe: dict[str, Any] | None) -> dict[str, Any]:
     """A run from before a setting existed had its default."""
     with suppress(ValidationError):  # One from a later release is shown as it is.
         return Recipe(**recipe).model_dump(mode="json") if recipe else {}
@@ -137,7 +137,7 @@ def _with_defaults(recipe: dict[str, Any] | None) -> dict[str, Any]:
 def _facts(training: Training | None, scored: Evaluation | None) -> dict[str, Any]:
     if not (record := scored or training):
         return {}
-    settings = flatten({**_with_defaults(record.recipe), **({"model": scored.model} if scored else {})})
+    settings = flatten({**with_defaults(record.recipe), **({"model": scored.model} if scored else {})})
     settings.pop("dataset", None)
     code, data = {}, {}
     if training:
