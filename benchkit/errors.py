@@ -12,6 +12,10 @@ class UsageError(BenchkitError):
     exit_status = 2
 
 
+class TooLarge(BenchkitError):
+    """A picture beyond the size that a model states."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The likeliest intended name. A dotted name is also found by its last part."""
     shortest_last = sorted(known, key=lambda full: (-len(full), full))

@@ -135,6 +135,8 @@ def _in_isolation(trial: Trial, seconds: float) -> tuple[Outcome, Cost | None]:
                 process.kill()
         if process.returncode in (speed_trial.OUT_OF_MEMORY, KILLED):
             return "out of memory", None
+        if process.returncode == speed_trial.TOO_LARGE:
+            return "too large", None
         if process.returncode == speed_trial.REFUSED:
             raise BenchkitError(exchange.read_text("utf-8"))
         if process.returncode:

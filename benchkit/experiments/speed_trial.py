@@ -10,19 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from benchkit.devices import full_precision
-from benchkit.errors import BenchkitError, is_out_of_memory
+from benchkit.errors import BenchkitError, TooLarge, is_out_of_memory
 from benchkit.experiments.meters import peak_memory, time_calls
 from benchkit.imaging.files import read_image
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import find_method
-from benchkit.models.infer import infer
+from benchkit.models.infer import check_size, infer
 from benchkit.models.weights import load_weights
 from benchkit.ops import Replay, backend_name, to_float, use_backend
 from benchkit.records.speeds import Cost
 from benchkit.storage import Fields
 from benchkit.threads import end_with
 
-OUT_OF_MEMORY, REFUSED = 3, 4  # Exit statuses.
+OUT_OF_MEMORY, REFUSED, TOO_LARGE = 3, 4, 5  # Exit statuses.
 WARM_UP_SIZE = 256
 
 
@@ -60,6 +60,7 @@ def measure(trial: Trial) -> Cost:
     torch.manual_seed(0)
     photo = read_image(trial.photo) if trial.photo else torch.tensor(skimage.data.coffee()).permute(2, 0, 1)
     model = as_model(trial.build(), device)
+    check_size(model, trial.height, trial.width)
     image = tiled(photo, trial.width, trial.height).to(device)
     with use_backend(trial.backend):
         infer(model, tiled(photo, WARM_UP_SIZE, WARM_UP_SIZE).to(device))  # Loads code, which is not working memory.
@@ -85,6 +86,8 @@ def main(exchange: Path) -> int:
     """Replace the trial in the file `exchange` by its cost, or by the reason for refusing it."""
     try:
         exchange.write_text(measure(Trial.model_validate_json(exchange.read_bytes())).model_dump_json(), "utf-8")
+    except TooLarge:
+        return TOO_LARGE
     except BenchkitError as error:
         exchange.write_text(str(error), "utf-8")
         return REFUSED

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, TooLarge
 from benchkit.imaging.encodings import convert, convert_pixels
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.ranges import SAMPLED_SIDE, check_range
@@ -71,6 +71,7 @@ def infer(
     if torch.compiler.is_exporting():
         output, plan = model.plain(model_input(model, image, kind), strengths)
         return Result(saturate(output) if clamp else output, plan)
+    check_size(model, *image.shape[-2:])
     converts = _converts(model, kind)
     palette = find_palette(image) if converts or (model.edits_by_colour() and not model.is_quick) else None
     pixels = model_input(model, palette.colours if palette else image, kind)
@@ -85,6 +86,14 @@ def infer(
     output = _edit(model, plan, pixels, clamp, check) if fused is None else fused
     output = in_depth(output, dtype or output.dtype)
     return Result(palette.paint(output) if palette else output, plan)
+
+
+def check_size(model: "Model[Any]", height: int, width: int) -> None:
+    if model.most_pixels and height * width > model.most_pixels:
+        raise TooLarge(
+            f"{width}×{height} is more than the {model.most_pixels / 1e6:.3g} megapixels that this model takes; "
+            "reduce the picture, or use a method that has no limit, such as lut3d"
+        )
 
 
 def _check_finite(sums: list[Tensor]) -> None:

@@ -12,7 +12,7 @@ from benchkit.storage import Fields
 
 FOLDER = "speed"
 
-Outcome = Literal["measured", "out of memory", "out of time", "not tried"]
+Outcome = Literal["measured", "out of memory", "out of time", "too large", "not tried"]
 
 
 class Timing(Fields):

@@ -10,9 +10,9 @@ from torch import nn
 
 from benchkit import users
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.training.recipe import OPTIMIZERS, Optimizer, Schedule
+from benchkit.training.recipe import FALLS, OPTIMIZERS, Optimizer, Restart, Schedule
 
-WARM_UP = 0.1
+ONE_CYCLE = Optimizer(schedule="cosine", warm_up=0.1)
 
 Rate = Callable[[str, int, float], float]  # Of a part, in an epoch, at a progress from 0 to 1 over the phase.
 
@@ -63,14 +63,21 @@ def _made(groups: list[dict[str, object]], settings: Optimizer) -> torch.optim.O
     return optimizer
 
 
-def _one_cycle(progress: float) -> float:
-    if progress < WARM_UP:
-        return progress / WARM_UP
-    return _cosine((progress - WARM_UP) / (1 - WARM_UP))
+def _falling(settings: Optimizer) -> Callable[[float], float]:
+    start = settings.warm_up + settings.hold
+    falls = [Restart(at=start, length=1 - start), *sorted(settings.restarts, key=lambda restart: restart.at)]
 
+    def curve(progress: float) -> float:
+        if progress < start:
+            return progress / settings.warm_up if progress < settings.warm_up else 1
+        *_, fall = (each for each in falls if each.at <= progress)
+        share = (progress - fall.at) / fall.length
+        if settings.schedule == "exponential":
+            return fall.factor * (settings.final / fall.factor) ** min(share, 1)
+        left = max(0, 1 - share) if settings.schedule == "linear" else (1 + math.cos(math.pi * share)) / 2
+        return settings.final + (fall.factor - settings.final) * left
 
-def _cosine(progress: float) -> float:
-    return (1 + math.cos(math.pi * progress)) / 2
+    return curve
 
 
 def _users_curve(name: str) -> Callable[[float], float]:
@@ -95,7 +102,8 @@ def _users_curve(name: str) -> Callable[[float], float]:
 
 def make_rate(phase: Schedule) -> Rate:
     settings = phase.optimizer
-    ours = {"one-cycle": _one_cycle, "cosine": _cosine}.get(settings.schedule, lambda _: 1.0)
+    shape = ONE_CYCLE if settings.schedule == "one-cycle" else settings
+    ours = _falling(shape) if shape.schedule in FALLS else lambda _: 1.0
     curve = _users_curve(settings.schedule) if ":" in settings.schedule else ours
     step_size = settings.step_size or math.ceil(phase.epochs / 3)
 

@@ -27,7 +27,8 @@ Jitter = Literal["brightness", "saturation"]
 Side = Annotated[int, Field(ge=1, le=16384)]
 
 OPTIMIZERS = {"adam": "torch.optim:Adam", "adamw": "torch.optim:AdamW", "sgd": "torch.optim:SGD"}
-SCHEDULES = ("constant", "one-cycle", "cosine", "step")
+FALLS = ("cosine", "linear", "exponential")
+SCHEDULES = ("constant", "one-cycle", "step", *FALLS)
 
 
 class Settings(BaseModel):
@@ -49,6 +50,14 @@ def _ours_or_a_users(name: str, ours: Collection[str]) -> str:
     return name if ":" in name else name.lower()
 
 
+class Restart(Settings):
+    """A new fall of the rate. It begins and lasts by shares of the training, and the next may cut it short."""
+
+    at: Fraction
+    length: PositiveFloat
+    factor: PositiveFloat = 1
+
+
 class Optimizer(Settings):
     type: str = "adam"
     lr: PositiveFloat = 1e-3
@@ -63,6 +72,11 @@ class Optimizer(Settings):
     step_size: PositiveInt | None = None  # Epochs between the falls of the step schedule.
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.1
     halve_at: tuple[PositiveInt, ...] = ()  # Epochs.
+    # Of a fall: the shares of the training before it begins, and the rate's factor at its end.
+    warm_up: Fraction = 0
+    hold: Fraction = 0
+    final: Fraction = 0
+    restarts: tuple[Restart, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -81,6 +95,12 @@ class Optimizer(Settings):
     def _all_applies(self) -> Self:
         if self.schedule != "step" and (self.step_size, self.gamma) != (None, 0.1):
             raise ValueError('step_size and gamma belong to schedule = "step"; choose that, or leave them out')
+        if self.schedule not in FALLS and (self.warm_up or self.hold or self.final or self.restarts):
+            raise ValueError(f"warm_up, hold, final and restarts need one of the schedules {', '.join(FALLS)}")
+        if self.schedule == "exponential" and not self.final:
+            raise ValueError("an exponential fall never reaches 0; set final, the rate's factor at the end")
+        if self.warm_up + self.hold >= 1:
+            raise ValueError("warm_up and hold leave no time for the fall; make their sum less than 1")
         return self
 
 

@@ -1,14 +1,23 @@
 import torch
 
 import benchkit
+from benchkit.models.catalog import methods
 
 # Starts near the identity, so that little of the picture is clamped.
 GENTLE = {"lut3d": {"head_gain": 0.1}, "adaint": {"head_gain": 0.1}, "neurop": {"identity_start": True}}
 
 
+# Tests of every method take these at the size of their fast recipes. Their own tests have the published one.
+HEAVY = {"whitebox", "disrec", "dpe", "cyclegan", "mirnet"}
+
+
+def light(name):
+    return methods()[name].recipes["fast"].get("model", {}) if name in HEAVY else {}
+
+
 def perturbed(name, **settings):
     """Fresh models start with zeros that would hide whole branches."""
-    model = benchkit.load(name, **settings)
+    model = benchkit.load(name, **light(name) | settings)
     for key, parameter in model.named_parameters():
         parameter.data += 0.02 * torch.randn_like(parameter)
         if key.endswith("pred_grid.bias"):  # Or most of the picture would be clamped to black.
@@ -20,5 +29,6 @@ def perturbed(name, **settings):
 
 def with_own_weights(name, **kind):
     """Options that name a method and a file of such weights, for tests that need no released ones."""
-    benchkit.save(perturbed(name, **GENTLE.get(name, {})), "own.safetensors", name, **kind, **GENTLE.get(name, {}))
+    settings = light(name) | GENTLE.get(name, {})
+    benchkit.save(perturbed(name, **settings), "own.safetensors", name, **kind, **settings)
     return f"--method {name} --weights own.safetensors"

@@ -16,7 +16,7 @@ from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
 from benchkit.training.state import Progress
-from tests.models.perturbed import perturbed
+from tests.models.perturbed import light, perturbed
 from tests.pictures import pictures, sample_photo, write_png
 
 PARAMETERS = {
@@ -56,7 +56,7 @@ def test_a_batch_equals_its_images_one_at_a_time(name, size):
 @pytest.mark.slow
 def test_save_and_load(name):
     model, image = perturbed(name), pictures(1, 40, 50)
-    save_weights(Path("saved.safetensors"), model, Provenance(method=name))
+    save_weights(Path("saved.safetensors"), model, Provenance(method=name, model=light(name)))
     assert torch.equal(benchkit.load(name, "saved.safetensors")(image), model(image))
 
 

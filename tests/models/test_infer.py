@@ -125,3 +125,11 @@ def test_a_subclass_of_ours_keeps_its_own_forward():
 def test_a_wrong_trait_is_named(traits):
     with pytest.raises(BenchkitError, match=f"Strided: {next(iter(traits))} = "):
         as_model(Strided(1, **traits), CPU)
+
+
+def test_a_picture_past_the_stated_size_is_refused():
+    model = benchkit.load("auto")
+    model.most_pixels = 20 * 30
+    assert model(pictures(2, 20, 30)).shape == (2, 3, 20, 30)
+    with pytest.raises(BenchkitError, match="31×20 is more than"):
+        model(pictures(1, 20, 31))

@@ -22,7 +22,7 @@ def test_outputs(shared, method, weights, backend):
         image, expected = read_codes(shared / "golden" / case["input"]), np.load(shared / "golden" / case["output"])
         with ops.use_backend(backend):
             assert_close(model(image)[0, :, ::5, ::5], torch.from_numpy(expected), atol=2e-4, rtol=0)
-            for name in case.keys() & {"basis_weights", "strengths"}:
+            for name in case.keys() & {"basis_weights", "grid_weights", "strengths"}:
                 assert_close(getattr(model, name)(image)[0], torch.tensor(case[name]), atol=2e-4, rtol=0)
 
 

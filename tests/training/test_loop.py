@@ -106,6 +106,29 @@ def learning_rate(optimizer, part, epoch, progress):
     return make_rate(Recipe(epochs=6, optimizer=optimizer))(part, epoch, progress)
 
 
+@pytest.mark.parametrize(
+    ("settings", "rates"),
+    [
+        ({"schedule": "linear", "hold": 0.5}, [8, 8, 8, 4, 0]),
+        ({"schedule": "linear", "warm_up": 0.5, "final": 0.25}, [0, 4, 8, 5, 2]),
+        ({"schedule": "exponential", "final": 1 / 16}, [8, 4, 2, 1, 0.5]),
+        ({"schedule": "cosine", "restarts": [{"at": 0, "length": 0.5}, {"at": 0.5, "length": 0.25}]}, [8, 4, 8, 0, 8]),
+        ({"schedule": "cosine", "restarts": [{"at": 0.25, "length": 0.5, "factor": 0.5}]}, [8, 4, 2, 0, 2]),
+    ],
+)
+def test_falls(settings, rates):
+    found = [learning_rate(Optimizer(lr=8, **settings), "any", 0, quarter / 4) for quarter in range(5)]
+    assert found == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"hold": 0.5}, {"schedule": "exponential"}, {"schedule": "linear", "hold": 0.5, "warm_up": 0.5}]
+)
+def test_a_fall_that_cannot_apply_is_refused(settings):
+    with pytest.raises(ValueError, match=r"hold|final"):
+        Optimizer(**settings)
+
+
 def test_schedules():
     assert [learning_rate(Optimizer(lr=8, schedule="cosine"), "any", 0, at) for at in (0, 0.5, 1)] == [8, 4, 0]
     steps = Optimizer(lr=8, schedule="step", gamma=0.5)
