@@ -25,13 +25,15 @@ def sweep(
 ) -> None:
     """Run a grid of methods, datasets, seeds and settings. Finished jobs are skipped."""
     from benchkit.experiments.grids import list_jobs, read_sweep
-    from benchkit.experiments.sweep import check_sharing, inspect_jobs, run_jobs
+    from benchkit.experiments.sweep import check_sharing, inspect_jobs, run_jobs, time_models
     from benchkit.progress import note
     from benchkit.reporting.tables.formats import Table, print_table
+    from benchkit.reporting.tables.speed import speed_tables
 
     if jobs_per_gpu > 1 and not dry_run:
         check_sharing(device, ray)
-    jobs = list_jobs(read_sweep(name), dataset, recipe, assignments or [])
+    grids = read_sweep(name)
+    jobs = list_jobs(grids, dataset, recipe, assignments or [])
     with users_prints_aside():
         outcomes = inspect_jobs(jobs, runs, download=not dry_run)
         if not dry_run and (waiting := [job for job in jobs if outcomes[job].status == "to do"]):
@@ -39,9 +41,10 @@ def sweep(
             for count, outcome in enumerate(run_jobs(waiting, runs, device, ray, jobs_per_gpu), 1):
                 outcomes[outcome.job] = outcome
                 note(f"{count}/{len(waiting)} {outcome.status}: {outcome.job}")
+        speeds = [] if dry_run else time_models(outcomes.values(), grids.resolutions, runs, device)
     failed = [each for each in outcomes.values() if each.status == "failed"]
     if as_json:
-        print_json({"jobs": list(outcomes.values())})
+        print_json({"jobs": list(outcomes.values()), "speeds": speeds})
     else:
         rows = [
             {
@@ -57,6 +60,8 @@ def sweep(
             if each.error:
                 causes.setdefault(each.error, []).append(str(number))
         print_table(Table(name, rows, ["#", "PSNR"], [f"{', '.join(n)}: {cause}" for cause, n in causes.items()]))
+        for table in speed_tables(speeds):
+            print_table(table)
     if failed and not dry_run:
         raise BenchkitError(
             f"{len(failed)} of {len(jobs)} jobs failed; mend them and repeat the sweep, which skips the rest"

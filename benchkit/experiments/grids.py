@@ -7,16 +7,22 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
+from benchkit.data.dataset import open_dataset, prepared_names
 from benchkit.errors import UsageError, unknown
 from benchkit.experiments.run import Job
+from benchkit.experiments.speed import parse_resolution
+from benchkit.imaging.encodings import convertible
 from benchkit.models.catalog import find_method, methods
+from benchkit.progress import note
 from benchkit.records.runs import HeldOut
+from benchkit.storage import shipped
 from benchkit.training.recipe import Settings
 from benchkit.user_toml import flatten, invalid, parse_settings, read_toml
 
 MAX_JOBS = 100_000
+EVERY = "*"
 
 T = TypeVar("T")
 Choices = Annotated[
@@ -41,6 +47,11 @@ class Grid(Settings):
         dict[str, Choices[Any]], BeforeValidator(lambda v: flatten(v) if isinstance(v, dict) else v)
     ] = {}
 
+    @field_validator("methods")
+    @classmethod
+    def _all_of_ours(cls, names: list[str]) -> list[str]:
+        return [each for name in names for each in (methods() if name == EVERY else [name])]
+
     def axes(self) -> list[Sequence[Any]]:
         settings = [[f"{key}={_as_text(value)}" for value in values] for key, values in self.settings.items()]
         return [self.methods, self.datasets, self.recipes, self.weights, self.init, self.seeds, *settings]
@@ -49,6 +60,7 @@ class Grid(Settings):
 class Sweep(Settings):
     summary: str = ""
     grids: Choices[Grid]
+    resolutions: Choices[str] = []  # Each model is timed at these, after the jobs.
 
 
 def _as_text(value: object) -> str:
@@ -57,24 +69,24 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str, separators=(",", ":"))
 
 
-def named_sweeps() -> dict[str, dict[str, Any]]:
-    return {name: sweep for method in methods().values() for name, sweep in method.sweeps.items()}
+def named_sweeps() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("methods").glob("sweeps/*.toml"))}
 
 
 def read_sweep(name: str) -> Sweep:
     """One of ours, or a file. A file with one grid may leave out the `[[grids]]` heading."""
-    if name in named_sweeps():
-        values = named_sweeps()[name]
-    elif Path(name).is_file():
-        values = read_toml(Path(name))
-    else:
+    if not (path := named_sweeps().get(name, Path(name))).is_file():
         raise unknown("sweep", name, named_sweeps(), "give a TOML file")
+    values = read_toml(path)
+    if "grids" not in values:
+        values = {key: values.pop(key) for key in Sweep.model_fields if key in values} | {"grids": values}
     try:
-        return Sweep.model_validate(
-            values if "grids" in values else {"summary": values.pop("summary", ""), "grids": values}
-        )
+        sweep = Sweep.model_validate(values)
     except ValidationError as error:
         raise invalid(error, name, [*Sweep.model_fields, *Grid.model_fields]) from None
+    for resolution in sweep.resolutions:  # Now, and not after hours of training.
+        parse_resolution(resolution)
+    return sweep
 
 
 def list_jobs(
@@ -107,13 +119,28 @@ def list_jobs(
             else:
                 keys = ("model.",) if weights else tuple(f"model.{name}=" for name in card.settings())
                 changes = {"set": tuple(each for each in settings if each.startswith(keys))}
-            own.append(job.model_copy(update=changes))
+            own += _with_each_release(job.model_copy(update=changes))
+        if not own:
+            raise UsageError("no released weights suit a grid's methods and dataset; see `benchkit list methods`")
         _check_applied(own, _not_replaced(grid.settings, assignments), any(grid.recipes), "a grid's")
         if any(grid.init) and not any(job.init for job in own):
             raise UsageError("a grid's init applies to none of its jobs, which train nothing; leave it out")
         jobs += own
     _check_applied(jobs, assignments, bool(recipe), "the sweep's")
     return list(dict.fromkeys(jobs))
+
+
+def _with_each_release(job: Job) -> list[Job]:
+    if job.weights != EVERY:
+        return [job]
+    jobs = []
+    held = open_dataset(job.dataset).manifest.input if job.dataset and job.dataset in prepared_names() else None
+    for name, release in find_method(job.method).weights.items():
+        if held is None or convertible(held, release.input):
+            jobs.append(job.model_copy(update={"weights": name}))
+        else:
+            note(f"{job.method} {name} is left out: it expects {release.input}, which {held} does not convert to.")
+    return jobs
 
 
 def _key(assignment: str) -> str:

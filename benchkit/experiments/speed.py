@@ -52,9 +52,10 @@ def subject(method: str, model: dict[str, Any], weights: str | None) -> Subject:
     )
 
 
-def scored_subjects(runs: Path) -> list[Subject]:
+def scored_subjects(runs: Path, folders: Sequence[Path] = ()) -> list[Subject]:
     """Every built-in model that the leaderboard shows. A record may be anyone's, so no code that it names is run."""
-    evaluations = [e for e in read_evaluations(run_folders(runs)) if e.method in methods() and not e.outside_folder]
+    scored = read_evaluations(folders or run_folders(runs))
+    evaluations = [each for each in scored if each.method in methods() and not each.outside_folder]
     if not evaluations:
         raise UsageError(f"{runs} has no scored runs of built-in methods; name a method with --method")
     subjects = (subject(each.method, architecture(each.model), None) for each in evaluations)

@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
 from functools import cache
 from multiprocessing.connection import Connection, wait
@@ -23,12 +23,14 @@ from benchkit.errors import BenchkitError, UsageError, describe, is_out_of_memor
 from benchkit.experiments.environment import describe_choice
 from benchkit.experiments.run import Job, find, run
 from benchkit.experiments.scoring import as_scored, describe_users_metrics
+from benchkit.experiments.speed import measure_speeds, scored_subjects
 from benchkit.metrics.card import scoring_card
 from benchkit.metrics.choice import choose_metrics
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
 from benchkit.metrics.protocols import PROTOCOLS, Metric
 from benchkit.progress import note, stop_drawing_bars, track
 from benchkit.records.runs import Scored, evaluation_path, read_evaluation
+from benchkit.records.speeds import Speed
 from benchkit.storage import Fields, home
 from benchkit.threads import end_with
 
@@ -144,6 +146,14 @@ def run_jobs(
     if crowded_out:
         note(f"{len(crowded_out)} ran out of memory on a shared GPU, and will now each have one alone.")
         yield from run_jobs(crowded_out, runs, device, ray_address)
+
+
+def time_models(outcomes: Iterable[Outcome], resolutions: Sequence[str], runs: Path, device: str | None) -> list[Speed]:
+    """Here, and one at a time, so that the timings can be compared."""
+    scored = [each.path for each in outcomes if each.path and not each.error]
+    if not (resolutions and scored):
+        return []
+    return list(measure_speeds(scored_subjects(runs, scored), resolutions, choose_device(device), runs))
 
 
 def check_sharing(device: str | None, ray_address: str | None) -> None:

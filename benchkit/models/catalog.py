@@ -52,7 +52,6 @@ class Method(Versioned):
     summary: str = ""
     recipes: dict[str, dict[str, Any]] = {}  # The first is the default.
     weights: dict[str, Release] = {}
-    sweeps: dict[str, dict[str, Any]] = {}
 
     @property
     def is_users(self) -> bool:

@@ -15,7 +15,7 @@ from benchkit.errors import UsageError
 from benchkit.experiments import sweep
 from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
 from benchkit.experiments.sweep import ray_resources
-from benchkit.models.catalog import find_method
+from benchkit.models.catalog import find_method, methods
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
@@ -90,7 +90,28 @@ def test_options_replace_the_sweeps_choices():
     ]
 
 
-@pytest.mark.parametrize("name", named_sweeps())
+@pytest.mark.parametrize("encoding", ["srgb", "xyz"])
+def test_the_released_sweep_takes_the_weights_that_suit_the_dataset(tiny, cli, encoding):
+    cli(f"prepare pairs --name other --input input --target target --input-encoding {encoding}")
+    suited = {
+        (method.name, name)
+        for method in methods().values()
+        for name, release in method.weights.items()
+        if (release.input.encoding == "xyz") == (encoding == "xyz")
+    }
+    jobs = list_jobs(read_sweep("released"), "other")
+    assert {(job.method, job.weights) for job in jobs} == suited
+
+
+@pytest.mark.slow
+def test_a_sweep_times_its_own_models(tiny, cli):
+    cli("run --method identity --dataset tiny")
+    Path("grid.toml").write_text('methods = "auto"\ndatasets = "tiny"\nresolutions = "32x24"')
+    [speed] = cli.json("sweep grid.toml")["speeds"]
+    assert (speed["method"], speed["width"], speed["outcome"]) == ("auto", 32, "measured")
+
+
+@pytest.mark.parametrize("name", sorted(named_sweeps().keys() - {"released"}))
 @pytest.mark.slow
 def test_the_papers_sweeps_are_valid(tiny, name):
     jobs = list_jobs(read_sweep(name))
@@ -110,6 +131,8 @@ def test_the_papers_sweeps_are_valid(tiny, name):
     ("text", "message"),
     [
         ("method = 'lut3d'", "did you mean 'methods'"),
+        ("methods = 'lut3d'\nresolutions = 'large'", "is no resolution"),
+        ("methods = 'auto'\nweights = '*'", "no released weights suit"),
         ("methods = 'lut3'", "did you mean 'lut3d'"),
         ("methods = 'lut3d'\nseeds = []", "at least 1"),
         ("methods = 'lut3d'\nseeds = -1", "seeds = -1"),
