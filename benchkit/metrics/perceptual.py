@@ -1,7 +1,6 @@
 """LPIPS on AlexNet, and finding its backbone."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.metadata import distribution
@@ -14,18 +13,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.devices import full_precision
-from benchkit.download.files import cache_path, fetch
 from benchkit.errors import BenchkitError
 from benchkit.metrics.strips import as_floats, reads_in_parts
 from benchkit.models.checkpoints import read_tensors
-from benchkit.records.stored import damaged
-from benchkit.storage import file_digest
+from benchkit.models.pretrained import Pretrained
 
-ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
-ALEXNET_SHA256 = "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02"
+ALEXNET = Pretrained(
+    "AlexNet",
+    "alexnet-owt-7be5be79.pth",
+    "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
+    "BENCHKIT_LPIPS_WEIGHTS",
+)
 # These tell the ImageNet weights from any others of the same shapes, in whatever file they were saved.
 _WEIGHT_NORMS = {0: 17.830, 3: 26.145, 6: 28.639, 8: 26.137, 10: 20.503}
-_REMEDY = "set BENCHKIT_LPIPS_WEIGHTS to torchvision's ImageNet AlexNet"
 MIN_SIDE = 31
 TOO_SMALL = f"is under {MIN_SIDE} pixels a side, too small for AlexNet"
 
@@ -43,14 +43,7 @@ class Layer(NamedTuple):
 
 def load_lpips(device: torch.device, download: bool = True) -> Callable[..., Tensor]:
     """The network, or a BenchkitError that says why there is none."""
-    if named := os.environ.get("BENCHKIT_LPIPS_WEIGHTS"):
-        return _build(Path(named).expanduser(), device)
-    for known in (cache_path(ALEXNET_URL), Path(torch.hub.get_dir(), "checkpoints", Path(ALEXNET_URL).name)):
-        if known.is_file():
-            return _build(known, device)
-    if not download:
-        raise BenchkitError("its AlexNet backbone is not on this machine; `benchkit run` downloads it")
-    return _build(fetch(ALEXNET_URL, ALEXNET_SHA256), device)
+    return _build(ALEXNET.find(download), device)
 
 
 def why_no_lpips(device: torch.device, download: bool = True) -> str | None:
@@ -63,13 +56,11 @@ def why_no_lpips(device: torch.device, download: bool = True) -> str | None:
 
 @cache
 def _build(backbone: Path, device: torch.device) -> Callable[..., Tensor]:
-    if backbone.name == Path(ALEXNET_URL).name and backbone.is_file() and file_digest(backbone) != ALEXNET_SHA256:
-        raise damaged(backbone, "delete it, and it is downloaded again")
-    state = read_tensors(backbone, _REMEDY)
+    state = ALEXNET.read(backbone)
     for layer, norm in _WEIGHT_NORMS.items():
         weight = state.get(f"features.{layer}.weight")
         if weight is None or not math.isclose(weight.norm().item(), norm, abs_tol=0.01):
-            raise BenchkitError(f"{backbone} is not the backbone that LPIPS was calibrated on; {_REMEDY}")
+            raise BenchkitError(f"{backbone} is not the backbone that LPIPS was calibrated on; {ALEXNET.remedy}")
 
     # Only its heads are taken from the package, whose import costs seconds and whose network cannot be tiled.
     file = Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")))

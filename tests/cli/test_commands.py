@@ -46,7 +46,7 @@ def test_an_unwritable_folder_gets_one_line(cli, tiny):
 
 def test_the_demo_runs_offline_and_says_that_it_is_synthetic(cli, monkeypatch):
     monkeypatch.setattr("benchkit.data.synthetic.CROPS", {"astronaut": 1, "coffee": 3})
-    monkeypatch.setattr("benchkit.metrics.perceptual.fetch", pytest.fail)
+    monkeypatch.setattr("benchkit.models.pretrained.fetch", pytest.fail)
     *table, last_line = cli("demo").splitlines()
     assert "(synthetic)" in table[0] and "lut3d fast" in "".join(table)
     assert read_image(Path(last_line.partition(": ")[2])).shape[2] > 600
