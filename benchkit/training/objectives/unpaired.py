@@ -1,7 +1,6 @@
 """Training toward the look of unrelated photos: WGAN-GP, as in the 3D LUT paper."""
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -9,6 +8,7 @@ from benchkit.errors import BenchkitError, UsageError
 from benchkit.models.architectures.lut3d import feature_extractor, predict
 from benchkit.ops import resize
 from benchkit.training.augment import Cut, random_orientation, random_tint, random_window
+from benchkit.training.critics import gradient_penalty
 from benchkit.training.feed import Group
 from benchkit.training.gather import recoloured, resized, viewed
 from benchkit.training.objective import Setup
@@ -55,9 +55,7 @@ class Unpaired(Adversarial):
 
     def critics_loss(self, image: Tensor, real: Tensor, output: Tensor) -> Tensor:
         fake = resize(output, self.size)
-        between = real.lerp(fake, torch.rand_like(real[:, :1, :1, :1])).requires_grad_()
-        [slopes] = torch.autograd.grad(self._rate(between).sum(), between, create_graph=True)
-        steepness = ((slopes.square().sum((1, 2, 3)) + 1e-12).sqrt() - 1).square().mean()
+        steepness = gradient_penalty(self._rate, real, fake)
         return self._rate(fake).mean() - self._rate(real).mean() + self.weights.get("gradient_penalty", 0) * steepness
 
     def _rate(self, thumbnails: Tensor) -> Tensor:
