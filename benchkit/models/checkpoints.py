@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from benchkit.errors import BenchkitError, is_out_of_memory
-from benchkit.models import unpickling
+from benchkit.models import tensorflow_files, unpickling
 from benchkit.records.stored import damaged
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -30,7 +30,10 @@ def read_tensors(path: Path, remedy: str) -> Mapping[str, Any]:
 
 
 def read_checkpoint(path: Path, remedy: str) -> object:
-    """Whatever safetensors or `torch.save` wrote, with stand-ins for all but tensors, containers and plain values."""
+    """What safetensors, TensorFlow or `torch.save` wrote, with stand-ins for all but tensors and plain values."""
+    if path.suffix == tensorflow_files.DATA:
+        with _reading(path, "or its index is damaged", remedy):
+            return tensorflow_files.read_data_file(path)
     with _reading(path, "is damaged, or was written by neither `torch.save` nor safetensors", remedy):
         if is_safetensors(path):
             return safetensors.torch.load(path.read_bytes())

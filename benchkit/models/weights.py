@@ -20,6 +20,7 @@ from benchkit.models.catalog import Method, find_method, methods
 from benchkit.models.checkpoints import is_safetensors, read_tensors, tensors_digest
 from benchkit.models.foreign import REMEDY, methods_that_fit, misfit_remedy, read_foreign, read_release, release_digest
 from benchkit.models.state_dicts import State, differences, first_of
+from benchkit.models.tensorflow_files import DATA, INDEX
 from benchkit.ownership import check_ours, head_of
 from benchkit.progress import note
 from benchkit.records.runs import STATE_FILE, TRAINING_FILE, WEIGHTS_FILE, Provenance, read_training
@@ -27,7 +28,7 @@ from benchkit.records.stored import damaged, has_our_header
 from benchkit.seeds import seeded
 from benchkit.storage import file_digest, write_file
 
-_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar")
+_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar", DATA)
 _loads: ContextVar[list["Weights"]] = ContextVar("loads")
 _loaded_on_import: dict[Path, list["Weights"]] = {}  # By the file whose top level did it.
 
@@ -75,8 +76,8 @@ def load_weights(
         else:
             module = build(stored := Provenance(method=method.name))
             state, shown, release, sha256 = read_foreign(method, module.state_dict(keep_vars=True), path, place)
-            if release or shown:
-                stored = _of_release(method, release) if release else Provenance(method=method.name, model=shown)
+            if shown is not None:
+                stored = _of_release(method, release) if release else _of_authors(method, shown)
                 module = build(stored)
     _fill(module, state, method, source)
     code = method.code(module)
@@ -141,6 +142,11 @@ def _of_release(method: Method, name: str) -> Provenance:
     )
 
 
+def _of_authors(method: Method, settings: dict[str, Any]) -> Provenance:
+    known = method.authors and {"code": method.declared, **method.authors.model_dump(include={"input", "trained_on"})}
+    return Provenance(method=method.name, model=settings, **known or {})
+
+
 def _locate(source: str | Path, kind: str, released: Iterable[str]) -> tuple[Path, str | None]:
     """The file that is meant, and the key that follows a colon after it."""
     path, (file, _, place) = Path(source), str(source).rpartition(":")
@@ -156,6 +162,8 @@ def _locate(source: str | Path, kind: str, released: Iterable[str]) -> tuple[Pat
         )
     if path.name == STATE_FILE and path.with_name(TRAINING_FILE).exists():
         raise BenchkitError(f"{path} is for resuming, and lacks the model's settings; name its folder, {path.parent}")
+    if (data := Path(str(path).removesuffix(INDEX) + DATA)).is_file():  # TensorFlow names a checkpoint without either.
+        return data, None
     if path.exists():
         return path, None
     if file and Path(file).is_file():
