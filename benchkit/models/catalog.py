@@ -45,6 +45,26 @@ class Release(Fields):
     model: dict[str, Any] = {}
 
 
+class DataFile(Fields):
+    """Where the tensors of the module's `release_shapes()` lie in a TensorFlow data file of `size` bytes."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    size: int
+    start: int
+    copies: int = 1  # 3 if each is followed by Adam's two averages.
+
+
+class Authors(Fields):
+    """What is taken to hold for any file in the authors' layout, where no checksum tells their own from others."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    input: InputKind | None = None
+    trained_on: str | None = None
+    data_file: DataFile | None = None
+
+
 class Method(Versioned):
     """A method's card."""
 
@@ -52,6 +72,11 @@ class Method(Versioned):
     summary: str = ""
     recipes: dict[str, dict[str, Any]] = {}  # The first is the default.
     weights: dict[str, Release] = {}
+<<<<<<< Updated upstream
+=======
+    authors: Authors | None = None
+    sweeps: dict[str, dict[str, Any]] = {}
+>>>>>>> Stashed changes
 
     @property
     def is_users(self) -> bool:

@@ -23,7 +23,7 @@ REMEDY = "copy or save it again"
 
 class Foreign(NamedTuple):
     state: State  # Under the model's names.
-    settings: dict[str, Any]  # Those that the authors' layout shows.
+    settings: dict[str, Any] | None  # Those that the authors' layout shows, if it has that.
     release: str | None  # The released weights that these are.
     sha256: str
 
@@ -38,7 +38,7 @@ def read_foreign(method: Method, wanted: State, path: Path, place: str | None) -
             state |= _choose(method, wanted, read_checkpoint(other, REMEDY), other, place)[0]
     digests = [file_digest(each) for each in paths]
     if not is_authors:
-        return Foreign(state, {}, None, digests[0] if place is None else digest([*digests, place]))
+        return Foreign(state, None, None, digests[0] if place is None else digest([*digests, place]))
     if release := _which_release(method, state, paths, digests):
         return Foreign(released_state(method, release, state), {}, release, release_digest(method, release))
     settings: dict[str, Any] = getattr(_architecture(method), "release_settings", lambda *_: {})(state, checkpoint)
@@ -90,9 +90,11 @@ def _architecture(method: Method) -> Any:
 
 
 def _converted(method: Method, state: State) -> State:
-    """From the authors' layout, if it is that. Only a method with released weights knows one."""
+    """From the authors' layout, if it is that. Only a method whose card tells of their weights knows one."""
     with suppress(LookupError, RuntimeError):  # Their names, on something else.
-        if method.weights and (ours := _architecture(method).from_release(state)).keys() != state.keys():
+        if (method.weights or method.authors) and (
+            ours := _architecture(method).from_release(state)
+        ).keys() != state.keys():
             return dict(ours)
     return state
 
