@@ -72,11 +72,7 @@ class Method(Versioned):
     summary: str = ""
     recipes: dict[str, dict[str, Any]] = {}  # The first is the default.
     weights: dict[str, Release] = {}
-<<<<<<< Updated upstream
-=======
     authors: Authors | None = None
-    sweeps: dict[str, dict[str, Any]] = {}
->>>>>>> Stashed changes
 
     @property
     def is_users(self) -> bool:
