@@ -92,9 +92,8 @@ def _architecture(method: Method) -> Any:
 def _converted(method: Method, state: State) -> State:
     """From the authors' layout, if it is that. Only a method whose card tells of their weights knows one."""
     with suppress(LookupError, RuntimeError):  # Their names, on something else.
-        if (method.weights or method.authors) and (
-            ours := _architecture(method).from_release(state)
-        ).keys() != state.keys():
+        knows_one = method.weights or method.authors
+        if knows_one and (ours := _architecture(method).from_release(state)).keys() != state.keys():
             return dict(ours)
     return state
 
