@@ -1,6 +1,7 @@
 import importlib
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -74,6 +75,18 @@ def stand_in():
     """A device that is not the CPU."""
     with stand_ins.stand_in() as device:
         yield device
+
+
+@pytest.fixture
+def browser():
+    """Headless Chromium, which can reach only loopback."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if "CI" in os.environ else pytest.skip)("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[only_loopback])
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ COMMANDS = {
     "report leaderboard --out paper": ([AUTO], ["--no-photos"]),
     "report table --row auto --out paper/table.tex": ([f"{AUTO} --name auto"], []),
     "report compare --row auto --out paper/compare.pdf": ([f"{AUTO} --name auto"], []),
+    "study create poll --row auto --row auto=again": ([f"{AUTO} --name auto"], []),
     "report curves --out paper": ([f"{TRAIN}1"], []),
     "report speed --out paper": ([], []),
     "report gallery --out paper": ([AUTO], []),

@@ -21,6 +21,7 @@ from benchkit.cli import (
     runs,
     score,
     speed,
+    study,
     sweep,
 )
 from benchkit.errors import BenchkitError, explain
@@ -47,6 +48,7 @@ app.command("audit")(audit.audit)
 app.add_typer(prepare.app, name="prepare")
 app.add_typer(runs.app, name="runs")
 app.add_typer(report.app, name="report")
+app.add_typer(study.app, name="study")
 app.add_typer(export.app, name="export")
 
 

@@ -226,3 +226,16 @@ def curves(
 
     files, trainings = write_curves(runs, rows or [], out or runs / "report")
     _show([], files, as_json, trainings=trainings)
+
+
+@app.command()
+def study(
+    name: Annotated[str, typer.Argument(metavar="NAME")], runs: Runs = RUNS, out: Out = None, as_json: Json = False
+) -> None:
+    """Each method's share of a study's votes, with intervals over participants and photos."""
+    from benchkit.reporting.study_results import count_votes, shares_frame, shares_table, write_study
+    from benchkit.study.design import study_folder
+
+    results = count_votes(study_folder(runs, name))
+    files, rows = write_study(results, out or runs / "report"), shares_frame(results).to_dict("records")
+    _show([shares_table(results)], files, as_json, **results.counts, rows=rows)

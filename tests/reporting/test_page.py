@@ -1,20 +1,16 @@
-import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from benchkit.records.runs import Budget
 from tests.reporting.records import HOSTILE, store, store_speed
 
 
 @pytest.fixture
-def page(cli, tiny):
+def page(cli, tiny, browser):
     """The report in headless Chromium. Afterwards, it must have asked for nothing and logged no error."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if "CI" in os.environ else pytest.skip)("needs Chromium on the PATH")
     cli("run --method auto --dataset tiny")
     for index, name in enumerate(HOSTILE):
         budget = Budget(steps=1, seconds=[200, 9000, 600][index % 3])
@@ -23,16 +19,12 @@ def page(cli, tiny):
     cli("report leaderboard")
     address, events = Path("runs/report/index.html").resolve().as_uri(), []
     photos = address.replace("index.html", "photos.html")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        page = browser.new_page()
-        for kind in ("console", "pageerror", "dialog"):
-            page.on(kind, lambda event: events.append(event))
-        page.on(
-            "request", lambda request: request.url.startswith((address, photos, "data:")) or events.append(request.url)
-        )
-        page.goto(address)
-        yield page
+    page = browser.new_page()
+    for kind in ("console", "pageerror", "dialog"):
+        page.on(kind, lambda event: events.append(event))
+    page.on("request", lambda asked: asked.url.startswith((address, photos, "data:")) or events.append(asked.url))
+    page.goto(address)
+    yield page
     assert events == []
 
 
