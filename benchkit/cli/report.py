@@ -1,7 +1,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -78,6 +78,10 @@ def speed(runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
 @app.command()
 def gallery(
     methods: Annotated[list[str] | None, typer.Option("--method", help="Only this one; repeatable.")] = None,
+    random: Annotated[
+        int | None, typer.Option(min=1, max=20, metavar="N", help="So many random photos, the same for every method.")
+    ] = None,
+    difference: Annotated[Literal["delta_e", "l2"], typer.Option(help="What the last column shows.")] = "delta_e",
     protocol: Protocol = None,
     runs: Runs = RUNS,
     out: Out = None,
@@ -87,16 +91,32 @@ def gallery(
     from benchkit.reporting.figures.gallery import write_galleries
 
     with users_prints_aside():
-        files = write_galleries(_boards(runs, protocol), methods or [], out or runs / "report")
+        files = write_galleries(_boards(runs, protocol), methods or [], out or runs / "report", random, difference)
     _show([], files, as_json)
 
 
 @app.command()
-def luts(protocol: Protocol = None, runs: Runs = RUNS, out: Out = None, as_json: Json = False) -> None:
-    """Slices of the best lut3d's basis LUTs, and of their blends for three photos."""
-    from benchkit.reporting.figures.gallery import write_luts
+def luts(
+    rows: Annotated[
+        list[str] | None,
+        typer.Option("--row", metavar="RUN[=LABEL]", help="Repeatable.", show_default="the best, and a fixed LUT"),
+    ] = None,
+    protocol: Protocol = None,
+    runs: Runs = RUNS,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Slices of lut3d's basis LUTs, and of the first row's blends for three photos, beside each row's results."""
+    from benchkit.reporting.choosing import choose_rows
+    from benchkit.reporting.figures.luts import write_best_luts, write_chosen_luts
 
-    _show([], write_luts(_boards(runs, protocol), out or runs / "report"), as_json)
+    out = out or runs / "report"
+    files = (
+        write_chosen_luts(choose_rows(runs, rows), protocol, out)
+        if rows
+        else write_best_luts(_boards(runs, protocol), out)
+    )
+    _show([], files, as_json)
 
 
 @app.command()

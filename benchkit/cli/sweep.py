@@ -52,6 +52,7 @@ def sweep(
                 "Job": str(each.job),
                 "Status": "cannot run" if dry_run and each.error else each.status,
                 "PSNR": "" if each.psnr is None else f"{each.psnr:.2f}",
+                "Run": each.path.name if each.path else "",
             }
             for number, each in enumerate(outcomes.values(), 1)
         ]

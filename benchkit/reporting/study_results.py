@@ -84,14 +84,10 @@ def shares_frame(results: Results) -> pd.DataFrame:
 @styled()
 def draw_shares(results: Results) -> Figure:
     chart, frame = Chart("Share of the votes", f"User study {results.name}"), shares_frame(results)
-    axes, places = chart.named_rows([_marked(row) for row, _ in results.rows])
+    axes, places = chart.named_rows([f"{_marked(row)}, {share.share:.1%}" for row, share in results.rows])
     axes.barh(places, frame.share, 0.13, color=[look["color"] for look in looks([*frame.label])])
-    ends = frame.high.astype(float).fillna(frame.share)
     axes.hlines(places, frame.low.astype(float), frame.high.astype(float), INK, linewidth=1)
-    for place, end, share in zip(places, ends, frame.share, strict=True):
-        axes.annotate(f"{share:.1%}", (end, place), (4, 0), textcoords="offset points", va="center", size=8)
-    axes.set_xlim(0, 1.15 * ends.max())
-    axes.set_xticks([tick for tick in axes.get_xticks() if tick <= min(1, 1.15 * ends.max())])
+    axes.set_xlim(0, min(1, axes.get_xlim()[1]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     chart.paragraph(" ".join(results.notes))
     return chart.finish([], "")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 from benchkit.metrics.scoring import score_pair
 from benchkit.records.runs import read_evaluations
@@ -43,6 +44,31 @@ def test_results_stages_and_luts_are_drawn(cli, tiny):
     shutil.move("runs", "moved")
     assert kinds(cli.json("report gallery --runs moved")) == ["gallery", "gallery", "stages"]
     assert kinds(cli.json("report luts --runs moved")) == ["basis-luts", "blended-luts"]
+
+
+def test_chosen_luts_and_random_photos_are_drawn(cli, tiny, monkeypatch):
+    drawn = []
+
+    def draw(title, columns, rows, *_, **options):
+        drawn.append((columns, rows))
+        return Figure((1, 1))
+
+    for module in ("luts", "gallery"):
+        monkeypatch.setattr(f"benchkit.reporting.figures.{module}.draw_grid", draw)
+    train = "run --dataset tiny --recipe fast --set epochs=1 --method lut3d --metric psnr --name"
+    cli(f"{train} three")
+    cli(f"{train} fixed --set model.luts=1 --set model.adaptive=false")
+    cli("run --dataset tiny --method auto --metric psnr --name auto")
+    cli("report luts --row three --row fixed=One")
+    (_, bases), (columns, blends) = drawn
+    assert [label.split()[0] for label, _ in bases] == ["three"] * 3 + ["One"] and columns[-2:] == ["three", "One"]
+    assert not torch.equal(*blends[1][1][-2:])
+    assert "no basis LUTs" in cli.error("report luts --row auto", status=2)
+    cli("report gallery --random 2 --difference l2")
+    (_, first), (_, second) = drawn[-2:]
+    assert {cells[0].sum().item() for _, cells in first} == {cells[0].sum().item() for _, cells in second}
+    _, output, target, distance = first[0][1]
+    assert len(first) == 2 and torch.allclose(distance**2, (output - target).square().sum(0))
 
 
 def test_code_that_a_record_names_runs_only_when_the_user_names_it(cli, tiny, users_module):

@@ -1,5 +1,6 @@
-"""The best, median and worst image of an evaluation, made again from what its run left."""
+"""The best, median and worst image of an evaluation, or random ones, made again from what its run left."""
 
+from random import Random
 from typing import NamedTuple
 
 import torch
@@ -30,12 +31,12 @@ class Example(NamedTuple):
     model_input: Tensor  # (1, 3, H, W), as the weights expect it.
 
 
-def _shrunk(image: Tensor) -> Tensor:
+def shrunk(image: Tensor) -> Tensor:
     size = scaled(image.shape[1:], LONG_SIDE / max(image.shape[1:]))
     return F.interpolate(to_float(image)[None].clamp(0, 1), size, mode="bilinear", antialias=True)[0]
 
 
-def find_examples(outputs: Outputs, protocol: str = "standard") -> list[Example]:
+def find_examples(outputs: Outputs, protocol: str = "standard", random: int | None = None) -> list[Example]:
     scores = outputs.evaluation.scores
     if not scores.has_targets:
         raise BenchkitError(
@@ -43,11 +44,15 @@ def find_examples(outputs: Outputs, protocol: str = "standard") -> list[Example]
         )
     psnrs = scores.psnrs(protocol)
     order = sorted(range(len(psnrs)), key=psnrs.__getitem__)
-    examples = []
-    for index, kind in {order[len(order) // 2]: "median", order[0]: "worst", order[-1]: "best"}.items():
+    kinds, examples = {order[len(order) // 2]: "median", order[0]: "worst", order[-1]: "best"}, []
+    if random and random > len(order):
+        raise BenchkitError(f"only {len(order)} photos of {outputs.evaluation.dataset} were scored; ask for no more")
+    if random:  # The same for every method.
+        kinds = dict.fromkeys(Random(0).sample(range(len(order)), random), "random")
+    for index, kind in kinds.items():
         name = scores.images[index]
         pixels, target = outputs.dataset.read_pair(outputs.pairs[name])
-        before, after, target = map(_shrunk, (outputs.as_seen(pixels), outputs.output(name, pixels, target), target))
+        before, after, target = map(shrunk, (outputs.as_seen(pixels), outputs.output(name, pixels, target), target))
         error = (to_lab(after) - to_lab(target)).square().sum(0).sqrt()
         examples.append(Example(kind, name, psnrs[index], before, after, target, error, outputs.model_input(pixels)))
     return sorted(examples, key=lambda example: -example.psnr)
@@ -59,4 +64,4 @@ def find_stages(outputs: Outputs, example: Example) -> list[Stage]:
     if outputs.evaluation.origin == "outside outputs" or outputs.evaluation.method not in methods():
         return []
     stages = outputs.rebuilt(example.name).model.stages(example.model_input)
-    return [stage._replace(image=_shrunk(stage.image[0])) for stage in stages]
+    return [stage._replace(image=shrunk(stage.image[0])) for stage in stages]

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -17,13 +18,21 @@ from benchkit.reporting.figures.style import render, styled
 
 Rows = Sequence[tuple[str, Sequence[Tensor | None]]]
 ERROR_COLOURS, MAX_ERROR = "magma", 30  # The ΔE at the top of an error map's scale.
+Difference = Literal["delta_e", "l2"]
+_SCALES = {"delta_e": ("ΔE76", MAX_ERROR), "l2": ("L2 distance in RGB", 0.4)}
 
 
 @styled()
 def draw_grid(
-    title: str, columns: Sequence[str], rows: Rows, captions: Sequence[Sequence[str]] = (), cell_inches: float = 2.4
+    title: str,
+    columns: Sequence[str],
+    rows: Rows,
+    captions: Sequence[Sequence[str]] = (),
+    cell_inches: float = 2.4,
+    difference: Difference = "delta_e",
 ) -> Figure:
-    """Each row is a label and, for each column, an sRGB (3, H, W) picture, an (H, W) map of ΔE76, or nothing."""
+    """Each row is a label and, for each column, an sRGB (3, H, W) picture, an (H, W) map of differences, or nothing."""
+    scale, top = _SCALES[difference]
     shown = [[each for each in pictures if each is not None] for _, pictures in rows]
     heights = [max(each.shape[-2] / each.shape[-1] for each in pictures) for pictures in shown]
     has_errors = any(each.ndim == 2 for each in shown[0])
@@ -41,14 +50,14 @@ def draw_grid(
             elif picture.ndim == 3:
                 cell.imshow(to_float(picture).permute(1, 2, 0).clamp(0, 1).numpy())
             else:
-                mapped = cell.imshow(picture.numpy(), cmap=ERROR_COLOURS, vmin=0, vmax=MAX_ERROR)
+                mapped = cell.imshow(picture.numpy(), cmap=ERROR_COLOURS, vmin=0, vmax=top)
     for cell, heading in zip(grid[0], columns, strict=True):
         cell.set_title(heading, fontsize="medium")
     for cells, texts in zip(grid, captions, strict=False):
         for cell, text in zip(cells, texts, strict=False):
             cell.set_xlabel(text, fontsize="small")
     if has_errors:
-        figure.colorbar(mapped, ax=grid[:, -1], label="ΔE76", extend="max", shrink=0.6, aspect=25)
+        figure.colorbar(mapped, ax=grid[:, -1], label=scale, extend="max", shrink=0.6, aspect=25)
     return figure
 
 
