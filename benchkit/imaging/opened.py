@@ -76,3 +76,12 @@ def from_array(samples: np.ndarray, space: Space | None = None, bits: int | None
 def straightened(image: pyvips.Image) -> pyvips.Image:
     """Colours that were multiplied by the last band, as they were before."""
     return (image.unpremultiply(max_alpha=255 if image.format == "uchar" else 65535) + 0.5).cast(image.format)
+
+
+def lab_to_srgb(image: pyvips.Image, is_signed: bool) -> pyvips.Image:
+    """Its white is D50, as that of profiles is, whereas libvips' own conversion assumes D65."""
+    depth = 8 if image.format == "uchar" else 16
+    half = 1 << (depth - 1)
+    chroma = ((image[1:] ^ half) if is_signed else image[1:]) * (128 / half) - 128
+    lab = (image[0] * (100 / (2 * half - 1))).bandjoin(chroma).copy(interpretation="lab")
+    return lab.icc_export(output_profile="srgb", pcs="lab", intent="relative", depth=depth)

@@ -51,13 +51,25 @@ def read_photo(path: Path) -> Photo:
     return decode_photo(path.read_bytes(), path)
 
 
-def decode_photo(data: bytes, path: Path) -> Photo:
+def decode_photo(data: bytes, path: Path, strip: bool = False) -> Photo:
+    """With `strip` it has none of the file's metadata, so none can reach a result."""
     with readable(path):
-        opened = open_picture(data, path)
-        (pixels, encoding, _), whole = interpret(opened, path)
-        original = _described(whole, opened, path)
+        return as_photo(open_picture(data, path), path, strip)
+
+
+def as_photo(opened: Opened, source: Path, strip: bool) -> Photo:
+    (pixels, encoding, _), whole = interpret(opened, source)
     dtype = torch.uint8 if whole.format == "uchar" else torch.uint16
+    original = _bare(whole) if strip else _described(whole, opened, source)
     return Photo(pixels, encoding, dtype, opened.space == "grey", original)
+
+
+def _bare(image: pyvips.Image) -> pyvips.Image:
+    """No list of what is personal would stay complete, so only what libvips cannot do without remains."""
+    image = image.copy()
+    for field in image.get_fields():
+        image.remove(field)
+    return image
 
 
 def _described(image: pyvips.Image, opened: Opened, source: Path) -> pyvips.Image:
@@ -81,17 +93,30 @@ def _described(image: pyvips.Image, opened: Opened, source: Path) -> pyvips.Imag
     return image
 
 
+def to_grey(image: pyvips.Image) -> pyvips.Image:
+    """For the edit of a grey photo, which a model may have tinted."""
+    return image.colourspace("b-w" if image.format == "uchar" else "grey16")
+
+
+def with_alpha_of(photo: Photo, image: pyvips.Image) -> pyvips.Image:
+    original = photo.original
+    # A copy, or the original's metadata would come along unchecked.
+    return image.bandjoin(from_array(original[original.bands - 1].numpy())) if original.hasalpha() else image
+
+
+def in_8_bits(image: pyvips.Image) -> pyvips.Image:
+    return image if image.format == "uchar" else (image / 257 + 0.5).cast("uchar").copy(interpretation="srgb")
+
+
 def encode_photo(pixels: Tensor, photo: Photo, kind: Format, quality: int) -> bytes:
     """sRGB `pixels` of the photo's size and depth, with its alpha and its metadata, as far as `kind` has them."""
     image, original = to_vips(pixels), photo.original
-    if photo.is_grey:  # A model may tint it.
-        grey = image.colourspace("b-w" if photo.dtype == torch.uint8 else "grey16")
+    if photo.is_grey:
+        grey = to_grey(image)
         image = grey.bandjoin([grey, grey]).copy(interpretation=image.interpretation)
-    if original.hasalpha():
-        # A copy, or the original's metadata would come along unchecked.
-        image = image.bandjoin(from_array(original[original.bands - 1].numpy()))
-    if kind in ("jpg", "webp") and photo.dtype == torch.uint16:
-        image = (image / 257 + 0.5).cast("uchar").copy(interpretation="srgb")
+    image = with_alpha_of(photo, image)
+    if kind in ("jpg", "webp"):
+        image = in_8_bits(image)
     if kind == "jpg" and image.hasalpha():
         image = image.flatten(background=255)
     image = marked(_with_metadata_of(original, image, kind))

@@ -1,13 +1,18 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, IptcImagePlugin
+from PIL.ExifTags import GPS, IFD
+from PIL.PngImagePlugin import PngInfo
 
 from benchkit.imaging.captions import xmp_orientation
+from benchkit.imaging.opened import from_array
+from benchkit.imaging.photos import decode_photo, encode_photo
 from tests.imaging.specimens import RGB, Tag, error, exif, field, png, rewritten, saved, segment, tiff, xmp
 
 CAPTION = b"\x1c\x02\x78\x00\x09A caption"
@@ -134,3 +139,38 @@ def test_a_photo_with_alpha_passes_on_no_more_than_one_without():
     assert captions(rewritten(tiff(clear, extratags=tags), "tif"))[0] == b"A caption"
     result = rewritten(png(clear, zTXt=hexadecimal("exif", exif(Orientation=6)), tEXt=b"Author\0Me"))
     assert Image.open(io.BytesIO(result)).text == {"Author": "Me"} and result.count(b"Author") == 1
+
+
+def _personal(kind):
+    """A sideways photo that says "Secret" wherever its format can, and is otherwise silent."""
+    tags = Image.Exif()
+    tags.update({Tag.Artist: "Secret", Tag.Make: "Secret", Tag.Orientation: 6})
+    tags[IFD.Exif] = {Tag.BodySerialNumber: "Secret", Tag.MakerNote: b"Secret"}
+    tags[IFD.GPSInfo] = {GPS.GPSLatitude: (48.0, 8.0, 1.0), GPS.GPSMapDatum: "Secret"}
+    packet, text = xmp("", "<dc:rights>Secret</dc:rights>"), PngInfo()
+    text.add_text("Author", "Secret")
+    text.add_text("Place", "Secret")
+    text.add_itxt("XML:com.adobe.xmp", packet.decode())
+    iptc = RESOURCE.replace(b"caption", b"Secret.")
+    extra = segment(0xED, iptc) + segment(0xE0, b"JFXX\0\x10" + saved("JPEG", comment="Secret"))
+    options = {
+        "JPEG": {"comment": "Secret", "extra": extra},
+        "PNG": {"pnginfo": text},
+        "TIFF": {"tiffinfo": {**tags, 700: packet, 33723: iptc}},
+    }
+    samples = RGB if kind == "JPEG" else np.dstack([RGB, np.full_like(RGB[..., 0], 255)])
+    return saved(kind, samples, exif=tags.tobytes(), xmp=packet, **options.get(kind, {}))
+
+
+@pytest.mark.parametrize("source", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF", "AVIF"])
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif", "webp"])
+def test_a_stripped_result_is_the_file_of_its_pixels_alone(source, kind):
+    kept, stripped = (decode_photo(_personal(source), Path("a"), strip) for strip in (False, True))
+    assert b"Secret" in encode_photo(kept.pixels, kept, kind, 95)
+    assert stripped.pixels.equal(kept.pixels) and error(_personal(source), np.rot90(RGB, -1)) < 1
+    result = encode_photo(stripped.pixels, stripped, kind, 95)
+    silent = stripped._replace(
+        original=from_array(kept.original.numpy()).copy(xres=kept.original.xres, yres=kept.original.yres)
+    )
+    assert result == encode_photo(silent.pixels, silent, kind, 95) and b"Secret" not in result
+    assert field(result, "icc-profile-data") and field(result, "orientation") == 1

@@ -16,7 +16,16 @@ from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC, SAMPLEFORM
 
 from benchkit.imaging.exif import IPTC, PHOTOSHOP, XMP, content, parse_exif
 from benchkit.imaging.formats import RAW_SUFFIXES
-from benchkit.imaging.opened import MAX_PIXELS, Opened, Space, check_pixels, from_array, straightened, unsupported
+from benchkit.imaging.opened import (
+    MAX_PIXELS,
+    Opened,
+    Space,
+    check_pixels,
+    from_array,
+    lab_to_srgb,
+    straightened,
+    unsupported,
+)
 from benchkit.imaging.raw import sensor_of
 from benchkit.imaging.readers.camera import open_raw
 from benchkit.imaging.readers.common import STREAMED
@@ -139,7 +148,7 @@ def _as_image(samples: np.ndarray, page: TiffPage) -> pyvips.Image:
     elif page.photometric == PHOTOMETRIC.PALETTE:
         colour, count = from_array(_palette(page, image.format == "ushort")[samples[..., 0].astype(np.uint16)]), 1
     elif page.photometric in _LABS:
-        colour, count = _lab_to_srgb(image[:3], page.photometric == PHOTOMETRIC.CIELAB), 3
+        colour, count = lab_to_srgb(image[:3], page.photometric == PHOTOMETRIC.CIELAB), 3
     else:
         return image
     return colour.bandjoin(image[count]) if image.bands > count else colour
@@ -158,12 +167,3 @@ def _palette(page: TiffPage, is_deep: bool) -> np.ndarray:
     """(N, 3). It should have 16 bits, but some programs write 8."""
     palette = np.reshape(page.tags["ColorMap"].value, (3, -1)).T.astype(np.uint16)
     return palette if is_deep else (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
-
-
-def _lab_to_srgb(image: pyvips.Image, is_signed: bool) -> pyvips.Image:
-    """Its white is D50, as that of profiles is, whereas libvips' own conversion assumes D65."""
-    depth = 8 if image.format == "uchar" else 16
-    half = 1 << (depth - 1)
-    chroma = ((image[1:] ^ half) if is_signed else image[1:]) * (128 / half) - 128
-    lab = (image[0] * (100 / (2 * half - 1))).bandjoin(chroma).copy(interpretation="lab")
-    return lab.icc_export(output_profile="srgb", pcs="lab", intent="relative", depth=depth)
