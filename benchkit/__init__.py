@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from benchkit import ops
     from benchkit.data.hugging_face import load_dataset
     from benchkit.data.torch_pairs import torch_dataset
+    from benchkit.deploy.in_memory import enhance, enhancer
     from benchkit.errors import BenchkitError
     from benchkit.experiments.outside import save
     from benchkit.metrics.scoring import score
@@ -14,13 +15,27 @@ if TYPE_CHECKING:
     from benchkit.training.objective import Objective
     from benchkit.training.objectives.paired import Paired
 
-__all__ = ["BenchkitError", "Objective", "Paired", "load", "load_dataset", "ops", "save", "score", "torch_dataset"]
+__all__ = [
+    "BenchkitError",
+    "Objective",
+    "Paired",
+    "enhance",
+    "enhancer",
+    "load",
+    "load_dataset",
+    "ops",
+    "save",
+    "score",
+    "torch_dataset",
+]
 
 # Imported on first use, so that `benchkit --help` does not wait for PyTorch.
 _MODULES = {
     "BenchkitError": "errors",
     "Objective": "training.objective",
     "Paired": "training.objectives.paired",
+    "enhance": "deploy.in_memory",
+    "enhancer": "deploy.in_memory",
     "load": "models.weights",
     "load_dataset": "data.hugging_face",
     "save": "experiments.outside",

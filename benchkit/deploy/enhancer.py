@@ -11,18 +11,18 @@ from benchkit.imaging.encodings import CONVERTED_AT_A_TIME, convert, convertible
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import Photo
 from benchkit.models.adapter import as_model
-from benchkit.models.catalog import count_parameters, find_method
+from benchkit.models.catalog import Method, count_parameters, find_method, methods
 from benchkit.models.contract import Model
-from benchkit.models.infer import infer
+from benchkit.models.infer import Result, infer
 from benchkit.models.weights import expected_input, implied_method, load_weights
 from benchkit.ops import to_float
 from benchkit.ops.pieces import in_pieces
+from benchkit.records.runs import Provenance
 from benchkit.storage import shipped
 from benchkit.user_toml import read_toml
 
 SRGB = InputKind()
 DEFAULT_METHOD = "lut3d"
-FIVEK_TERMS = "MIT-Adobe FiveK, whose photos are for non-commercial research only"
 
 
 class Enhancer(NamedTuple):
@@ -46,15 +46,24 @@ def load_enhancer(
     module, provenance, *_, release = load_weights(method, source, settings)
     if not convertible(SRGB, expects := expected_input(provenance, SRGB)):
         raise BenchkitError(f"these weights expect {expects}, which no photo converts to; choose other --weights")
+    return Enhancer(name, as_model(module, device, expects), _terms(method, provenance, release), provenance.model)
+
+
+def _terms(method: Method, provenance: Provenance, release: str | None) -> str:
+    """Those of every dataset that the weights learned from, before any fine-tuning too."""
     cards = {card.stem: card for card in shipped("datasets").glob("*.toml")}
-    if release:
-        terms = f"{name} weights {release!r}: licence {method.weights[release].licence}. Trained on {FIVEK_TERMS}."
-    elif provenance.trained_on in cards:
-        licence = read_toml(cards[provenance.trained_on])["licence"]
-        terms = f"These weights were trained on {provenance.trained_on}: {licence}"
-    else:
-        terms = "The licence of these weights and the terms of their training data apply."
-    return Enhancer(name, as_model(module, device, expects), terms, provenance.model)
+    # A release may be of a rendering that has no card, such as fivek-lite. Its photos are still the publisher's.
+    renderings = {each.trained_on for other in methods().values() for each in other.weights.values()} - cards.keys()
+    cards |= {name: cards[source] for name in renderings if (source := name.partition("-")[0]) in cards}
+    lines = [f"{method.name} weights {release!r}: licence {method.weights[release].licence}."] if release else []
+    for name in dict.fromkeys(lesson.trained_on for lesson in provenance.lessons):
+        if name in cards:
+            lines.append(f"Trained on {name}: {read_toml(cards[name])['licence']}.")
+        elif name:
+            lines.append(f"Trained on {name}, whose terms apply.")
+        else:
+            lines.append("The licence of these weights and the terms of their training data apply.")
+    return " ".join(lines)
 
 
 def parse_adjustments(assignments: Sequence[str], enhancer: Enhancer) -> dict[str, float]:
@@ -79,13 +88,26 @@ def enhance(
     device: torch.device,
 ) -> tuple[Tensor, dict[str, float]]:
     """The sRGB result, (3, H, W) at the photo's depth, and the strengths of a sequential method."""
-    model, pixels = enhancer.model, photo.pixels[None].to(device)
-    kind = InputKind(encoding=photo.encoding, exposure=exposure)
-    output, plan = infer(model, pixels, kind, strengths=adjustments, dtype=photo.dtype if amount == 1 else None)
+    model, kind = enhancer.model, InputKind(encoding=photo.encoding, exposure=exposure)
+    output, plan = enhance_pixels(model, photo.pixels[None].to(device), kind, amount, adjustments, photo.dtype)
+    return output[0].cpu(), {name: s.item() for name, s in zip(model.order, model.strengths_in(plan), strict=True)}
+
+
+def enhance_pixels(
+    model: Model[Any],
+    pixels: Tensor,
+    kind: InputKind,
+    amount: float,
+    adjustments: Mapping[str, float],
+    dtype: torch.dtype,
+) -> Result:
+    """(B, 3, H, W) -> sRGB of `dtype`, with `amount` of the edit."""
+    is_final = amount == 1 and not dtype.is_floating_point
+    output, plan = infer(model, pixels, kind, strengths=adjustments, dtype=dtype if is_final else None)
 
     def blend(edited: Tensor, rows: slice) -> Tensor:
-        return convert(to_float(pixels[:, :, rows]), InputKind(encoding=photo.encoding), SRGB).lerp(edited, amount)
+        return convert(to_float(pixels[:, :, rows]), InputKind(encoding=kind.encoding), SRGB).lerp(edited, amount)
 
     if amount != 1:
-        output = in_pieces(blend, output, CONVERTED_AT_A_TIME, dtype=photo.dtype)
-    return output[0].cpu(), {name: s.item() for name, s in zip(model.order, model.strengths_in(plan), strict=True)}
+        output = in_pieces(blend, output, CONVERTED_AT_A_TIME, clamp=True, dtype=dtype)
+    return Result(output.to(dtype), plan)
