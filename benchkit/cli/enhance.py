@@ -36,6 +36,7 @@ def enhance(
     assignments: ModelSettings = None,
     compare: Annotated[bool, typer.Option("--compare", help="Also write each beside its original.")] = False,
     quality: Annotated[int, typer.Option(min=1, max=100, metavar="Q", help="Of JPEG and WebP.")] = 95,
+    strip: Annotated[bool, typer.Option("--strip", help="Leave out the location and all other metadata.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")] = False,
     device: Device = None,
     as_json: Json = False,
@@ -56,7 +57,7 @@ def enhance(
     tasks, results = plan_tasks(photos, out, kind, compare), []
     with users_prints_aside(), full_precision():
         enhancer = load_enhancer(method, weights, model_settings(assignments or []), chosen)
-        options = Options(exposure, strength, parse_adjustments(adjust or [], enhancer), quality, overwrite)
+        options = Options(exposure, strength, parse_adjustments(adjust or [], enhancer), quality, overwrite, strip)
         if enhancer.terms:
             note(enhancer.terms)
         lost = (Done(source=path, error=reason) for path, reason in unreadable.items())

@@ -33,6 +33,7 @@ class Options(NamedTuple):
     adjustments: Mapping[str, float] = {}
     quality: int = 95
     overwrite: bool = False
+    strip: bool = False
 
 
 class Done(Fields):
@@ -84,7 +85,7 @@ def enhance_files(
                 if path.resolve() in sources:
                     raise BenchkitError(f"{path} is an original, which is never overwritten; choose another --out")
                 check_writable(path, ledger, options.overwrite or bool(is_this_jobs))
-            photo = decode_photo(data, task.source)
+            photo = decode_photo(data, task.source, options.strip)
             del data
             result, strengths = enhance(enhancer, photo, options.exposure, options.amount, options.adjustments, device)
             files = {task.output: encode_photo(result, photo, task.kind, options.quality)}

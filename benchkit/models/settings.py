@@ -37,6 +37,8 @@ def essential(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[
 
 
 def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    if inspect.isclass(factory) and factory.__init__.__qualname__ == "Module.__init__":
+        return {}  # PyTorch's seems to take any, and takes none.
     try:
         return inspect.signature(factory, eval_str=True).parameters
     except NameError:  # An annotation that only a type checker can read.

@@ -80,6 +80,17 @@ def test_the_dark_weights_suit_a_normal_photo_and_one_declared_under(shared, cli
         assert psnr(result(name), to_float(read_image(Path(outputs, source.name)))) > 50
 
 
+def test_strip_leaves_no_metadata_and_takes_no_earlier_result_for_its_own(cli):
+    exif = Image.Exif()
+    exif.update({Tag.Artist: "Secret", ExifTags.IFD.GPSInfo: {ExifTags.GPS.GPSMapDatum: "Secret"}})
+    Image.fromarray(PICTURE.permute(1, 2, 0).numpy()).save("a.jpg", exif=exif)
+    cli(f"{SAME} a.jpg --compare")
+    assert b"Secret" in Path("out/a.jpg").read_bytes()
+    assert "is an earlier result" in cli.attempt(f"{SAME} a.jpg --compare --strip").err
+    cli(f"{SAME} a.jpg --compare --strip --overwrite")
+    assert not any(b"Secret" in path.read_bytes() for path in Path("out").iterdir())
+
+
 @pytest.mark.parametrize("strength", [0, 0.4])
 def test_strength_scales_the_edit(cli, strength):
     save("a.png", PICTURE // 2)
