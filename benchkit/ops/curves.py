@@ -118,7 +118,9 @@ def _gradients(
     if luts.numel():
         # In half precision, a colour could land in another cell than it did on the way forward.
         curved = torch.ops.benchkit.apply_curves(image.float(), values, nodes, absent, False)
-        grad, grad_luts = torch.ops.benchkit.apply_lut_backward(curved, luts, grad.float(), any(wanted[:3]), of_luts)
+        grad, grad_luts = torch.ops.benchkit.apply_lut_backward(
+            curved, luts, grad.float(), False, any(wanted[:3]), of_luts
+        )
     if any(wanted[:3]):
         grad_image, shares = torch.ops.benchkit.apply_curves_backward(
             image.to(grad.dtype), values, nodes, grad, of_image, of_values or of_nodes

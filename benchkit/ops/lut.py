@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -17,6 +18,9 @@ from benchkit.ops.self_check import Comparison, Random, register_check
 
 MAX_LUT_SIZE = 256
 
+Interpolation = Literal["trilinear", "tetrahedral"]
+INTERPOLATIONS = get_args(Interpolation)
+
 
 def identity_lut(size: int) -> Tensor:
     """The (3, D, D, D) table that changes nothing."""
@@ -25,8 +29,15 @@ def identity_lut(size: int) -> Tensor:
     return torch.stack([red, green, blue])
 
 
-def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: bool = False) -> Tensor:
-    """Interpolate each pixel trilinearly in a LUT.
+def apply_lut(
+    image: Tensor,
+    lut: Tensor,
+    out: Tensor | None = None,
+    *,
+    clamp: bool = False,
+    interpolation: Interpolation = "trilinear",
+) -> Tensor:
+    """Interpolate each pixel in a LUT.
 
     Args:
         image: (B, 3, H, W) with any strides; floating point, or uint8 or uint16 for inference.
@@ -34,6 +45,7 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
         lut: (3, D, D, D), or (B, 3, D, D, D) for one per image, indexed [channel, blue, green, red].
         out: where to write, for inference. It may be `image` itself.
         clamp: also clamp the result to [0, 1]. Integer results are always clamped and rounded.
+        interpolation: "trilinear" mixes the eight nodes of a pixel's cell, and "tetrahedral" four of them.
 
     Returns:
         A tensor with the shape, dtype and layout of `image`.
@@ -41,27 +53,54 @@ def apply_lut(image: Tensor, lut: Tensor, out: Tensor | None = None, *, clamp: b
     check_image(image)
     luts = checked_luts(image, lut)
     _check_out(image, out)
+    if interpolation not in INTERPOLATIONS:
+        raise ValueError(f"interpolation must be {' or '.join(INTERPOLATIONS)}, not {interpolation!r}")
+    settings = clamp, interpolation == "tetrahedral"
     differentiable = image.is_floating_point() and needs_gradient(image, lut)
     if out is not None and differentiable:
         raise ValueError("out= cannot carry gradients; leave it out, or call under torch.no_grad()")
 
     if not has_kernel("apply_lut", image):
-        result = plain_apply_lut(image, luts, clamp)
+        result = plain_apply_lut(image, luts, *settings)
         return (torch.empty_like(image) if out is None else out).copy_(result)
     luts = luts.float().contiguous()
     if out is not None:
-        torch.ops.benchkit.apply_lut_into(image.detach(), luts.detach(), clamp, out)
+        torch.ops.benchkit.apply_lut_into(image.detach(), luts.detach(), *settings, out)
         return out
-    return torch.ops.benchkit.apply_lut(image, luts, clamp)
+    return torch.ops.benchkit.apply_lut(image, luts, *settings)
 
 
-def plain_apply_lut(image: Tensor, luts: Tensor, clamp: bool = False) -> Tensor:
+def plain_apply_lut(image: Tensor, luts: Tensor, clamp: bool = False, tetrahedral: bool = False) -> Tensor:
     """image (B, 3, H, W), luts (B or 1, 3, D, D, D) -> (B, 3, H, W)."""
     dtype = torch.promote_types(image.dtype if image.is_floating_point() else luts.dtype, torch.float32)
-    positions = saturate(to_float(image).to(dtype)).permute(0, 2, 3, 1)[:, None] * 2 - 1
     luts = luts.to(dtype).expand(len(image), -1, -1, -1, -1)
-    colours = F.grid_sample(luts, positions, padding_mode="border", align_corners=True)[:, :, 0]
+    colours = (_tetrahedral if tetrahedral else _trilinear)(saturate(to_float(image).to(dtype)), luts)
     return from_float(saturate(colours) if clamp else colours, image.dtype)
+
+
+def _trilinear(pixels: Tensor, luts: Tensor) -> Tensor:
+    positions = pixels.permute(0, 2, 3, 1)[:, None] * 2 - 1
+    return F.grid_sample(luts, positions, padding_mode="border", align_corners=True)[:, :, 0]
+
+
+def _tetrahedral(pixels: Tensor, luts: Tensor) -> Tensor:
+    """A walk from the cell's lowest node to its highest, along the axes in the order of how far the pixel lies."""
+    size = luts.shape[-1]
+    positions = torch.where((pixels > 0) & (pixels < 1), pixels, pixels.detach()).flatten(2) * (size - 1)
+    cells = positions.detach().floor().clamp(max=size - 2)
+    along, (red, green, blue) = positions - cells, cells.long().split(1, 1)
+    r, g, b = along.split(1, 1)
+    # In place of a sort, to break ties as the kernels do: red before green before blue.
+    first = torch.where((r >= g) & (r >= b), 0, torch.where(g >= b, 1, 2))
+    last = torch.where((r >= b) & (g >= b), 2, torch.where(r >= g, 1, 0))
+
+    nodes, node = luts.flatten(2), (blue * size + green) * size + red
+    colours = before = nodes.gather(2, node.expand(-1, 3, -1))
+    for axis in (first, 3 - first - last, last):
+        node = node + torch.where(axis == 0, 1, torch.where(axis == 1, size, size * size))
+        after = nodes.gather(2, node.expand(-1, 3, -1))
+        colours, before = colours + along.gather(1, axis) * (after - before), after
+    return colours.view_as(pixels)
 
 
 def checked_luts(image: Tensor, lut: Tensor) -> Tensor:
@@ -87,18 +126,19 @@ def _check_out(image: Tensor, out: Tensor | None) -> None:
         raise ValueError("out must not be an expanded tensor; pass torch.empty_like(image)")
 
 
-def _output(image: Tensor, luts: Tensor, clamp: bool) -> Tensor:
+def _output(image: Tensor, luts: Tensor, clamp: bool, tetrahedral: bool) -> Tensor:
     return torch.empty_like(image)
 
 
-def _on_cpu(cpu: Cpu, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
-    cpu.launch("lut_forward", image, luts, clamp, out)
+def _on_cpu(cpu: Cpu, image: Tensor, luts: Tensor, clamp: bool, tetrahedral: bool, out: Tensor) -> None:
+    cpu.launch("lut_forward", image, luts, clamp, tetrahedral, out)
 
 
-def _on_cuda(cuda: Cuda, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+def _on_cuda(cuda: Cuda, image: Tensor, luts: Tensor, clamp: bool, tetrahedral: bool, out: Tensor) -> None:
     _nodes, lattice = packed_lattice(cuda, image, luts)
     image, out = join_rows(image, out)
-    cuda.launch("lut_forward", image, blocks_over(image, QUAD), as_image(image), lattice, clamp, as_image(out))
+    arguments = as_image(image), lattice, clamp, tetrahedral, as_image(out)
+    cuda.launch("lut_forward", image, blocks_over(image, QUAD), *arguments)
 
 
 def packed_lattice(cuda: Cuda, image: Tensor, luts: Tensor) -> tuple[Tensor, Struct]:
@@ -110,56 +150,80 @@ def packed_lattice(cuda: Cuda, image: Tensor, luts: Tensor) -> tuple[Tensor, Str
     return nodes, lattice
 
 
-def _no_output(image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+def _no_output(image: Tensor, luts: Tensor, clamp: bool, tetrahedral: bool, out: Tensor) -> None:
     """The caller brings it."""
 
 
-def _into(fill: Callable[..., None], on: Cpu | Cuda, image: Tensor, luts: Tensor, clamp: bool, out: Tensor) -> None:
+def _into(
+    fill: Callable[..., None], on: Cpu | Cuda, image: Tensor, luts: Tensor, clamp: bool, tetrahedral: bool, out: Tensor
+) -> None:
     overlaps = image.untyped_storage().data_ptr() == out.untyped_storage().data_ptr() and not image.is_set_to(out)
-    fill(on, image.clone() if overlaps else image, luts, clamp, out)
+    fill(on, image.clone() if overlaps else image, luts, clamp, tetrahedral, out)
     torch.autograd.graph.increment_version(out)
 
 
-def _gradients(grad: Tensor, wanted: Sequence[bool], image: Tensor, luts: Tensor, clamp: bool) -> Sequence[Tensor]:
+def _gradients(
+    grad: Tensor, wanted: Sequence[bool], image: Tensor, luts: Tensor, clamp: bool, tetrahedral: bool
+) -> Sequence[Tensor]:
     if clamp:
-        unclamped = torch.ops.benchkit.apply_lut(image, luts, False)
+        unclamped = torch.ops.benchkit.apply_lut(image, luts, False, tetrahedral)
         grad = grad * ((unclamped > 0) & (unclamped < 1))
-    return torch.ops.benchkit.apply_lut_backward(image, luts, grad, *wanted[:2])
+    return torch.ops.benchkit.apply_lut_backward(image, luts, grad, tetrahedral, *wanted[:2])
 
 
 def _backward_outputs(
-    image: Tensor, luts: Tensor, grad: Tensor, of_image: bool, of_luts: bool
+    image: Tensor, luts: Tensor, grad: Tensor, tetrahedral: bool, of_image: bool, of_luts: bool
 ) -> tuple[Tensor, Tensor]:
     return gradient_like(image, of_image), gradient_like(luts, of_luts)
 
 
 def _backward_on_cpu(
-    cpu: Cpu, image: Tensor, luts: Tensor, grad: Tensor, _: bool, of_luts: bool, grad_image: Tensor, grad_luts: Tensor
+    cpu: Cpu,
+    image: Tensor,
+    luts: Tensor,
+    grad: Tensor,
+    tetrahedral: bool,
+    _: bool,
+    of_luts: bool,
+    grad_image: Tensor,
+    grad_luts: Tensor,
 ) -> None:
     # Parts of a fixed length keep the sum the same on any number of threads.
     parts = 1 + image.numel() // 3 // len(luts) // max(2 * luts.shape[-1] ** 3, 1 << 15)
     sums = luts.new_empty(len(luts), parts, *luts.shape[1:]) if of_luts and parts > 1 else grad_luts
-    cpu.launch("lut_backward", image, luts, grad, grad_image, sums, parts)
+    cpu.launch("lut_backward", image, luts, tetrahedral, grad, grad_image, sums, parts)
     if sums is not grad_luts:
         torch.sum(sums, 1, out=grad_luts)
 
 
 def _backward_on_cuda(
-    cuda: Cuda, image: Tensor, luts: Tensor, grad: Tensor, _: bool, __: bool, grad_image: Tensor, grad_luts: Tensor
+    cuda: Cuda,
+    image: Tensor,
+    luts: Tensor,
+    grad: Tensor,
+    tetrahedral: bool,
+    _: bool,
+    __: bool,
+    grad_image: Tensor,
+    grad_luts: Tensor,
 ) -> None:
     _nodes, lattice = packed_lattice(cuda, image, luts)
     image, grad, grad_image = join_rows(image, grad, grad_image)
     with summing(grad_luts, grad) as sums:
-        arguments = as_image(image), lattice, as_image(grad), as_image(grad_image), sums
+        arguments = as_image(image), lattice, tetrahedral, as_image(grad), as_image(grad_image), sums
         cuda.launch("lut_backward", image, blocks_over(image, 1), *arguments)
 
 
-def _cost(image: torch.Size, *_: object) -> int:
-    return 8 * image.numel()
+def _cost(image: torch.Size, luts: torch.Size, clamp: bool, tetrahedral: bool, *_: object) -> int:
+    return (4 if tetrahedral else 8) * image.numel()
 
 
 def _comparison(image: Tensor, random: Random) -> Comparison:
-    return partial(torch.ops.benchkit.apply_lut, clamp=False), plain_apply_lut, [random(len(image), 3, 5, 5, 5)]
+    def both_ways(look_up: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        return torch.cat([to_float(look_up(*inputs, False, tetrahedral)) for tetrahedral in (False, True)])
+
+    kernel, twin = (partial(both_ways, each) for each in (torch.ops.benchkit.apply_lut, plain_apply_lut))
+    return kernel, twin, [random(len(image), 3, 5, 5, 5)]
 
 
 register("apply_lut", _output, _on_cpu, _on_cuda)

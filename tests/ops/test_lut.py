@@ -11,36 +11,52 @@ from torch.testing import assert_close
 
 from benchkit import ops
 from benchkit.ops import apply_lut, identity_lut
-from benchkit.ops.lut import plain_apply_lut
+from benchkit.ops.lut import INTERPOLATIONS, plain_apply_lut
 from tests.ops.cases.lut import between_nodes
 from tests.ops.layouts import LAYOUTS, every_backend, every_kernel, values_and_gradients
 
+either_way = pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+
 
 @every_kernel
-def test_a_clamped_result_has_the_twins_gradients(backend):
+@either_way
+def test_a_clamped_result_has_the_twins_gradients(backend, interpolation):
     inputs, upstream = [between_nodes((2, 3, 9, 9), 4), 3 * torch.rand(3, 4, 4, 4) - 1], torch.randn(2, 3, 9, 9)
-    clamped = partial(apply_lut, clamp=True)
+    clamped = partial(apply_lut, clamp=True, interpolation=interpolation)
     assert_close(*(values_and_gradients(name, clamped, inputs, upstream) for name in (backend, "reference")))
 
 
 @every_backend
-def test_it_agrees_with_opencolorio(backend):
+@either_way
+def test_it_agrees_with_opencolorio(backend, interpolation):
     lut, image = torch.rand(3, 7, 7, 7), torch.rand(1, 3, 20, 30)
-    transform = ocio.Lut3DTransform(gridSize=7, interpolation=ocio.INTERP_LINEAR)
+    theirs = ocio.INTERP_LINEAR if interpolation == "trilinear" else ocio.INTERP_TETRAHEDRAL
+    transform = ocio.Lut3DTransform(gridSize=7, interpolation=theirs)
     transform.setData(lut.permute(3, 2, 1, 0).cpu().numpy().ravel())
     pixels = np.array(image[0].permute(1, 2, 0).cpu().numpy(), order="C")
     ocio.Config.CreateRaw().getProcessor(transform).getDefaultCPUProcessor().applyRGB(pixels)
     with ops.use_backend(backend):
-        assert_close(apply_lut(image, lut)[0].permute(1, 2, 0), torch.tensor(pixels))
+        assert_close(apply_lut(image, lut, interpolation=interpolation)[0].permute(1, 2, 0), torch.tensor(pixels))
+
+
+@every_kernel
+def test_between_tetrahedra_the_gradient_is_the_twins(backend):
+    """Where greys lie, and so much of a photo."""
+    image = torch.cartesian_prod(*[torch.tensor([0.0, 1, 3, 4, 5, 7, 8]) / 8] * 3).T.reshape(1, 3, 7, 49)
+    inputs, upstream = [image, torch.rand(3, 3, 3, 3)], torch.randn(image.shape)
+    look_up = partial(apply_lut, interpolation="tetrahedral")
+    assert_close(*(values_and_gradients(name, look_up, inputs, upstream) for name in (backend, "reference")))
 
 
 @every_backend
-def test_wild_values_are_clamped_and_have_no_gradient(backend):
+@either_way
+def test_wild_values_are_clamped_and_have_no_gradient(backend, interpolation):
+    look_up = partial(apply_lut, interpolation=interpolation)
     wild = torch.tensor([-1, 0, 1, 2, math.nan, math.inf, -math.inf, 3e38]).expand(1, 3, 20, 8).contiguous()
     tame = torch.tensor([0.0, 0, 1, 1, 0, 1, 0, 1]).expand(1, 3, 20, 8)
     lut, upstream = torch.rand(3, 4, 4, 4), torch.randn(wild.shape)
-    actual = values_and_gradients(backend, apply_lut, [wild, lut], upstream)
-    assert_close(actual, values_and_gradients("reference", apply_lut, [tame, lut], upstream))
+    actual = values_and_gradients(backend, look_up, [wild, lut], upstream)
+    assert_close(actual, values_and_gradients("reference", look_up, [tame, lut], upstream))
     assert not actual[1].any()
 
 
@@ -102,4 +118,4 @@ def test_out_may_reach_beyond_32_bits(backend):
 def test_writing_into_out_is_well_formed(backend):
     image, luts = torch.rand(2, 3, 5, 7), torch.rand(2, 3, 4, 4, 4)
     with ops.use_backend(backend):
-        torch.library.opcheck(torch.ops.benchkit.apply_lut_into, (image, luts, True, torch.empty_like(image)))
+        torch.library.opcheck(torch.ops.benchkit.apply_lut_into, (image, luts, True, True, torch.empty_like(image)))

@@ -1,4 +1,4 @@
-// Trilinear lookup in a 3D LUT, and its gradients.
+// Trilinear and tetrahedral lookup in a 3D LUT, and its gradients.
 #pragma once
 
 #include <cstring>
@@ -215,35 +215,82 @@ inline void look_up(Lattice lattice, Block& pixels) {
   interpolate(cells, Edges(lattice), pixels);
 }
 
-// Writes `edit(block)` of every block. Inlining it all is a third faster: an argument that passes through memory
+// Each pixel's walk from the lowest node of its cell to the highest, along the axes in the order of how far it lies.
+// The four nodes on the way are its tetrahedron. In a tie, red goes before green before blue. The lattice is narrow.
+struct Walks {
+  alignas(64) unsigned offset[4][kBlock];
+  alignas(64) float weight[4][kBlock];
+
+  Walks(const Cells& __restrict cells, Lattice lattice) {
+    const unsigned red = 4, green = red * lattice.size, blue = green * lattice.size;
+#pragma omp simd
+    for (int i = 0; i < kBlock; ++i) {
+      const float r = cells.along[0][i], g = cells.along[1][i], b = cells.along[2][i];
+      const float high = r >= g ? r : g, low = r >= g ? g : r;
+      const unsigned ahead = r >= g ? red : green, behind = r >= g ? green : red;
+      const float most = high >= b ? high : b, rest = least(high, b), middle = rest > low ? rest : low;
+      offset[0][i] = cells.offset[i];
+      offset[1][i] = cells.offset[i] + (high >= b ? ahead : blue);
+      offset[2][i] = cells.offset[i] + ahead + (low >= b ? behind : blue);
+      offset[3][i] = cells.offset[i] + red + green + blue;
+      weight[0][i] = 1 - most, weight[1][i] = most - middle;
+      weight[2][i] = middle - least(low, b), weight[3][i] = least(low, b);
+    }
+  }
+};
+
+inline void look_up_tetrahedra(Lattice lattice, Block& pixels) {
+  Cells cells;
+  locate(pixels, lattice, cells);
+  const Walks walks(cells, lattice);
+  alignas(64) float colours[kBlock][4];
+  for (int i = 0; i < kBlock; ++i) {
+    const auto term = [&](int k, int c) { return walks.weight[k][i] * (lattice.nodes + walks.offset[k][i])[c]; };
+#pragma omp simd
+    for (int c = 0; c < 4; ++c) colours[i][c] = term(0, c) + term(1, c) + term(2, c) + term(3, c);
+  }
+  for (int i = 0; i < kBlock; ++i)
+    for (int c = 0; c < 3; ++c) pixels.channel[c][i] = colours[i][c];
+}
+
+// Writes `edit(run, block)` of every run. Inlining it all is a third faster: an argument that passes through memory
 // can wait for the stores before it, which here bypass the cache.
 template <class Edit>
-[[gnu::flatten]] void edit_blocks(const Image& image, Span span, bool clamp, const Image& out, Edit edit) {
+[[gnu::flatten]] void edit_runs(const Image& image, Span span, bool clamp, const Image& out, Edit edit) {
   Block pixels{};
   for_each_run(image, span, [&](const Run& run) {
     load(image, run, pixels);
-    edit(pixels);
+    edit(run, pixels);
     if (clamp && out.sample == Sample::float32) saturate(pixels);  // Encoding an integer clamps it.
     store(pixels, run, out);
   });
 }
 
+template <class Edit>
+void edit_blocks(const Image& image, Span span, bool clamp, const Image& out, Edit edit) {
+  edit_runs(image, span, clamp, out, [edit](const Run&, Block& pixels) { edit(pixels); });
+}
+
 constexpr Index kTaskPixels = 1 << 15;
 
-inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, Image out) {
+inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, Index tetrahedral, Image out) {
   join_rows(image, out);
   const Luts luts(tables, image);
   const Index parts = 1 + least(luts.pixels_each / luts.nodes, luts.pixels_each / kTaskPixels);
-  const bool widen = luts.repay_widening(threads);
+  const bool widen = !tetrahedral && luts.repay_widening(threads);
   parallel_for(luts.count * parts, threads, luts.floats(widen), [&](Index task, Scratch& scratch) {
     const Lattice lattice = luts.pack(task / parts, widen, scratch);
     const Span span = piece(luts.pixels(task / parts), task % parts, parts);
-    edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up(lattice, pixels); });
+    if (tetrahedral)
+      edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up_tetrahedra(lattice, pixels); });
+    else
+      edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up(lattice, pixels); });
   });
 }
 
 // Shares each pixel's gradient among the eight nodes of its cell.
-inline void scatter(const Cells& cells, const Block& grad, int count, const Edges& edges) {
+inline void scatter(const Cells& cells, const Block& grad, int count, Lattice lattice) {
+  const Edges edges(lattice);
   alignas(64) float shares[kBlock][8], weights[4][kBlock];
 #pragma omp simd
   for (int i = 0; i < kBlock; ++i) {
@@ -282,9 +329,33 @@ inline void differentiate(const Block& pixels, const Cells& cells, Lattice latti
   }
 }
 
+inline void scatter(const Walks& walks, const Block& grad, int count, Lattice lattice) {
+  for (int i = 0; i < count; ++i) {
+    const float share[4] = {grad.channel[0][i], grad.channel[1][i], grad.channel[2][i], 0};
+    for (int k = 0; k < 4; ++k) {
+      float* const node = lattice.nodes + walks.offset[k][i];
+#pragma omp simd
+      for (int c = 0; c < 4; ++c) node[c] += walks.weight[k][i] * share[c];
+    }
+  }
+}
+
+// The slope along an axis is the rise of the walk's step along it.
+inline void differentiate(const Block& pixels, const Walks& walks, Lattice lattice, const Block& grad, Block& out) {
+  for (int i = 0; i < kBlock; ++i)
+    for (int k = 0; k < 3; ++k) {
+      const float *from = lattice.nodes + walks.offset[k][i], *to = lattice.nodes + walks.offset[k + 1][i];
+      const int axis = (to - from > 4) + (to - from > 4 * lattice.size);
+      float slope = 0;
+      for (int c = 0; c < 3; ++c) slope += grad.channel[c][i] * (to[c] - from[c]);
+      const float value = pixels.channel[axis][i];
+      out.channel[axis][i] = value > 0 && value < 1 ? slope * (lattice.size - 1) : 0.f;
+    }
+}
+
 // `sums` is (L, parts, 3, D, D, D): each part of the pixels sums into a LUT of its own.
-inline void lut_backward(Index threads, Image image, Floats tables, Image grad_out, Image grad_image, Floats sums,
-                         Index parts) {
+inline void lut_backward(Index threads, Image image, Floats tables, Index tetrahedral, Image grad_out, Image grad_image,
+                         Floats sums, Index parts) {
   join_rows(image, grad_out, grad_image);
   const Luts luts(tables, image);
   parallel_for(luts.count * parts, threads, 8 * luts.nodes, [&](Index task, Scratch& scratch) {
@@ -297,11 +368,12 @@ inline void lut_backward(Index threads, Image image, Floats tables, Image grad_o
       load(image, run, pixels);
       load(grad_out, run, grad);
       locate(pixels, lattice, cells);
-      if (sums.data) scatter(cells, grad, run.count, Edges(grad_lattice));
-      if (grad_image.data) {
-        differentiate(pixels, cells, lattice, grad, result);
-        store(result, run, grad_image);
-      }
+      const auto through = [&](const auto& located) {
+        if (sums.data) scatter(located, grad, run.count, grad_lattice);
+        if (grad_image.data) differentiate(pixels, located, lattice, grad, result);
+      };
+      tetrahedral ? through(Walks(cells, lattice)) : through(cells);
+      if (grad_image.data) store(result, run, grad_image);
     });
     if (sums.data) unpack_lut(grad_lattice, sums.data + 3 * luts.nodes * task);
   });
