@@ -50,7 +50,7 @@ if __name__ == "__main__":
     image, lut, grid = torch.rand(1, 3, 8, 8), ops.identity_lut(2)[None], torch.rand(1, 12, 2, 2, 2)
     guide, struct = image[:, :1].clone(), as_image(image)
     jobs = {
-        "one launch": lambda: cuda.launch("lut_forward", image, (1, 32), struct, (0, 2, 0), False, struct),
+        "one launch": lambda: cuda.launch("lut_forward", image, (1, 32), struct, (0, 2, 0), False, False, struct),
         "apply_lut, two launches": lambda: ops.apply_lut(image, lut),
         "slice_apply": lambda: ops.slice_apply(grid, guide, image),
         "resize": lambda: ops.resize(image, (4, 4)),

@@ -63,7 +63,7 @@ def bake(enhancer: Enhancer, photo: Photo, exposure: float, tolerance: float) ->
     plan = model.plan_for(model_input(model, photo.pixels[None], InputKind(encoding=photo.encoding, exposure=exposure)))
 
     def exactly(colours: Tensor) -> Tensor:
-        return infer(model, colours, InputKind(exposure=exposure), plan=plan, clamp=False).image
+        return infer(model, colours, InputKind(exposure=exposure), plan=model.for_colours(plan), clamp=False).image
 
     colours = _colours_of(photo)
     wanted = exactly(colours).clamp(0, 1)

@@ -69,6 +69,10 @@ class Model(nn.Module, ABC, Generic[Plan]):
         """`edit` on a whole image of any sample type, for inference, where there is a faster way than by bands."""
         return None
 
+    def for_colours(self, plan: Plan) -> Plan:
+        """A global model's plan for pixels that form no picture, if it treats a picture's border otherwise."""
+        return plan
+
     def penalties(self, plan: Plan, image: Tensor, output: Tensor) -> Penalties:
         """The regularisers that `penalty_names` lists."""
         return {}

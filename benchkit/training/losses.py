@@ -1,7 +1,7 @@
 """Losses by name. Each takes an output and a target, (B, 3, H, W), and gives a mean over the batch."""
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, partial, reduce
 
 import torch
 from torch import Tensor
@@ -48,20 +48,36 @@ def _to_xyz(device: torch.device, dtype: torch.dtype) -> Tensor:
         return matrix("srgb", "relative-xyz").to(dtype).to(device)
 
 
-def delta_e(output: Tensor, target: Tensor) -> Tensor:
-    """ΔE76. Unlike the metric's, its slope is finite everywhere, and beyond [0, 1] too."""
+def _bent_xyz(output: Tensor, target: Tensor) -> Tensor:
+    """(2, B, 3, H, W), of which CIELAB is a linear map. Unlike the metric's, its slope is finite, beyond [0, 1] too."""
     both = torch.stack([output, target])
     light = torch.where(both <= 0.04045, both / 12.92, ((both.clamp(min=0) + 0.055) / 1.055) ** 2.4)
     xyz, knee = mix_channels(_to_xyz(light.device, light.dtype), light), 6 / 29
-    bent = torch.where(xyz > knee**3, xyz.clamp(min=knee**3) ** (1 / 3), xyz / (3 * knee**2) + 4 / 29)
+    return torch.where(xyz > knee**3, xyz.clamp(min=knee**3) ** (1 / 3), xyz / (3 * knee**2) + 4 / 29)
+
+
+def delta_e(output: Tensor, target: Tensor) -> Tensor:
+    """ΔE76."""
+    bent = _bent_xyz(output, target)
     x, y, z = (bent[0] - bent[1]).unbind(1)
     return ((116 * y) ** 2 + (500 * (x - y)) ** 2 + (200 * (y - z)) ** 2 + 1e-6).sqrt().mean()
 
 
-def lpips(output: Tensor, target: Tensor) -> Tensor:
+def delta_e94(output: Tensor, target: Tensor) -> Tensor:
+    """With the output as the reference colour, whose chroma discounts the differences in chroma and hue."""
+    x, y, z = _bent_xyz(output, target).unbind(2)
+    a, b = 500 * (x - y), 200 * (y - z)
+    chroma = (a.square() + b.square() + 1e-12).sqrt()
+    d_lightness, d_a, d_b, d_chroma = ((own - other).square() for own, other in (116 * y, a, b, chroma))
+    d_hue = d_a + d_b - d_chroma  # All four are squared.
+    total = d_lightness + d_chroma / (1 + 0.045 * chroma[0]) ** 2 + d_hue / (1 + 0.015 * chroma[0]) ** 2
+    return (total.clamp(min=0) + 1e-12).sqrt().mean()
+
+
+def lpips(output: Tensor, target: Tensor, signed: bool = True) -> Tensor:
     if min(output.shape[2:]) < MIN_SIDE:
         raise BenchkitError(f"loss.lpips needs {MIN_SIDE} pixels a side; train on larger pictures or patches")
-    return load_lpips(output.device)(output, target, signed=True)
+    return load_lpips(output.device)(output, target, signed=signed)
 
 
 def ssim_l1(output: Tensor, target: Tensor) -> Tensor:
@@ -101,12 +117,15 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "l2": F.mse_loss,
     "charbonnier": charbonnier,
     "delta_e": delta_e,
+    "delta_e94": delta_e94,
     "lpips": lpips,
+    "unsigned_lpips": partial(lpips, signed=False),
     "cosine": cosine,
     "angle": angle,
     "tv": total_variation,
     "ssim_l1": ssim_l1,
     "histogram": histogram,
 }
-NEED_NEIGHBOURS = {"tv", "ssim_l1", "lpips"}
-ASSISTING = {"cosine", "angle", "tv", "histogram", "lpips"}  # These alone would leave some of the result free.
+NEED_NEIGHBOURS = {"tv", "ssim_l1", "lpips", "unsigned_lpips"}
+# These alone would leave some of the result free.
+ASSISTING = {"cosine", "angle", "tv", "histogram", "lpips", "unsigned_lpips"}

@@ -180,7 +180,7 @@ class Objective(ABC):
             if look is None and plan is None:
                 output, plan = self.model.plain(pixels)
             else:
-                plan = plan if look is None else self.model.plan(look)
+                plan = plan if look is None else self.model.for_colours(self.model.plan(look))
                 output = self.model.edit(plan, pixels, places_of(pixels))
         output = output.float() if self.dtype else output
         is_penalised = self.weights.keys() & self.model.penalty_names

@@ -5,6 +5,7 @@ from benchkit.models.catalog import methods
 
 # Starts near the identity, so that little of the picture is clamped.
 GENTLE = {"lut3d": {"head_gain": 0.1}, "adaint": {"head_gain": 0.1}, "neurop": {"identity_start": True}}
+GENTLE |= {name: {"identity_start": True} for name in ("seplut", "sablut", "svdlut")}
 
 
 # Tests of every method take these at the size of their fast recipes. Their own tests have the published one.

@@ -5,8 +5,9 @@ from torch.testing import assert_close
 
 import benchkit
 from benchkit import ops
-from benchkit.models.architectures.lut3d import InstanceNorm, lattice_penalties
+from benchkit.models.architectures.lut3d import lattice_penalties
 from benchkit.models.catalog import count_parameters
+from benchkit.models.parts.backbone import InstanceNorm
 from tests.pictures import smooth_picture
 
 

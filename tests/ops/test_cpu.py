@@ -29,18 +29,18 @@ def test_every_instruction_set_of_this_processor_was_built():
         (1, lambda luts: luts.transpose(2, 3)),
         (1, lambda luts: luts.half()),
         (2, lambda clamp: 0.5),
-        (3, lambda out: 1),
+        (4, lambda out: 1),
     ],
 )
 def test_a_launch_with_a_wrong_type_is_refused(at, spoil):
-    arguments = [torch.rand(1, 3, 4, 4), torch.rand(1, 3, 2, 2, 2), False, torch.empty(1, 3, 4, 4)]
+    arguments = [torch.rand(1, 3, 4, 4), torch.rand(1, 3, 2, 2, 2), False, False, torch.empty(1, 3, 4, 4)]
     arguments[at] = spoil(arguments[at])
     with pytest.raises(TypeError, match=f"argument {at + 1} of lut_forward"):
         backend.kernels(backend.CPU).launch("lut_forward", *arguments)
 
 
 def test_a_launch_with_too_few_arguments_is_refused():
-    with pytest.raises(TypeError, match="takes 4 arguments"):
+    with pytest.raises(TypeError, match="takes 5 arguments"):
         backend.kernels(backend.CPU).launch("lut_forward", torch.rand(1, 3, 4, 4))
 
 

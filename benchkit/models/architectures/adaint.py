@@ -9,16 +9,10 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchkit.models.architectures.lut3d import (
-    Pooled,
-    basis_luts,
-    blend,
-    feature_extractor,
-    lattice_penalties,
-    predict,
-)
+from benchkit.models.architectures.lut3d import basis_luts, blend, lattice_penalties
 from benchkit.models.architectures.lut3d import reverse_inputs as reverse_lut_inputs
 from benchkit.models.contract import Model, Penalties
+from benchkit.models.parts.backbone import Pooled, feature_extractor, predict
 from benchkit.ops import apply_curves
 from benchkit.ops.pieces import Places
 

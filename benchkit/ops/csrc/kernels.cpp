@@ -37,6 +37,7 @@ constexpr Kernel VARIANT[] = {
     BIND(histogram_forward), BIND(histogram_backward),
     BIND(lut_forward), BIND(lut_backward),
     BIND(perceptron_chain),
+    BIND(placed_lut),
     BIND(resample),
     BIND(copy_samples),
     BIND(palette_mark), BIND(palette_list), BIND(palette_paint),
