@@ -43,7 +43,7 @@ KERNEL layer_forward(Maps maps, Maps guides, Layer layer, Maps out) {
   const Between y = row_of(layer, at), x = column_of(layer, at);
   float sums[kMostOutputs] = {};
   for (int term = 0; term < layer.terms; ++term) {
-    const Between z = between(channel_of(guides, at, term) * .5f + .5f, layer.depth);
+    const Between z = between(channel_of(guides, at, term), layer.depth);
     const float value = term + 1 < layer.terms ? channel_of(maps, at, term) : 1.f;
 #pragma unroll
     for (int corner = 0; corner < 8; ++corner) {
@@ -65,7 +65,7 @@ KERNEL layer_backward(Maps maps, Maps guides, Layer layer, Maps grad_out, Maps g
   const int depth = int(layer.depth);
   for (int term = 0; term < layer.terms; ++term) {
     const bool is_input = at.count && term + 1 < layer.terms;
-    const float place = at.count ? channel_of(guides, at, term) * .5f + .5f : 0.f;
+    const float place = at.count ? channel_of(guides, at, term) : 0.f;
     const float value = is_input ? channel_of(maps, at, term) : 1.f;
     const Between z = between(place, depth);
     const Runs runs(at.count ? x.low * depth + z.low : -1);
@@ -88,6 +88,6 @@ KERNEL layer_backward(Maps maps, Maps guides, Layer layer, Maps grad_out, Maps g
     const float position = place * depth - .5f;
     if (is_input) channel_of(grad_maps, at, term) = of_value;
     if (at.count)
-      channel_of(grad_guides, at, term) = position > 0 && position < depth - 1 ? slope * value * depth / 2 : 0.f;
+      channel_of(grad_guides, at, term) = position > 0 && position < depth - 1 ? slope * value * depth : 0.f;
   }
 }

@@ -11,7 +11,7 @@ from benchkit.ops.backend import has_kernel
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import Cuda, Struct, as_image, blocks_over, summing
 from benchkit.ops.registration import register, register_cost, register_gradients
-from benchkit.ops.samples import WHITE, check_floats, to_float
+from benchkit.ops.samples import WHITE, check_floats, saturate, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
 from benchkit.ops.slicing import MAX_CELLS
 
@@ -25,7 +25,7 @@ def sliced_layer(maps: Tensor, guides: Tensor, grid: Tensor, frame: Frame | None
 
     Args:
         maps: (B, K, H, W), floating point, uint8 or uint16.
-        guides: (B, K + 1, H, W), the last for the offset. They are clamped to [−1, 1], and NaN counts as −1.
+        guides: (B, K + 1, H, W), the last for the offset. They are clamped to [0, 1], and NaN counts as 0.
         grid: (B, Gy, Gx, K + 1, Gz, outputs), spread over the whole image.
         frame: where the maps lie, if they are not the whole image.
 
@@ -51,7 +51,7 @@ def plain_sliced_layer(maps: Tensor, guides: Tensor, grid: Tensor, frame: Frame)
         positions = torch.stack(torch.broadcast_tensors(x, y, guide), dim=-1)
         return F.grid_sample(cells, positions, padding_mode="border", align_corners=False)[:, :, 0]
 
-    depths = guides.to(maps.dtype).nan_to_num(-1.0).clamp(-1, 1).split(1, dim=1)
+    depths = (saturate(guides.to(maps.dtype)) * 2 - 1).split(1, dim=1)
     sliced = map(weights, depths, grid.to(maps.dtype).permute(3, 0, 5, 4, 1, 2).unbind())
     terms = [plane * next(sliced) for plane in maps.split(1, dim=1)]
     return sum(terms, next(sliced))
@@ -132,7 +132,7 @@ def _comparison(image: Tensor, random: Random) -> Comparison:
     return (
         lambda image, *others: torch.ops.benchkit.sliced_layer(to_float(image), *others, frame),
         lambda image, *others: plain_sliced_layer(to_float(image), *others, frame),
-        [2 * random(batch, 4, height, width) - 1, random(batch, 2, 9, 4, 8, outputs)],
+        [random(batch, 4, height, width), random(batch, 2, 9, 4, 8, outputs)],
     )
 
 

@@ -4,7 +4,7 @@ Each pixel goes through its own 3→8→3 perceptron. A U-shaped network predict
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise, product
 from typing import Any
 
@@ -16,14 +16,14 @@ from torch.nn import functional as F
 from benchkit.models.contract import Model
 from benchkit.models.parts.naf import ChannelNorm, gate
 from benchkit.ops import from_float, to_float
-from benchkit.ops.pieces import Places
+from benchkit.ops.pieces import Places, in_pieces
 from benchkit.ops.sliced_layer import Frame, sliced_layer
 from benchkit.progress import note
 
 LAYERS = ((3, 8), (8, 3))  # The perceptron's inputs and outputs.
 DEPTH, LEVELS, GUIDE_WIDTH = 8, 3, 16
 CELL = 4  # Pixels of the look to a side of a grid's cell.
-CPU_TILE, GPU_TILE = 256, 1024
+CPU_TILE, GPU_TILE, BAND_VALUES = 384, 1024, 1 << 19
 
 
 class Block(nn.Module):
@@ -38,9 +38,21 @@ class Block(nn.Module):
         self.beta, self.gamma = (nn.Parameter(torch.zeros(1, width, 1, 1)) for _ in range(2))
 
     def forward(self, maps: Tensor) -> Tensor:
-        local = gate(self.conv2(self.conv1(self.norm1(maps))))
-        maps = maps.addcmul(self.conv3(local * self.attention(local.mean((2, 3), keepdim=True))), self.beta)
-        return maps.addcmul(self.conv5(gate(self.conv4(self.norm2(maps)))), self.gamma)
+        local = _in_bands(lambda band, _: gate(self.conv2(self.conv1(self.norm1(band)))), maps, margin=1)
+        scales = self.attention(local.mean((2, 3), keepdim=True))
+
+        def finish(band: Tensor, rows: slice) -> Tensor:
+            band = band.addcmul(self.conv3(local[:, :, rows] * scales), self.beta)
+            return band.addcmul(self.conv5(gate(self.conv4(self.norm2(band)))), self.gamma)
+
+        return _in_bands(finish, maps)
+
+
+def _in_bands(function: Callable[[Tensor, slice], Tensor], maps: Tensor, margin: int = 0) -> Tensor:
+    """Where no graph is kept, bands stay in a CPU's cache, and need no temporaries of the map's size."""
+    if maps.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling()):
+        return in_pieces(function, maps, BAND_VALUES // maps.shape[1], margin=margin)
+    return function(maps, slice(None))
 
 
 class Backbone(nn.Module):
@@ -74,7 +86,7 @@ def _guide(inputs: int, pointwise: bool) -> nn.Module:
     """It gives a depth to each input, and one to the offset."""
     side, widths = (1, [GUIDE_WIDTH]) if pointwise else (3, [GUIDE_WIDTH] * 3)
     convolutions = [nn.Conv2d(a, b, side, padding=side // 2) for a, b in pairwise([inputs, *widths, inputs + 1])]
-    return nn.Sequential(*[layer for each in convolutions for layer in (each, nn.ReLU(inplace=True))][:-1], nn.Tanh())
+    return nn.Sequential(*[layer for each in convolutions for layer in (each, nn.ReLU(inplace=True))][:-1])
 
 
 class Bpam(Model[list[Tensor]]):
@@ -94,7 +106,7 @@ class Bpam(Model[list[Tensor]]):
         super().__init__()
         self.stride, self.reach = stride, 0 if pointwise else 8
         self.backbone = Backbone(width, blocks)
-        self.heads = nn.ModuleList(nn.Conv2d(CELL**2 * width, (a + 1) * DEPTH * b, 1) for a, b in LAYERS)
+        self.heads = nn.ModuleList(nn.Conv2d(width, (a + 1) * DEPTH * b, CELL, stride=CELL) for a, b in LAYERS)
         self.guides = nn.ModuleList(_guide(inputs, pointwise) for inputs, _ in LAYERS)
         if identity_start:
             self._start_near_the_identity()
@@ -117,8 +129,8 @@ class Bpam(Model[list[Tensor]]):
         return F.pad(kept.nan_to_num(0, 1, 0), (0, beside, 0, below))
 
     def plan(self, look: Tensor) -> list[Tensor]:
-        cells = F.pixel_unshuffle(self.backbone(look), CELL)
-        grids = (to_float(head(cells)).permute(0, 2, 3, 1).contiguous() for head in self.heads)
+        maps = self.backbone(look)
+        grids = (to_float(head(maps)).permute(0, 2, 3, 1).contiguous() for head in self.heads)
         return [grid.unflatten(3, (a + 1, DEPTH, b)) for grid, (a, b) in zip(grids, LAYERS, strict=True)]
 
     def edit(self, plan: list[Tensor], pixels: Tensor, places: Places) -> Tensor:
@@ -137,7 +149,8 @@ class Bpam(Model[list[Tensor]]):
     def _through_the_layers(self, grids: list[Tensor], maps: Tensor, frame: Frame | None) -> Tensor:
         maps = maps.contiguous(memory_format=torch.channels_last)
         for guide, grid in zip(self.guides, grids, strict=True):
-            maps = sliced_layer(maps, guide(maps), grid, frame).relu_()
+            depths = guide(maps).mul_(2).sigmoid_()  # (1 + tanh) / 2, in less time.
+            maps = sliced_layer(maps, depths, grid, frame).relu_()
         return maps
 
 
@@ -166,6 +179,8 @@ def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     for key, tensor in theirs.items():
         if key.startswith("model.ending"):  # Their depths vary fastest, and our outputs.
             tensor = tensor.unflatten(0, (-1, LAYERS["ending2" in key][1], DEPTH)).transpose(1, 2).flatten(0, 2)
+            if tensor.ndim == 4:  # They unshuffle a cell's pixels into channels first.
+                tensor = tensor.reshape(len(tensor), -1, CELL, CELL)
         for pattern, ours in _RENAMED.items():
             key = re.sub(pattern, ours, key)
         state[key] = tensor

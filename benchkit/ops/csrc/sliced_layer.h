@@ -3,6 +3,7 @@
 // Maps are (B, H, W, channels). Guides differ too much for pixels to share work, so the vectors run along the outputs.
 #pragma once
 
+#include "convolve.h"
 #include "slice.h"
 
 namespace {
@@ -12,6 +13,14 @@ template <int kOutputs>
 struct SlicedLayer {
   // The weights of two neighbouring depths are read as two vectors. Those of three outputs overlap, to stay in bounds.
   static constexpr int kWidth = kOutputs == 3 ? 4 : kOutputs, kSpare = kWidth - kOutputs;
+  using Part = typename Several<(kWidth < kWide ? kWidth : kWide)>::Type;
+  static constexpr int kParts = kWidth * sizeof(float) / sizeof(Part);
+  struct Weights {
+    Part near[kParts], far[kParts];
+
+    float shallow(int output) const { return reinterpret_cast<const float*>(near)[output]; }
+    float deep(int output) const { return reinterpret_cast<const float*>(far)[kSpare + output]; }
+  };
 
   Floats maps, guides, grid;
   Index top, left, whole_height, whole_width;
@@ -41,37 +50,41 @@ struct SlicedLayer {
   }
 
   float input(Index pixel, int term) const { return term + 1 < terms ? maps.data[pixel * (terms - 1) + term] : 1.f; }
-  float place(Index pixel, int term) const { return guides.data[pixel * terms + term] * .5f + .5f; }
 
-  float blend(const Corners& corners, Index offset) const {
-    const float* values = grid.data + offset;
-    return corners.share[0] * values[corners.at[0]] + corners.share[1] * values[corners.at[1]] +
-           corners.share[2] * values[corners.at[2]] + corners.share[3] * values[corners.at[3]];
+  static const Part* parts(const float* values) { return reinterpret_cast<const Part*>(values); }
+
+  Weights blend(const Corners& corners, Index offset) const {
+    Weights sums{};
+    for (int corner = 0; corner < 4; ++corner) {
+      const float* const node = grid.data + corners.at[corner] + offset;
+      for (int n = 0; n < kParts; ++n) {
+        sums.near[n] += corners.share[corner] * parts(node)[n];
+        sums.far[n] += corners.share[corner] * parts(node + kOutputs - kSpare)[n];
+      }
+    }
+    return sums;
   }
 
   void forward(Index threads, float* out) const {
     parallel_for(maps.shape[0] * height, threads, 2 * width * terms, [&](Index row, Scratch& scratch) {
+      const SlicedLayer own = *this;  // Which no store can alias.
       float* const along = scratch.floats;
       int* const nodes = reinterpret_cast<int*>(along + width * terms);
-      const SlicedLayer own = *this;  // Which no store can alias.
 #pragma omp simd
       for (Index n = 0; n < own.width * own.terms; ++n) {
-        const Between z = between(own.guides.data[row * own.width * own.terms + n] * .5f + .5f, own.depth);
-        nodes[n] = z.node * kOutputs, along[n] = z.along;
+        const Between z = between(own.guides.data[row * own.width * own.terms + n], own.depth);
+        nodes[n] = z.node, along[n] = z.along;
       }
       Index n = 0;
       own.each_pixel(row / height, row % height, [&](Index pixel, const Corners& corners) {
-        float near[kWidth] = {}, far[kWidth] = {};
+        Weights sums{};
         for (int term = 0; term < own.terms; ++term, ++n) {
-          const Index offset = term * own.depth * kOutputs + nodes[n];
-          const float value = own.input(pixel, term), deep = value * along[n], shallow = value - deep;
-#pragma omp simd simdlen(kWidth)
-          for (int o = 0; o < kWidth; ++o) {
-            near[o] += shallow * own.blend(corners, offset + o);
-            far[o] += deep * own.blend(corners, offset + kOutputs - kSpare + o);
-          }
+          const Weights weights = own.blend(corners, (Index(term) * own.depth + nodes[n]) * kOutputs);
+          const float value = own.input(pixel, term), deep = value * along[n];
+          for (int p = 0; p < kParts; ++p)
+            sums.near[p] += (value - deep) * weights.near[p], sums.far[p] += deep * weights.far[p];
         }
-        for (int o = 0; o < kOutputs; ++o) out[pixel * kOutputs + o] = near[o] + far[kSpare + o];
+        for (int o = 0; o < kOutputs; ++o) out[pixel * kOutputs + o] = sums.shallow(o) + sums.deep(o);
       });
     });
   }
@@ -79,17 +92,17 @@ struct SlicedLayer {
   void differentiate(Index pixel, const Corners& corners, const float* __restrict grad, float* __restrict grad_maps,
                      float* __restrict grad_guides, float* __restrict grad_grid) const {
     for (int term = 0; term < terms; ++term) {
-      const Between z = between(place(pixel, term), depth);
-      const Index offset = (term * depth + z.node) * kOutputs;
-      const float value = input(pixel, term), position = place(pixel, term) * depth - .5f;
+      const float guide = guides.data[pixel * terms + term], value = input(pixel, term), position = guide * depth - .5f;
+      const Between z = between(guide, depth);
+      const Index offset = (Index(term) * depth + z.node) * kOutputs;
+      const Weights weights = blend(corners, offset);
       float near = 0, far = 0, both[2 * kOutputs];
-#pragma omp simd reduction(+ : near, far)
       for (int o = 0; o < kOutputs; ++o) {
-        near += grad[o] * blend(corners, offset + o), far += grad[o] * blend(corners, offset + kOutputs + o);
+        near += grad[o] * weights.shallow(o), far += grad[o] * weights.deep(o);
         both[o] = grad[o] * value * (1 - z.along), both[kOutputs + o] = grad[o] * value * z.along;
       }
       if (term + 1 < terms) grad_maps[pixel * (terms - 1) + term] = mix(near, far, z.along);
-      grad_guides[pixel * terms + term] = position > 0 && position < depth - 1 ? (far - near) * value * depth / 2 : 0;
+      grad_guides[pixel * terms + term] = position > 0 && position < depth - 1 ? (far - near) * value * depth : 0;
       for (int corner = 0; corner < 4; ++corner) {
         float* const sums = grad_grid + corners.at[corner] + offset;
         for (int o = 0; o < 2 * kOutputs; ++o) sums[o] += corners.share[corner] * both[o];

@@ -8,7 +8,7 @@ from tests.ops.cases.slicing import between_layers
 def arguments(shape, choose):
     batch, _, height, width = shape
     rows, columns, depth = choose([3, 1, 2, 9]), choose([5, 1, 2, 40]), choose([8, 2, 5])
-    guides = torch.cat([2 * between_layers(batch, height, width, depth) - 1 for _ in range(4)], dim=1)
+    guides = torch.cat([between_layers(batch, height, width, depth) for _ in range(4)], dim=1)
     grid = torch.randn(batch, rows, columns, 4, depth, choose([8, 3])) / 4
     return torch.rand(shape), guides, grid, choose([None, (2, 7, height + 3, width + 20)])
 
