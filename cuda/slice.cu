@@ -1,4 +1,5 @@
 // Slicing bilateral grids of affine colour transforms, and the gradients of that.
+#include "cells.cuh"
 #include "curves.cuh"
 #include "sums.cuh"
 
@@ -8,19 +9,6 @@ struct Grids {
   Index stages, height, width, depth;
   const float *rows, *columns;  // Where each row and column of the image lies, from 0 to 1.
 };
-
-// A position among the nodes of one axis. With a single node, `low` and `high` are both 0.
-struct Between {
-  int low, high;
-  float along;
-};
-
-INLINE Between between(float place, Index size) {
-  const int last = int(size) - 1;
-  const float position = fminf(fmaxf(place * (last + 1) - .5f, 0.f), last);
-  const int low = max(min(int(position), last - 1), 0);
-  return {low, min(low + 1, last), position - low};
-}
 
 INLINE Index row_offset(const Grids& grids, Index image, int stage, int row) {
   return ((image * grids.stages + stage) * grids.height + row) * grids.width * grids.depth * 3;

@@ -32,6 +32,7 @@ from benchkit.records.runs import (
 from benchkit.storage import exclusive
 from benchkit.training.events import EventFiles
 from benchkit.training.loop import Hooks, train
+from benchkit.training.losses import PRETRAINED
 from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases, training_code, users_modules
 from benchkit.training.rehearsal import rehearse
@@ -82,7 +83,7 @@ def _train(start: Candidate, dataset: Dataset, split: Split, device: torch.devic
         as_model(start.module, device), recipe, dataset._replace(shown_as=expected), split, device, bool(start.init)
     )
     setup, validation_pairs = set_aside(setup)
-    if recipe.users_parts() or recipe.validation or recipe.loss.get("lpips"):
+    if recipe.users_parts() or recipe.validation or any(map(recipe.loss.get, PRETRAINED)):
         rehearse(setup, validation_pairs)
     phases = plan_phases(setup)
     validation = Validation(setup, phases[recipe.objective], validation_pairs)

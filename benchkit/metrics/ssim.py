@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -27,17 +28,20 @@ def _window_means(planes: Tensor, taps: Sequence[float]) -> Tensor:
     return planes
 
 
-def _ssim(output: Tensor, target: Tensor, taps: Sequence[float], variance_scale: float = 1) -> float:
-    def similarity(x: Tensor, y: Tensor) -> Tensor:
-        # Written with the difference, and about mid-grey, so that float32 loses few digits to cancellation.
-        x, y, gap = x - 0.5, y - 0.5, x - y
-        mean_x, mean_y, squares, gap_square = _window_means(torch.stack([x, y, x * x + y * y, gap * gap]), taps)
-        mean_gap_square = (mean_x - mean_y) ** 2
-        variances = variance_scale * (squares - mean_x**2 - mean_y**2)
-        gap_variance = variance_scale * (gap_square - mean_gap_square)
-        luminance = 1 - mean_gap_square / ((mean_x + 0.5) ** 2 + (mean_y + 0.5) ** 2 + C1)
-        return luminance * (1 - gap_variance / (variances + C2))
+def similarities(x: Tensor, y: Tensor, taps: Sequence[float] = _GAUSSIAN, variance_scale: float = 1) -> Tensor:
+    """(..., H, W) -> the SSIM of each whole window."""
+    # Written with the difference, and about mid-grey, so that float32 loses few digits to cancellation.
+    x, y, gap = x - 0.5, y - 0.5, x - y
+    mean_x, mean_y, squares, gap_square = _window_means(torch.stack([x, y, x * x + y * y, gap * gap]), taps)
+    mean_gap_square = (mean_x - mean_y) ** 2
+    variances = variance_scale * (squares - mean_x**2 - mean_y**2)
+    gap_variance = variance_scale * (gap_square - mean_gap_square)
+    luminance = 1 - mean_gap_square / ((mean_x + 0.5) ** 2 + (mean_y + 0.5) ** 2 + C1)
+    return luminance * (1 - gap_variance / (variances + C2))
 
+
+def _ssim(output: Tensor, target: Tensor, taps: Sequence[float], variance_scale: float = 1) -> float:
+    similarity = partial(similarities, taps=taps, variance_scale=variance_scale)
     return mean_over_strips(similarity, output, target, overlap=len(taps) - 1)
 
 

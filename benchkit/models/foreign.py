@@ -50,8 +50,8 @@ def release_digest(method: Method, name: str) -> str:
 
 
 def released_state(method: Method, name: str, state: State) -> State:
-    if method.weights[name].input.encoding == "fivek-xyz":  # Its authors trained on Z, Y, X.
-        return dict(_architecture(method).reverse_inputs(state))
+    if method.weights[name].input.encoding == "fivek-xyz":  # Some authors trained on Z, Y, X.
+        return dict(getattr(_architecture(method), "reverse_inputs", dict)(state))
     return state
 
 

@@ -43,8 +43,13 @@ class Cut(NamedTuple):
 
 
 def random_window(picture: Tensor, settings: Augment, rng: np.random.Generator) -> Window:
+    def kept(side: int) -> int:
+        return min(side, settings.patch or max(1, round(side * rng.uniform(settings.crop, 1))))
+
+    square = kept(min(picture.shape[1:])) if settings.square else None
+
     def span(side: int) -> Span:
-        length = min(side, settings.patch or max(1, round(side * rng.uniform(settings.crop, 1))))
+        length = square or kept(side)
         start = int(rng.integers(side - length + 1))
         most = min(settings.trim, length // 4)
         before, after = rng.integers(most + 1, size=2).tolist() if settings.trim else (0, 0)

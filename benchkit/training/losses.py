@@ -11,11 +11,13 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import mix_channels
 from benchkit.imaging.matrices import matrix
 from benchkit.metrics.perceptual import MIN_SIDE, load_lpips
-from benchkit.metrics.ssim import C1, C2
+from benchkit.metrics.ssim import C1, C2, WINDOW, similarities
+from benchkit.models.parts import vgg
 from benchkit.ops.blurring import blur
 from benchkit.ops.histogram import joint_histogram
 
 SIGMAS = (0.5, 1, 2, 4, 8)
+VGG_SHARES = {"conv1_1": 0.1, "conv2_1": 0.1, "conv3_1": 1, "conv4_1": 1, "conv5_1": 1}
 
 
 def _cosines(output: Tensor, target: Tensor) -> Tensor:
@@ -80,6 +82,24 @@ def lpips(output: Tensor, target: Tensor, signed: bool = True) -> Tensor:
     return load_lpips(output.device)(output, target, signed=signed)
 
 
+def content_style(output: Tensor, target: Tensor) -> Tensor:
+    """The L1 distance of VGG-19's features, and a tenth of their Gram matrices'. One term, so that VGG runs once."""
+    pairs = zip(*(vgg.features(vgg.VGG19, image, VGG_SHARES) for image in (output, target)), strict=True)
+    gaps = [F.l1_loss(x, y) + F.l1_loss(_gram(x), _gram(y)) / 10 for x, y in pairs]
+    return reduce(torch.add, map(torch.mul, gaps, VGG_SHARES.values()))
+
+
+def _gram(maps: Tensor) -> Tensor:
+    return maps.flatten(2) @ maps.flatten(2).mT / maps[0].numel()
+
+
+def ssim(output: Tensor, target: Tensor) -> Tensor:
+    """One minus the metric."""
+    if min(output.shape[2:]) < WINDOW:
+        raise BenchkitError(f"loss.ssim needs {WINDOW} pixels a side; train on larger pictures or patches")
+    return 1 - similarities(output, target).mean()
+
+
 def ssim_l1(output: Tensor, target: Tensor) -> Tensor:
     """Zhao, Gallo, Frosio and Kautz (2017). The scales are Gaussians at full size, with zeros beyond the edges."""
     # With the sum and the difference of the two, each of SSIM's ratios is 1 - 2·d / (s + d + 2·C).
@@ -123,9 +143,11 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "cosine": cosine,
     "angle": angle,
     "tv": total_variation,
+    "content_style": content_style,
+    "ssim": ssim,
     "ssim_l1": ssim_l1,
     "histogram": histogram,
 }
-NEED_NEIGHBOURS = {"tv", "ssim_l1", "lpips", "unsigned_lpips"}
-# These alone would leave some of the result free.
-ASSISTING = {"cosine", "angle", "tv", "histogram", "lpips", "unsigned_lpips"}
+PRETRAINED = {"lpips", "unsigned_lpips", "content_style"}  # Their networks may have to be fetched.
+NEED_NEIGHBOURS = {"tv", "ssim", "ssim_l1", *PRETRAINED}
+ASSISTING = {"cosine", "angle", "tv", "histogram", *PRETRAINED}  # These alone would leave some of the result free.

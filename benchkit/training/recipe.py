@@ -114,6 +114,7 @@ class Validate(Settings):
 class Augment(Settings):
     crop: Annotated[float, Field(gt=0, le=1)] = 1  # Each side keeps at least this share of itself.
     trim: Annotated[int, Field(ge=0)] = 0  # And loses up to this many pixels at either end.
+    square: bool = False  # Whether a crop is a square, whose side is such a share of the short one.
     flip: bool = False
     turn: bool = False
     brightness: Fraction = 0  # On the input, a factor within 1 ± this.

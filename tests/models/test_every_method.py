@@ -31,6 +31,7 @@ PARAMETERS = {
     "hdrnet": 482_080,
     "upe": 482_080,
     "pix2pix": 11_383_427,
+    "bpam": 623_909,
     "identity": 0,
     "auto": 0,
 }

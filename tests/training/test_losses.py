@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from benchkit import ops
 from benchkit.metrics import perceptual
 from benchkit.ops import histogram
-from benchkit.training.losses import LOSSES
+from benchkit.training.losses import LOSSES, PRETRAINED
 from tests.pictures import smooth_picture
 from tests.stand_in import counting
 
@@ -59,11 +59,11 @@ def test_the_histogram_loss_sees_an_output_that_lies_wholly_below_its_bins():
     assert (kernel - twin).norm() < 1e-3 * twin.norm()
 
 
-@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"lpips"}))
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - PRETRAINED))
 def test_a_loss_never_waits_for_the_device_and_its_calls_do_not_grow_with_the_batch(stand_in, name):
     calls = []
     for batch in (2, 2, 4):  # The first use may wait.
-        output, target = torch.rand(2, batch, 3, 9, 9).to(stand_in)
+        output, target = torch.rand(2, batch, 3, 11, 11).to(stand_in)
         with counting() as counts:
             LOSSES[name](output.requires_grad_(), target).backward()
         calls.append(counts.calls)
@@ -102,14 +102,14 @@ def test_cosine_and_tv():
     assert LOSSES["tv"](ramp, ramp) == pytest.approx(2 * (0.1**2 + 0.2**2))
 
 
-@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"lpips"}))
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - PRETRAINED))
 @pytest.mark.parametrize("value", [0.0, -3.0, 1.0])
 def test_a_flat_output_has_finite_gradients(name, value):
-    output = torch.full((1, 3, 9, 9), value, requires_grad=True)
-    assert torch.autograd.grad(LOSSES[name](output, torch.zeros(1, 3, 9, 9)), output)[0].isfinite().all()
+    output = torch.full((1, 3, 11, 11), value, requires_grad=True)
+    assert torch.autograd.grad(LOSSES[name](output, torch.zeros(1, 3, 11, 11)), output)[0].isfinite().all()
 
 
-@pytest.mark.parametrize("name", sorted(LOSSES.keys() - {"lpips"}))
+@pytest.mark.parametrize("name", sorted(LOSSES.keys() - PRETRAINED))
 def test_a_batch_has_the_mean_loss_of_its_images(name):
     output, target = noisy_pair()
     assert_close(LOSSES[name](output, target), sum(LOSSES[name](output[[i]], target[[i]]) for i in (0, 1)) / 2)

@@ -42,5 +42,6 @@ constexpr Kernel VARIANT[] = {
     BIND(copy_samples),
     BIND(palette_mark), BIND(palette_list), BIND(palette_paint),
     BIND(slice_forward), BIND(slice_backward),
+    BIND(layer_forward), BIND(layer_backward),
     {},
 };
