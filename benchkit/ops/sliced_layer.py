@@ -79,7 +79,8 @@ def _by_pixel(*maps: Tensor) -> list[Tensor]:
 
 def _empty_maps(like: Tensor, channels: int) -> Tensor:
     """Channels-last, as convolutions are quickest on them."""
-    return like.new_empty(like.shape[0], *like.shape[2:], channels).permute(0, 3, 1, 2)
+    shape = like.shape[0], channels, *like.shape[2:]
+    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=torch.channels_last)
 
 
 def _as_layer(grid: Tensor, frame: Frame) -> Struct:
