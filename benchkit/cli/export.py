@@ -1,4 +1,5 @@
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,7 +41,7 @@ def _load(
     return load_enhancer(method, weights, model_settings(assignments or []), choose_device("cpu"))
 
 
-def _write(out: Path, content: str | bytes, enhancer: "Enhancer", summary: str, as_json: bool, **facts: float) -> None:
+def _write(out: Path, content: str | bytes, enhancer: "Enhancer", summary: str, as_json: bool, **facts: object) -> None:
     from benchkit.ownership import Ledger
     from benchkit.progress import note
 
@@ -55,8 +56,11 @@ def _write(out: Path, content: str | bytes, enhancer: "Enhancer", summary: str, 
 
 @app.command()
 def cube(
-    image: Annotated[Path, typer.Option(metavar="PHOTO", help="The photo whose look to keep.")],
     out: Out,
+    image: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The photo whose look to keep, or a folder to average over."),
+    ] = None,
     method: Method = None,
     weights: Weights = None,
     exposure: InputExposure = 0,
@@ -65,17 +69,31 @@ def cube(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """The look that a global method chose for one photo, as a 3D LUT from sRGB to sRGB."""
+    """The look of a global method, as a 3D LUT from sRGB to sRGB."""
     from benchkit.deploy.cube import COMMON_SIZE, bake, to_text
-    from benchkit.imaging.photos import read_photo
+    from benchkit.imaging.folders import pictures_in
+    from benchkit.progress import printable
 
     with users_prints_aside():
         enhancer = _load(method, weights, assignments, out, overwrite)
-        lut, error, coarser = bake(enhancer, read_photo(image), exposure, tolerance)
-    summary = f"{lut.shape[-1]}³, within {error:.2f} of an 8-bit level on this photo, trilinear or tetrahedral"
+        paths = [] if image is None else pictures_in(image).complete() if image.is_dir() else [image]
+        if image and not paths:
+            raise BenchkitError(f"there are no photos in {image}; check the path")
+        lut, error, coarser, distances = bake(enhancer, paths, exposure, tolerance)
+    checked = {0: "on a sample of all colours", 1: "on this photo"}.get(
+        len(paths), f"of {len(paths):,} photos' mean edit"
+    )
+    summary = f"{lut.shape[-1]}³, within {error:.2f} of an 8-bit level {checked}, trilinear or tetrahedral"
+    if len(paths) > 1:
+        worst, (mean, largest) = max(distances.items(), key=lambda each: each[1].mean)
+        summary += (
+            f". Their own edits lie {fmean(each.mean for each in distances.values()):.1f} levels from it on average, "
+            f"and furthest for {printable(worst)}: {mean:.1f}, and up to {largest:.0f}"
+        )
     if COMMON_SIZE in coarser:
         summary += f". For programs that stop at {COMMON_SIZE}³, use --tolerance {coarser[COMMON_SIZE] + 0.05:.1f}"
-    _write(out, to_text(lut), enhancer, summary, as_json, size=lut.shape[-1], error=error)
+    photos = [{"source": path} | each._asdict() for path, each in distances.items()]
+    _write(out, to_text(lut), enhancer, summary, as_json, size=lut.shape[-1], error=error, photos=photos)
 
 
 @app.command()
@@ -89,18 +107,14 @@ def onnx(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """The whole model: float32 sRGB (1, 3, height, width) in and out. It is checked against PyTorch."""
+    """The whole model: float32 sRGB (batch, 3, height, width) in and out. It is checked against PyTorch."""
     from benchkit.deploy.onnx_model import export_onnx
     from benchkit.imaging.photos import read_photo
 
     with users_prints_aside():
         enhancer = _load(method, weights, assignments, out, overwrite)
-        content, error = export_onnx(enhancer, exposure, read_photo(image).pixels if image else None)
-    _write(
-        out,
-        content,
-        enhancer,
-        f"ONNX Runtime is within {error:.1e} of PyTorch at two other sizes",
-        as_json,
-        error=error,
-    )
+        content, error, takes_batches = export_onnx(enhancer, exposure, read_photo(image).pixels if image else None)
+    summary = f"ONNX Runtime is within {error:.1e} of PyTorch at two other sizes"
+    if not takes_batches:
+        summary += ". The model's code fixes the batch size, so it is 1; write x.shape[0] for len(x) to free it"
+    _write(out, content, enhancer, summary, as_json, error=error, takes_batches=takes_batches)

@@ -10,7 +10,9 @@ from benchkit.errors import UsageError
 def speed(
     methods: Annotated[
         list[str] | None,
-        typer.Option("--method", metavar="M...", help="Names, or module:factory.", show_default="every scored model"),
+        typer.Option(
+            "--method", metavar="M...", help="Names, module:factory or FILE.onnx.", show_default="every scored model"
+        ),
     ] = None,
     more_methods: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     resolutions: Annotated[
@@ -28,9 +30,10 @@ def speed(
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Measure the time and memory of methods, each resolution in a process of its own."""
+    """Measure the time and memory of methods or ONNX files, each resolution in a process of its own."""
     from benchkit.devices import choose_device
     from benchkit.experiments.speed import measure_speeds, scored_subjects, subject
+    from benchkit.models.onnx_files import is_onnx
     from benchkit.models.weights import implied_method
     from benchkit.records.lookup import find_weights
     from benchkit.reporting.tables.formats import print_table
@@ -38,6 +41,9 @@ def speed(
     from benchkit.user_toml import model_settings
 
     names = [name for words in (*(methods or ()), *(more_methods or ())) for name in words.split(",")]
+    if weights and is_onnx(weights):
+        raise UsageError(f"{weights} is a whole model; time it with --method {weights}")
+    device = device or ("cpu" if any(map(is_onnx, names)) else None)
     weights = weights and find_weights(runs, weights)
     if weights and not names:
         names = [implied_method(weights)]

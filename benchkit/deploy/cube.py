@@ -1,33 +1,50 @@
-"""The look that a global method chose for one photo, as a .cube file from sRGB to sRGB."""
+"""The look of a global method, as a .cube from sRGB to sRGB: that of one photo, of several on average, or of all."""
 
+import math
 import tempfile
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import skimage.data
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.deploy.enhancer import SRGB, Enhancer
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, UsageError
 from benchkit.imaging.encodings import convert
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.matrices import import_colour
-from benchkit.imaging.photos import Photo
+from benchkit.imaging.photos import Photo, read_photo
+from benchkit.models.contract import Model
 from benchkit.models.infer import infer, model_input
 from benchkit.ops import apply_lut, from_float, identity_lut, to_float
 from benchkit.ops.pieces import bands, in_pieces
+from benchkit.progress import track
 
 SIZES = (33, 65, 97, 129)  # Resolve reads no more.
 COMMON_SIZE = 65
 PIECE, ROW = 1 << 16, 1 << 10
+SAMPLED_COLOURS, SAMPLED_PIXELS = 1 << 17, 1 << 14  # Where there is not one photo to check on, and of each of several.
+_PLACES = torch.tensor([1, 1 << 8, 1 << 16])[:, None]  # Of red, green and blue in a colour's number.
+
+Look = Callable[[Tensor], Tensor]  # sRGB colours (1, 3, h, w) -> their edit, not clamped.
+
+
+class Distance(NamedTuple):
+    """From a photo's own edit to the LUT's, in 8-bit levels, on a grid of its pixels."""
+
+    mean: float
+    largest: float
 
 
 class Cube(NamedTuple):
     lut: Tensor  # (3, D, D, D). Not clamped: that would put a corner inside the cells where colours clip.
-    error: float  # The largest on the photo's colours, in 8-bit levels, under either interpolation.
+    error: float  # The largest on the colours checked, in 8-bit levels, under either interpolation.
     coarser: dict[int, float]  # That error at each smaller size.
+    distances: dict[Path, Distance]
 
 
 def _as_table(lut: Tensor) -> Any:
@@ -39,45 +56,81 @@ def _tetrahedral(colours: Tensor, lut: Tensor) -> Tensor:
     return in_pieces(lambda piece, _: torch.from_numpy(lookup(piece.movedim(1, -1))).movedim(-1, 1), colours, PIECE)
 
 
-def _colours_of(photo: Photo) -> Tensor:
-    """Each 8-bit sRGB colour in it, as a (1, 3, n, ROW) picture whose last row is filled up with repeats."""
-    seen, weights = torch.zeros(1 << 24, dtype=torch.bool), torch.tensor([1, 1 << 8, 1 << 16])[:, None]
-    for rows, _ in bands(photo.pixels, PIECE):
-        codes = from_float(
-            convert(to_float(photo.pixels[:, rows]), InputKind(encoding=photo.encoding), SRGB), torch.uint8
-        )
-        seen[(codes.flatten(1) * weights).sum(0)] = True
+def _in_srgb(pixels: Tensor, photo: Photo) -> Tensor:
+    return from_float(convert(to_float(pixels), InputKind(encoding=photo.encoding), SRGB), torch.uint8)
+
+
+def _colours(seen: Tensor, is_sampled: bool) -> Tensor:
+    """Those whose numbers were `seen`, as a (1, 3, n, ROW) picture whose last row is filled up with repeats."""
     found = seen.nonzero().T
-    return (F.pad(found, (0, -found.shape[1] % ROW), value=int(found[0, 0])) // weights % 256 / 255).view(1, 3, -1, ROW)
+    if is_sampled and found.shape[1] > SAMPLED_COLOURS:
+        found = found[:, torch.randint(found.shape[1], (SAMPLED_COLOURS,), generator=torch.Generator().manual_seed(0))]
+    return (F.pad(found, (0, -found.shape[1] % ROW), value=int(found[0, 0])) // _PLACES % 256 / 255).view(1, 3, -1, ROW)
+
+
+def _look_for(model: Model[Any], pixels: Tensor, kind: InputKind) -> Look:
+    plan = model.for_colours(model.plan_for(model_input(model, pixels[None], kind)))
+    return lambda colours: infer(model, colours, InputKind(exposure=kind.exposure), plan=plan, clamp=False).image
+
+
+def _lattice(look: Look, size: int) -> Tensor:
+    return look(identity_lut(size).flatten(2)[None]).reshape(3, size, size, size)
+
+
+def _only_look(enhancer: Enhancer, exposure: float) -> Look:
+    """Nothing declares that a model ignores the photo, so it is shown some that are far apart."""
+    photo = to_float(torch.tensor(skimage.data.astronaut()).permute(2, 0, 1))
+    trials = photo, photo / 4, 1 - photo.flip(0, 1) / 2
+    looks = [_look_for(enhancer.model, each, InputKind(exposure=exposure)) for each in trials]
+    first, *others = (_lattice(look, SIZES[0]) for look in looks)
+    if not all(torch.allclose(first, each, rtol=0, atol=1e-6) for each in others):
+        raise UsageError(
+            f"{enhancer.method} gives each photo an edit of its own; "
+            "name a photo with --image, or a folder of them to average over"
+        )
+    return looks[0]
 
 
 @torch.no_grad()
-def bake(enhancer: Enhancer, photo: Photo, exposure: float, tolerance: float) -> Cube:
-    """The coarsest lattice that is within `tolerance` levels of the model on this photo."""
+def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: float) -> Cube:
+    """The coarsest lattice that is within `tolerance` levels of the mean of the photos' edits, on their colours."""
     model = enhancer.model
-    if not model.is_global:
+    if not model.edits_by_colour():
         raise BenchkitError(
             f"{enhancer.method} is not a global method: a LUT cannot hold edits that differ in different places; "
             "use `export onnx`, or a global method such as lut3d"
         )
-    plan = model.plan_for(model_input(model, photo.pixels[None], InputKind(encoding=photo.encoding, exposure=exposure)))
+    looks, samples = [] if paths else [_only_look(enhancer, exposure)], []
+    seen = torch.full((1 << 24,), not paths)
+    for photo in track(map(read_photo, paths), "Reading", len(paths)):
+        looks.append(_look_for(model, photo.pixels, InputKind(encoding=photo.encoding, exposure=exposure)))
+        for rows, _ in bands(photo.pixels, PIECE):
+            seen[(_in_srgb(photo.pixels[:, rows], photo).flatten(1) * _PLACES).sum(0)] = True
+        step = max(1, math.isqrt(photo.pixels[0].numel() // SAMPLED_PIXELS))
+        samples.append(_in_srgb(photo.pixels[None, :, ::step, ::step], photo))
 
-    def exactly(colours: Tensor) -> Tensor:
-        return infer(model, colours, InputKind(exposure=exposure), plan=model.for_colours(plan), clamp=False).image
+    def mean_look(colours: Tensor) -> Tensor:
+        return sum((look(colours) for look in looks), torch.zeros(())) / len(looks)
 
-    colours = _colours_of(photo)
-    wanted = exactly(colours).clamp(0, 1)
+    colours = _colours(seen, is_sampled=len(paths) != 1)
+    wanted = mean_look(colours).clamp(0, 1)
     errors: dict[int, float] = {}
     for size in SIZES:
-        lut = exactly(identity_lut(size).flatten(2)[None]).reshape(3, size, size, size)
+        lut = _lattice(mean_look, size)
         found = apply_lut(colours, lut), _tetrahedral(colours, lut)
         if (error := 255 * (torch.stack(found).clamp(0, 1) - wanted).abs().max().item()) < tolerance:
-            return Cube(lut, error, errors)
+            distances = (_distance(look, lut, to_float(sample)) for look, sample in zip(looks, samples, strict=False))
+            return Cube(lut, error, errors, dict(zip(paths, distances, strict=True)))
         errors[size] = error
     raise BenchkitError(
-        f"even a {size}³ LUT is up to {error:.1f} levels from {enhancer.method} on this photo; "
+        f"even a {size}³ LUT is up to {error:.1f} levels from {enhancer.method}; "
         f"use `export onnx`, or accept that with --tolerance {error + 0.05:.1f}"
     )
+
+
+def _distance(look: Look, lut: Tensor, pixels: Tensor) -> Distance:
+    gaps = 255 * (look(pixels).clamp(0, 1) - apply_lut(pixels, lut, clamp=True)).abs()
+    return Distance(gaps.mean().item(), gaps.max().item())
 
 
 def to_text(lut: Tensor) -> str:

@@ -1,8 +1,7 @@
-"""A model as ONNX, from ordinary sRGB to sRGB at any size, in standard operators."""
+"""A model as ONNX, from ordinary sRGB to sRGB at any size and for any number of pictures, in standard operators."""
 
 import logging
 import warnings
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import skimage.data
@@ -13,16 +12,20 @@ from benchkit.deploy.enhancer import Enhancer
 from benchkit.errors import BenchkitError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.models.infer import infer
+from benchkit.models.onnx_files import Session, check_extra
 from benchkit.ops import resize
+from benchkit.ops.resizing import Size
 
 OPSET = 20  # The first whose GridSample has three dimensions.
 TOLERANCE = 1e-3
 TRACED, CHECKED = (300, 410), ((517, 331), (120, 203))
+GAINS = (1, 0.4, 0.7)  # Of the pictures in a batch, so that each needs an edit of its own.
 
 
 class Exported(NamedTuple):
     content: bytes
     error: float  # The largest difference from PyTorch, at the sizes in CHECKED.
+    takes_batches: bool
 
 
 class Whole(nn.Module):
@@ -34,24 +37,18 @@ class Whole(nn.Module):
         return infer(self.model, image, self.given).image
 
 
-@torch.no_grad()
-def export_onnx(enhancer: Enhancer, exposure: float, photo: Tensor | None = None) -> Exported:
-    """Checked in ONNX Runtime, on the sRGB `photo` or else a sample one."""
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise BenchkitError("ONNX export needs its extra; install benchkit as in pip install '.[onnx]'")
-    import onnxruntime
-
-    whole = Whole(enhancer, exposure).eval()
-    photo = torch.tensor(skimage.data.astronaut()).permute(2, 0, 1) if photo is None else photo
+def _traced(whole: Whole, example: Tensor, enhancer: Enhancer) -> bytes:
+    """Its size stays free, and so does its batch if `example` has more than one picture."""
+    free = {0: "batch"} if len(example) > 1 else {}
     logging.disable(logging.ERROR)  # The exporter is talkative.
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 whole,
-                (resize(photo[None], TRACED).contiguous(),),
+                (example,),
                 input_names=["image"],
                 output_names=["enhanced"],
-                dynamic_shapes=[{2: "height", 3: "width"}],
+                dynamic_shapes=[free | {2: "height", 3: "width"}],
                 opset_version=OPSET,
                 dynamo=True,
                 verbose=False,
@@ -65,17 +62,31 @@ def export_onnx(enhancer: Enhancer, exposure: float, photo: Tensor | None = None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     program.model.doc_string = enhancer.terms
-    content = program.model_proto.SerializeToString()
+    return program.model_proto.SerializeToString()
 
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    if not all(isinstance(side, str) for side in session.get_inputs()[0].shape[2:]):
+
+@torch.no_grad()
+def export_onnx(enhancer: Enhancer, exposure: float, photo: Tensor | None = None) -> Exported:
+    """Checked in ONNX Runtime, on the sRGB `photo` or else a sample one."""
+    check_extra()
+    whole = Whole(enhancer, exposure).eval()
+    photo = torch.tensor(skimage.data.astronaut()).permute(2, 0, 1) if photo is None else photo
+
+    def batch(count: int, size: Size) -> Tensor:
+        return torch.cat([resize(photo[None], size) * gain for gain in GAINS[:count]]).contiguous()
+
+    try:
+        content = _traced(whole, batch(2, TRACED), enhancer)
+    except BenchkitError:  # A user's code may fix the batch size, as `len(image)` does.
+        content = _traced(whole, batch(1, TRACED), enhancer)
+    session = Session(content, enhancer.method)
+    takes_batches = not session.fixed[0]
+    if any(session.fixed[2:]):
         raise BenchkitError(f"{enhancer.method} would be fixed to one size in ONNX; export another method")
-    images = [resize(photo[None], size).contiguous() for size in CHECKED]
-    gaps = [
-        (torch.from_numpy(session.run(None, {"image": each.numpy()})[0]) - whole(each)).abs().max() for each in images
-    ]
+    checked = map(batch, (1, len(GAINS) if takes_batches else 1), CHECKED)
+    gaps = [(session(each) - whole(each)).abs().max() for each in checked]
     if not (gap := torch.stack(gaps).max().item()) <= TOLERANCE:
         raise BenchkitError(
             f"ONNX Runtime differs from PyTorch by {gap:.2g}, so nothing was written; use another method"
         )
-    return Exported(content, gap)
+    return Exported(content, gap, takes_batches)

@@ -18,7 +18,8 @@ from benchkit.experiments import speed_trial
 from benchkit.experiments.environment import describe_engine, describe_environment
 from benchkit.experiments.speed_trial import Trial
 from benchkit.imaging.opened import MAX_PIXELS
-from benchkit.models.catalog import count_parameters, find_method, methods
+from benchkit.models.catalog import find_method, methods
+from benchkit.models.onnx_files import is_onnx, runtime
 from benchkit.models.weights import load_weights
 from benchkit.ops import available_backends
 from benchkit.progress import printable, track
@@ -45,7 +46,11 @@ def parse_resolution(text: str) -> tuple[int, int]:
 
 
 def subject(method: str, model: dict[str, Any], weights: str | None) -> Subject:
-    """Weights bring their own settings."""
+    """Weights bring their own settings. `method` may also be an ONNX file, which has both inside."""
+    if is_onnx(method):
+        if model or weights:
+            raise UsageError(f"{method} has its weights and settings inside; time it without --weights and --set")
+        return Subject(method, {})
     card = find_method(method)
     return Subject(
         method, load_weights(card, weights, model).provenance.model if weights else card.essential(model), weights
@@ -75,6 +80,8 @@ def measure_speeds(
 ) -> Iterator[Speed]:
     """Measure and record each trial, smallest first. Sizes beyond one that ran out are not tried."""
     sizes = sorted({parse_resolution(text) for text in resolutions or RESOLUTIONS}, key=lambda s: (s[0] * s[1], s))
+    if any(is_onnx(each.method) for each in subjects) and (device.type != "cpu" or backend or replay):
+        raise UsageError("an ONNX file is timed in ONNX Runtime on the CPU; leave out --device, --backend and --graph")
     choices = available_backends(device)
     backend = choices[0] if backend in (None, device.type) else backend
     if backend not in choices:
@@ -86,13 +93,16 @@ def measure_speeds(
     environment, engine = describe_environment(device), describe_engine()
     shared: dict[str, Any] = {
         "device": str(device),
-        "backend": backend,
         "threads": environment.threads,
         "replay": replay,
+        "photo": photo,
     }
-    trials = [Trial(**each._asdict(), **shared, photo=photo, width=w, height=h) for each in subjects for w, h in sizes]
-    built = ((trial, trial.build()) for trial in trials[:: len(sizes)])
-    facts = [(count_parameters(model), find_method(trial.method).code(model)) for trial, model in built]
+    trials = [
+        Trial(**each._asdict(), **shared, backend=runtime() if is_onnx(each.method) else backend, width=w, height=h)
+        for each in subjects
+        for w, h in sizes
+    ]
+    facts = [trial.describe() for trial in trials[:: len(sizes)]]
 
     outcome: Outcome = "measured"
     for index, trial in enumerate(track(trials, "Timing", len(trials))):
@@ -100,19 +110,20 @@ def measure_speeds(
         outcome, cost = ("not tried", None) if is_next_of_a_failure else _in_isolation(trial, seconds)
         parameters, code = facts[index // len(sizes)]
         record = Speed(
-            **trial.model_dump(include={"method", "width", "height"}),
+            **trial.model_dump(include={"width", "height"}),
+            method=printable(Path(trial.method).name) if is_onnx(trial.method) else trial.method,
             code=code,
             model=architecture(trial.model),
             parameters=parameters,
             photo=printable(photo.name) if photo else "skimage.data.coffee",
             outcome=outcome,
             cost=cost,
-            environment=environment.model_copy(update={"backend": f"{backend}, graph" if replay else backend}),
+            environment=environment.model_copy(update={"backend": f"{backend}, graph" if replay else trial.backend}),
             engine=engine,
-            by_default=backend == choices[0] and not replay,
+            by_default=trial.backend == choices[0] and not replay,
         )
-        identity = digest([trial.method, code, record.model, *record.conditions, record.environment.backend])
-        path = runs / FOLDER / f"{folder_name(trial.method, identity[:8], f'{trial.width}x{trial.height}')}.json"
+        identity = digest([record.method, code, record.model, *record.conditions, record.environment.backend])
+        path = runs / FOLDER / f"{folder_name(record.method, identity[:8], f'{trial.width}x{trial.height}')}.json"
         if cost or not path.exists():  # A tighter limit does not unsay a measurement.
             record.save(path)
         yield record
