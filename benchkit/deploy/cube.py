@@ -83,7 +83,8 @@ def _only_look(enhancer: Enhancer, exposure: float) -> Look:
     trials = photo, photo / 4, 1 - photo.flip(0, 1) / 2
     looks = [_look_for(enhancer.model, each, InputKind(exposure=exposure)) for each in trials]
     first, *others = (_lattice(look, SIZES[0]) for look in looks)
-    if not all(torch.allclose(first, each, rtol=0, atol=1e-6) for each in others):
+    is_alike = all(torch.allclose(first, each, rtol=0, atol=1e-6) for each in others)
+    if not (is_alike and enhancer.model.edits_by_colour()):  # A user's module may look at the photo without a plan.
         raise UsageError(
             f"{enhancer.method} gives each photo an edit of its own; "
             "name a photo with --image, or a folder of them to average over"
@@ -95,7 +96,7 @@ def _only_look(enhancer: Enhancer, exposure: float) -> Look:
 def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: float) -> Cube:
     """The coarsest lattice that is within `tolerance` levels of the mean of the photos' edits, on their colours."""
     model = enhancer.model
-    if not model.edits_by_colour():
+    if not model.is_global:
         raise BenchkitError(
             f"{enhancer.method} is not a global method: a LUT cannot hold edits that differ in different places; "
             "use `export onnx`, or a global method such as lut3d"
