@@ -79,7 +79,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
 
     def plan_for(self, image: Tensor, strengths: Strengths | None = None) -> Plan:
         check_image(image)
-        self.check_strengths(strengths, len(image))
+        self.check_strengths(strengths, image.shape[0])
         if image.is_cpu and not (torch.compiler.is_compiling() or torch.is_grad_enabled()):
             with on_one_thread():
                 look = self.look(image)

@@ -79,7 +79,7 @@ def _check_curves(image: Tensor, values: Tensor, nodes: Tensor | None) -> None:
     check_floats("values", image, values)
     if values.ndim not in (2, 3) or values.shape[-2] != 3 or not 2 <= values.shape[-1] <= MAX_NODES:
         raise ValueError(f"values must be (3, K) or (B, 3, K) with K from 2 to {MAX_NODES}, not {tuple(values.shape)}")
-    if values.ndim == 3 and len(values) not in (1, len(image)):
+    if values.ndim == 3 and values.shape[0] not in (image.shape[0], 1):
         raise ValueError(f"{len(values)} sets of curves do not fit a batch of {len(image)}; pass one, or one per image")
     if nodes is not None:
         check_floats("nodes", image, nodes)

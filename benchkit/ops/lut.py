@@ -73,7 +73,7 @@ def apply_lut(
 def plain_apply_lut(image: Tensor, luts: Tensor, clamp: bool = False, tetrahedral: bool = False) -> Tensor:
     """image (B, 3, H, W), luts (B or 1, 3, D, D, D) -> (B, 3, H, W)."""
     dtype = torch.promote_types(image.dtype if image.is_floating_point() else luts.dtype, torch.float32)
-    luts = luts.to(dtype).expand(len(image), -1, -1, -1, -1)
+    luts = luts.to(dtype).expand(image.shape[0], -1, -1, -1, -1)
     colours = (_tetrahedral if tetrahedral else _trilinear)(saturate(to_float(image).to(dtype)), luts)
     return from_float(saturate(colours) if clamp else colours, image.dtype)
 
@@ -112,7 +112,7 @@ def checked_luts(image: Tensor, lut: Tensor) -> Tensor:
         raise ValueError(
             f"lut must be (3, D, D, D) or (B, 3, D, D, D) with D from 2 to {MAX_LUT_SIZE}, not {tuple(luts.shape)}"
         )
-    if len(luts) not in (1, len(image)):
+    if luts.shape[0] not in (image.shape[0], 1):
         raise ValueError(f"{len(luts)} LUTs do not fit a batch of {len(image)}; pass one, or one per image")
     return luts
 

@@ -34,7 +34,7 @@ def placed_lut(
     """
     check_image(image)
     _check_grids(image, grids, rows, columns)
-    grids, luts = grids.expand(len(image), *grids.shape[1:]), checked_luts(image, lut)
+    grids, luts = grids.expand(image.shape[0], *grids.shape[1:]), checked_luts(image, lut)
     if torch.compiler.is_exporting() or needs_gradient(image, grids, luts, rows, columns):
         return _by_lookups(_differentiable, image, grids, luts, rows, columns, in_series, clamp)
     if has_kernel("placed_lut", image):
@@ -76,7 +76,7 @@ def _check_grids(image: Tensor, grids: Tensor, rows: Tensor, columns: Tensor) ->
     size = grids.shape[-1] if grids.ndim else 0
     if grids.shape[1:] != (3, 3, size, size, size) or not 2 <= size <= MAX_GRID_SIZE:
         raise ValueError(f"grids must be (B, 3, 3, G, G, G) with G from 2 to {MAX_GRID_SIZE}, not {tuple(grids.shape)}")
-    if len(grids) not in (1, len(image)):
+    if grids.shape[0] not in (image.shape[0], 1):
         raise ValueError(f"{len(grids)} sets of grids do not fit a batch of {len(image)}; pass one, or one per image")
     if (rows.shape, columns.shape) != (image.shape[2:3], image.shape[3:]):
         raise ValueError(f"rows and columns must be (H,) and (W,), not {tuple(rows.shape)} and {tuple(columns.shape)}")

@@ -36,7 +36,7 @@ def slice_apply(grid: Tensor, guide: Tensor, image: Tensor) -> Tensor:
     _check_grid(image, grid)
     check_floats("guide", image, guide)
     guide = guide[:, None] if guide.ndim == 3 else guide
-    if guide.shape != (len(image), 1, *image.shape[2:]):
+    if guide.shape != (image.shape[0], 1, *image.shape[2:]):
         raise ValueError(f"guide must be (B, 1, H, W) as the image, not {tuple(guide.shape)}")
     if not has_kernel("slice_apply", image):
         return _plain_as_image(image, grid, guide)
@@ -115,7 +115,7 @@ def illumination(estimate: Tensor, image: Tensor, darkest: float) -> Tensor:
 
 def _check_grid(image: Tensor, grid: Tensor) -> None:
     check_floats("grid", image, grid)
-    if grid.ndim != 5 or grid.shape[:2] != (len(image), 12) or not 0 < math.prod(grid.shape[2:]) <= MAX_CELLS:
+    if grid.ndim != 5 or grid.shape[:2] != (image.shape[0], 12) or not 0 < math.prod(grid.shape[2:]) <= MAX_CELLS:
         raise ValueError(
             f"grid must be ({len(image)}, 12, Gz, Gy, Gx) with 1 to {MAX_CELLS} cells, not {tuple(grid.shape)}"
         )

@@ -1,7 +1,5 @@
 """Automatic levels and white balance, with nothing learned."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -23,7 +21,7 @@ def extremes(values: Tensor, count: int, largest: bool) -> Tensor:
     Selecting is slow and a minimum is quick, and the n smallest values lie in the n groups with the smallest minima.
     """
     length = values.shape[2] // GROUP
-    if length > count:
+    if not torch.compiler.is_exporting() and length > count:
         groups = values[..., : GROUP * length].unflatten(2, (GROUP, length))
         best = (groups.amax(2) if largest else groups.amin(2)).topk(count, largest=largest, sorted=False).indices
         members = groups.gather(3, best[:, :, None].expand(-1, -1, GROUP, -1))
@@ -38,12 +36,12 @@ class AutoLevels(Model[Plan]):
     is_quick = True
 
     def look(self, image: Tensor) -> Tensor:
-        step = max(1, math.isqrt(image[0, 0].numel() // SAMPLED_PIXELS))
+        step = torch.sym_max(1, torch.sym_int((image[0, 0].numel() // SAMPLED_PIXELS) ** 0.5))
         return to_float(image[..., ::step, ::step]).nan_to_num(0, 1, 0)
 
     def plan(self, look: Tensor) -> Plan:
         sample = look.flatten(2).contiguous()
-        rank = int(CLIPPED * sample.shape[2])
+        rank = torch.sym_int(CLIPPED * sample.shape[2])
         darkest, brightest = (extremes(sample, rank + 1, end)[..., None] for end in (False, True))
         black, white = darkest.amax(2, keepdim=True), brightest.amin(2, keepdim=True)
         # A nearly flat channel has no levels to find, and stretching it would only show its noise.

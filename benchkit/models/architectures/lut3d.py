@@ -85,7 +85,7 @@ class Lut3D(Model[Plan]):
         if self.adaptive:
             weights = predict(self.features, self.head, look, bool(self.pooled))
         else:
-            weights = self.luts.new_ones(len(look), len(self.luts))
+            weights = self.luts.new_ones(look.shape[0], len(self.luts))
         return Plan(weights, blend(weights, self.luts), gains)
 
     def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:

@@ -157,7 +157,7 @@ class Sequential(Model[Steps[Edit]]):
     @at_its_precision
     def _in_turn(self, image: Tensor, strengths: Strengths | None) -> tuple[list[Tensor], Steps[Edit]]:
         """The whole image after each operator. Planning needs those anyway, so no edit is made twice."""
-        size, given = self.sizes_seen(image)[0], self.check_strengths(strengths, len(image))
+        size, given = self.sizes_seen(image)[0], self.check_strengths(strengths, image.shape[0])
         images = [to_float(image)]
         plan: Steps[Edit] = Steps([], [])
         for name in self.order:
