@@ -22,7 +22,7 @@ from benchkit.ops.samples import check_floats, check_image, from_float, saturate
 from benchkit.ops.self_check import Comparison, Random, register_check
 
 UNITS, LEAK, INTERVALS = 16, 0.2, 9  # The kernels have these too.
-# Each layer's weight and bias: 1×1, depthwise 3×3, and 1×1 to α and σ.
+# Each layer's weight and bias: 1×1, depthwise 3×3, and 1×1 to alpha and sigma.
 SHAPES = ((UNITS, 9, 1, 1), (UNITS,), (UNITS, 1, 3, 3), (UNITS,), (2, UNITS, 1, 1), (2,))
 SIZES = [math.prod(shape) for shape in SHAPES]
 
@@ -82,7 +82,7 @@ def plain_refine_level(
 
 
 def remapped(detail: Tensor, level: Tensor, shape: Tensor) -> Tensor:
-    """Detail and level (B, 3, H, W), α and σ (B, 2, H, W) -> the new detail.
+    """Detail and level (B, 3, H, W), alpha and sigma (B, 2, H, W) -> the new detail.
 
     It takes a step for each of ten tones in turn, but only the two on either side of the level have any weight.
     """

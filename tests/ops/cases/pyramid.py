@@ -26,7 +26,7 @@ def tracing(shape, choose):
     return slopes, *choose([(0.1, 0.9), (0.3, 0.3), (0, 0.99)])
 
 
-def finish(coarser=(1, 12, 2, 3), network=(sum(SIZES),)):
+def finish(coarser=(1, 12, 2, 3), network=(354,)):
     return finish_level(torch.rand(1, 3, 4, 5), torch.rand(coarser), torch.rand(network), torch.rand(3, 2, 2, 2))
 
 
