@@ -1,4 +1,4 @@
-"""LPIPS on AlexNet, and finding its backbone."""
+"""LPIPS: on AlexNet as the metric, and on VGG-16 as a loss."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.metrics.strips import as_floats, reads_in_parts
 from benchkit.models.checkpoints import read_tensors
+from benchkit.models.parts import vgg
 from benchkit.models.pretrained import Pretrained
 
 ALEXNET = Pretrained(
@@ -33,6 +34,7 @@ _STRIDES = (4, 8, 16, 16, 16)  # Pixels from one feature to the next, in each la
 # A last feature reads from 66 pixels before its own 16 to 81 after them. Tiles start where features do.
 _MARGIN_BEFORE, _MARGIN_AFTER = 80, 81
 CPU_TILE, GPU_TILE = 768, 2048
+_VGG_LAYERS = ("conv1_2", "conv2_2", "conv3_3", "conv4_3", "conv5_3")
 
 
 class Layer(NamedTuple):
@@ -62,15 +64,21 @@ def _build(backbone: Path, device: torch.device) -> Callable[..., Tensor]:
         if weight is None or not math.isclose(weight.norm().item(), norm, abs_tol=0.01):
             raise BenchkitError(f"{backbone} is not the backbone that LPIPS was calibrated on; {ALEXNET.remedy}")
 
-    # Only its heads are taken from the package, whose import costs seconds and whose network cannot be tiled.
-    file = Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")))
-    heads, layers = read_tensors(file, "reinstall lpips"), []
-    for index, layer in enumerate(_WEIGHT_NORMS):
+    layers = []
+    for layer, head in zip(_WEIGHT_NORMS, _heads("alex", device), strict=True):
         weight, bias = (state[f"features.{layer}.{kind}"].to(device, torch.float32) for kind in ("weight", "bias"))
-        head = heads[f"lin{index}.model.1.weight"].flatten().to(device)
         layers.append(Layer(weight.contiguous(memory_format=torch.channels_last), bias, head))
     scaling = torch.tensor([[-0.030, -0.088, -0.188], [0.458, 0.448, 0.450]], device=device)[..., None, None]
     return partial(_distance, layers, scaling)
+
+
+@cache
+@torch.inference_mode(False)
+def _heads(backbone: str, device: torch.device) -> list[Tensor]:
+    """Only these are taken from the package, whose import costs seconds and whose network cannot be tiled."""
+    file = Path(str(distribution("lpips").locate_file(f"lpips/weights/v0.1/{backbone}.pth")))
+    heads = read_tensors(file, "reinstall lpips")
+    return [heads[f"lin{index}.model.1.weight"].flatten().to(device) for index in range(len(heads))]
 
 
 def _distance(layers: list[Layer], scaling: Tensor, output: Tensor, target: Tensor, signed: bool) -> Tensor:
@@ -124,3 +132,13 @@ def lpips(output: Tensor, target: Tensor, signed: bool = True) -> float | None:
 @reads_in_parts
 def unsigned_lpips(output: Tensor, target: Tensor) -> float | None:
     return lpips(output, target, signed=False)
+
+
+def vgg_lpips(output: Tensor, target: Tensor) -> Tensor:
+    """The mean over a (B, 3, H, W) pair. LPIPS's scaling from [−1, 1] comes to ImageNet's from [0, 1]."""
+    both = (vgg.features(vgg.VGG16, image, _VGG_LAYERS) for image in (output, target))
+    means = []
+    for head, *pair in zip(_heads("vgg", output.device), *both, strict=True):
+        first, second = (_unit(maps.relu().permute(0, 2, 3, 1)) for maps in pair)
+        means.append(((first - second).square() * head).sum(3).mean())
+    return torch.stack(means).sum()
