@@ -48,6 +48,25 @@ def in_pieces(
     return out
 
 
+def joined_bands(
+    function: Callable[[slice], Tensor], maps: Tensor, cpu_pixels: int, margin: int = 0, multiple: int = 1
+) -> Tensor:
+    """`function(rows)` for all rows of (B, C, H, W) maps. In eager inference it takes a band at a time."""
+    is_whole = torch.is_grad_enabled() or torch.compiler.is_compiling() or maps.is_meta
+    if is_whole or len(parts := [*bands(maps, cpu_pixels, margin, multiple)]) < 2:
+        return function(slice(None))
+    out = None
+    for rows, own in parts:
+        result = function(rows)[:, :, own]
+        if out is None:
+            layout = torch.channels_last if result.stride(1) == 1 else torch.contiguous_format
+            shape = *result.shape[:2], *maps.shape[2:]
+            out = torch.empty(shape, dtype=result.dtype, device=result.device, memory_format=layout)
+        out[:, :, rows][:, :, own] = result
+    assert out is not None
+    return out
+
+
 def in_depth(image: Tensor, dtype: torch.dtype) -> Tensor:
     """A (B, 3, H, W) image of any sample type as uint8 or uint16, with no floats of its size in between."""
     if image.dtype == dtype:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from benchkit.errors import BenchkitError
 from benchkit.imaging.encodings import mix_channels
 from benchkit.imaging.matrices import matrix
-from benchkit.metrics.perceptual import MIN_SIDE, load_lpips
+from benchkit.metrics.perceptual import MIN_SIDE, load_lpips, vgg_lpips
 from benchkit.metrics.ssim import C1, C2, WINDOW, similarities
 from benchkit.models.parts import vgg
 from benchkit.ops.blurring import blur
@@ -140,6 +140,7 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "delta_e94": delta_e94,
     "lpips": lpips,
     "unsigned_lpips": partial(lpips, signed=False),
+    "vgg_lpips": vgg_lpips,
     "cosine": cosine,
     "angle": angle,
     "tv": total_variation,
@@ -148,6 +149,6 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "ssim_l1": ssim_l1,
     "histogram": histogram,
 }
-PRETRAINED = {"lpips", "unsigned_lpips", "content_style"}  # Their networks may have to be fetched.
+PRETRAINED = {"lpips", "unsigned_lpips", "content_style", "vgg_lpips"}  # Their networks may have to be fetched.
 NEED_NEIGHBOURS = {"tv", "ssim", "ssim_l1", *PRETRAINED}
 ASSISTING = {"cosine", "angle", "tv", "histogram", *PRETRAINED}  # These alone would leave some of the result free.

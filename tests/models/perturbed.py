@@ -9,7 +9,7 @@ GENTLE |= {name: {"identity_start": True} for name in ("seplut", "sablut", "svdl
 
 
 # Tests of every method take these at the size of their fast recipes. Their own tests have the published one.
-HEAVY = {"whitebox", "disrec", "dpe", "cyclegan", "mirnet", "bpam"}
+HEAVY = {"whitebox", "disrec", "dpe", "cyclegan", "mirnet", "llflut", "bpam"}
 
 
 def light(name):

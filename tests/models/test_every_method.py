@@ -32,6 +32,7 @@ PARAMETERS = {
     "upe": 482_080,
     "pix2pix": 11_383_427,
     "bpam": 623_909,
+    "llflut": 716_277,
     "identity": 0,
     "auto": 0,
 }

@@ -39,6 +39,7 @@ constexpr Kernel VARIANT[] = {
     BIND(perceptron_chain),
     BIND(placed_lut),
     BIND(resample),
+    BIND(reduce_level), BIND(refine_level), BIND(trace_edges),
     BIND(copy_samples),
     BIND(palette_mark), BIND(palette_list), BIND(palette_paint),
     BIND(slice_forward), BIND(slice_backward),

@@ -70,7 +70,7 @@ template <class T>
 void atomicAdd(T* at, T value) {
   *at += value;
 }
-inline void atomicMin(int* at, int value) { *at = min(*at, value); }
+inline int atomicMin(int* at, int value) { return std::exchange(*at, min(*at, value)); }
 inline void atomicMax(int* at, int value) { *at = max(*at, value); }
 
 template <class T>
