@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer.core import TyperGroup
 
+from benchkit.cli.annotations import GroupBy, GroupList, Masks
 from benchkit.cli.common import InputExposure, Json, print_json
 from benchkit.data.limits import DEFAULT_LEVELS, DEFAULT_SCENES, MAX_LEVELS, MAX_SCENES
 from benchkit.errors import UsageError
@@ -55,7 +56,8 @@ def from_card(
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N pairs of each split.")] = None,
     assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of an -official dataset.")
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of an -official or ppr10k dataset."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="What to call it.", show_default="the card and its settings")] = None,
     keep_originals: Annotated[
@@ -79,6 +81,9 @@ def pairs(
     target_folder: Annotated[Path, typer.Option("--target", metavar="DIR", help="Their edits, named alike.")],
     test_list: Annotated[Path | None, typer.Option(metavar="FILE", help="The test pairs' names, one a line.")] = None,
     test_fraction: TestFraction = None,
+    mask_folder: Masks = None,
+    group_list: GroupList = None,
+    group_by: GroupBy = None,
     input_encoding: InputEncoding = None,
     input_exposure: InputExposure = 0.0,
     overwrite: Overwrite = False,
@@ -89,20 +94,23 @@ def pairs(
     from benchkit.data.prepare.folders import prepare_pairs
 
     inputs = Inputs(encoding=input_encoding, exposure=input_exposure)
-    _report(prepare_pairs(name, input_folder, target_folder, test_list, test_fraction, inputs, overwrite), as_json)
+    given = name, input_folder, target_folder, test_list, test_fraction, inputs, overwrite
+    _report(prepare_pairs(*given, mask_folder=mask_folder, group_list=group_list, group_by=group_by), as_json)
 
 
 @app.command()
 def unpaired(
     name: Name,
     input_folder: Annotated[Path, typer.Option("--input", metavar="DIR", help="Photos like those to be edited.")],
-    target_folder: Annotated[Path, typer.Option("--target", metavar="DIR", help="Any photos with the wanted look.")],
+    target_folder: Annotated[
+        Path | None, typer.Option("--target", metavar="DIR", help="Any photos with the wanted look.")
+    ] = None,
     input_encoding: InputEncoding = None,
     input_exposure: InputExposure = 0.0,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Take two unrelated folders, to learn to make photos like the first look like the second."""
+    """Take two unrelated folders, to learn the second's look. Without --target, the photos are only for scoring."""
     from benchkit.data.cards import Inputs
     from benchkit.data.prepare.folders import prepare_unpaired
 
@@ -145,17 +153,26 @@ def _report(dataset: "Dataset", as_json: bool) -> None:
     folder, manifest, _ = dataset
     counts, warnings = manifest.counts(), quick_checks(dataset)
     credit = {key: manifest.sources[key] for key in ("licence", "citation") if manifest.sources.get(key)}
+    pairs = [pair for split in manifest.splits.values() for pair in split]
+    groups, augmented = len({pair.group for pair in pairs} - {None}), sum(bool(pair.variant_of) for pair in pairs)
     for warning in warnings:
         note(f"{warning}. See `benchkit audit {manifest.name}`.")
     if as_json:
         facts = manifest.model_dump(include={"name", "input", "partial", "published_as", "rejected", "fingerprint"})
+        facts |= {"masks": manifest.has_masks, "groups": groups, "augmented": augmented}
         print_json({"path": folder, "splits": counts, "warnings": warnings} | facts | credit)
         return
-    sizes = (
-        "{input:,} inputs and {target:,} unpaired targets"
-        if manifest.unpaired
-        else "{train:,} training and {test:,} test pairs"
-    )
+    if manifest.unpaired:
+        sizes = (
+            "{input:,} photos to score"
+            if manifest.is_only_scored
+            else "{input:,} inputs and {target:,} unpaired targets"
+        )
+    else:
+        sizes = (
+            "{train:,} training" + f" ({augmented:,} of them augmented)" * bool(augmented) + " and {test:,} test pairs"
+        )
+        sizes += f" in {groups:,} groups" * bool(groups) + ", with masks" * manifest.has_masks
     title = f"{manifest.name} (partial)" if manifest.partial else manifest.name
     typer.echo(f"Prepared {title}: {sizes.format(**counts)}, inputs in {manifest.input}.\nFolder: {folder}")
     for key, text in credit.items():

@@ -79,20 +79,20 @@ def audit(datasets: Sequence[Dataset]) -> list[Finding]:
 def _items(manifest: Manifest) -> Iterator[tuple[str, str, Sequence[File]]]:
     """The split, name and files of each pair or lone picture."""
     for split, pairs in manifest.splits.items():
-        yield from ((split, pair.name, (pair.input, pair.target)) for pair in pairs)
+        yield from ((split, pair.name, [*pair.files().values()]) for pair in pairs)
     for side in manifest.unpaired.values():
-        yield from (("train", name_of(file), (file,)) for file in side)
+        yield from ((manifest.unpaired_split, name_of(file), (file,)) for file in side)
 
 
 def _examine(dataset: Dataset, name: str, files: Sequence[File]) -> tuple[list[Finding], list[Signature]]:
     findings, pictures = [], {}
     for file in files:
         suspect = DatasetFile(dataset.manifest.name, file)
-        if is_intact(dataset.folder, file):
-            pictures[suspect] = dataset.read(file)
-        else:
+        if not is_intact(dataset.folder, file):
             detail = "differs from its recorded hash" if (dataset.folder / file.path).exists() else "is missing"
             findings.append(Finding("changed", name, detail, (suspect,)))
+        elif file.role != "mask":
+            pictures[suspect] = dataset.read(file)
     if len(pictures) == 2:
         before, after = pictures.values()
         difference = sum((to_float(a) - to_float(b)).abs().mean() for a, b in zip(before, after, strict=True)) / 3
@@ -120,7 +120,7 @@ def _repeats(kind: Kind, pictures: Sequence[Signature], known: Sequence[Signatur
 
 def _repeated_targets(pictures: Sequence[Signature]) -> list[Finding]:
     """One file that several pairs use is meant to be shared, and counts once."""
-    files = {seen.suspect: seen for seen in pictures if seen.suspect.file.within_split.startswith("target/")}
+    files = {seen.suspect: seen for seen in pictures if seen.suspect.file.role == "target"}
     targets = list(files.values())
     return [
         Finding("repeated", seen.name, _how_alike(likeness), (seen.suspect, other.suspect))

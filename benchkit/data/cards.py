@@ -4,9 +4,9 @@ import re
 import tomllib
 from pathlib import Path
 from string import digits
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from benchkit.errors import UsageError, unknown
 from benchkit.imaging.input_kind import MAX_STOPS, Encoding
@@ -16,6 +16,10 @@ from benchkit.user_toml import invalid, read_toml
 Url = Annotated[str, Field(pattern=r"^https?://[^/]+/.")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
 NumberedName = Annotated[str, Field(pattern=r"^(.*[^0-9])?[0-9]{1,9}$")]
+Alternatives = Annotated[
+    list[Annotated[str, Field(min_length=1)]],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 MAX_NUMBERED = 10**6
 # Format 1 knew our cards only by their digests, which began so.
 FORMER_DIGESTS = {
@@ -29,6 +33,7 @@ FORMER_DIGESTS = {
     "d480ac2dfdca": "velol",
     "7a80eac067eb": "velol-syn",
 }
+_ADDED_KEYS = ("whole_by_lists", "names", "group_by", "groups", "test_groups", "photos", "overlaps")  # Since then.
 
 
 class Table(Fields):
@@ -40,13 +45,21 @@ class Download(Table):
     sha256: Sha256 | None = None
     size: PositiveInt | None = None  # About how many bytes it has.
     used: PositiveInt | None = None  # About how many of them this card needs.
+    name: Annotated[str, Field(pattern=r"^[^/\\]*[^/\\.]$")] | None = None  # Its file's, if the address lacks it.
+    also: list["Download"] = []  # Further archives of the same dataset.
+
+    @property
+    def archives(self) -> list["Download"]:
+        return [self, *(archive for each in self.also for archive in each.archives)]
 
 
 class Folders(Table):
-    """The last parts of two folders' paths."""
+    """The last parts of folders' paths."""
 
     input: str = Field(min_length=1)
     target: str = Field(min_length=1)
+    mask: Alternatives = []
+    augmented: Alternatives = []  # Further inputs for training, each named as its pair with a tail such as "_1".
 
 
 class Numbered(Table):
@@ -97,26 +110,40 @@ class Card(Table):
     citation: str = ""
     input: Inputs = Inputs()
     ignore_target_profiles: bool = False
-    counts: dict[Literal["train", "test", "bursts"], int] = {}
+    counts: dict[Literal["train", "test", "bursts", "augmented"], int] = {}
     whole_by_lists: bool = False  # The counts are hearsay, so its own lists say what is all of it.
     downloads: list[Download] = []  # Alternatives, tried in order.
     layouts: list[dict[Literal["train", "test", "all"], Folders]] = []  # Alternatives, tried in order.
     lists: list[NameList] = []
     pair_by: re.Pattern[str] | None = None  # The part of a file's name that it shares with its partner.
+    names: re.Pattern[str] | None = None  # What its files' names fit, if another dataset has the same folders.
+    group_by: re.Pattern[str] | None = None  # The part of a pair's name that it shares with its group.
+    groups: str | None = None  # Or a list of the groups, among the dataset's files.
+    test_groups: Numbered | None = None  # In place of lists. The other groups train.
+    photos: str | None = None  # In place of layouts: a folder of photos without targets, only to be scored.
+    overlaps: list[str] = []  # Our cards whose training pairs show some of this one's test photos.
     rendering: Literal["fivek", "hdrplus"] | None = None  # Code that makes the pairs from originals.
     label_indexes: list[Url] = []
 
     @model_validator(mode="after")
     def _says_where_pairs_are(self) -> Self:
-        if not self.layouts and not self.rendering:
+        if not (self.layouts or self.rendering or self.photos):
             raise ValueError("add a [[layouts]] table that names the input and target folders")
+        if self.photos and (self.layouts or self.lists or self.group_by or self.groups):
+            raise ValueError("`photos` have no pairs, so leave out layouts, lists and groups")
+        if self.group_by and self.groups:
+            raise ValueError("`group_by` and `groups` both name the groups; keep only one")
+        if self.test_groups and (self.lists or not (self.group_by or self.groups)):
+            raise ValueError("`test_groups` needs `group_by` or `groups`, and no [[lists]]")
         if self.rendering and not self.downloads:
             raise ValueError("a rendering needs a [[downloads]] table")
         for layout in self.layouts:
             if not layout or ("all" in layout and len(layout) > 1):
                 raise ValueError("a layout has either `all`, or `train` and `test`")
-            if ("all" in layout) != bool(self.lists):
+            if ("all" in layout) != bool(self.lists or self.test_groups):
                 raise ValueError("a layout has `all` and [[lists]] to divide it, or `train` and `test` and no lists")
+            if len({bool(folders.mask) for folders in layout.values()}) > 1:
+                raise ValueError("a layout has a `mask` folder in both splits, or in neither")
         return self
 
     def identities(self, name: str) -> list[str]:
@@ -124,8 +151,12 @@ class Card(Table):
         if name in card_names():  # A card of ours may gain sources and layouts, and still means the same dataset.
             return [name, *(start for start, former in FORMER_DIGESTS.items() if former == name)]
         stated = self.model_dump(mode="json", exclude_defaults=True)
-        added = {"downloads": {"__all__": {"size", "used"}}, "lists": {"__all__": {"names_sha256", "rest"}}}
-        return [digest(stated), digest(self.model_dump(mode="json", exclude=added | {"whole_by_lists": True}))[:12]]
+        added: dict[str, Any] = {
+            "downloads": {"__all__": {"size", "used", "name", "also"}},
+            "lists": {"__all__": {"names_sha256", "rest"}},
+            "layouts": {"__all__": {"__all__": {"mask", "augmented"}}},
+        } | dict.fromkeys(_ADDED_KEYS, True)
+        return [digest(stated), digest(self.model_dump(mode="json", exclude=added))[:12]]
 
 
 def card_names() -> list[str]:

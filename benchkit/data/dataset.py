@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
-from benchkit.data.cards import FORMER_DIGESTS, card_names
+from benchkit.data.cards import FORMER_DIGESTS, card_names, find_card
 from benchkit.data.splits import draw, link
 from benchkit.data.stored_pictures import File, identify, read_picture
 from benchkit.errors import BenchkitError, UsageError, nearest
@@ -22,6 +22,7 @@ MANIFEST = "manifest.json"
 VALIDATION_FRACTION = 0.1
 
 Role = Literal["input", "target"]
+Kept = Literal["input", "target", "mask"]
 ROLES: tuple[Role, Role] = ("input", "target")
 
 
@@ -29,12 +30,19 @@ class Pair(Fields):
     name: str
     input: File
     target: File
+    mask: File | None = None  # One channel at the target's size: white on people, and black elsewhere.
+    group: str | None = None  # Related shots that should end up with one tone. No split parts them.
+    variant_of: str | None = None  # The pair whose input this is another rendering of. It trains, and is never scored.
     half: Role | None = None  # The side that unpaired training may see, where a published list says.
     scene: str | None = None  # Pairs of one scene are never parted by a split made here.
     crop_of: str | None = None  # Crops of one photo are one piece of evidence, though a split may part them.
     ignored_profile: str | None = None  # That of a target whose card ignores it, if the stored file no longer has it.
     labels: dict[str, str] = {}
     originals: dict[str, str] = {}  # Name to SHA-256 of the files that it was made from.
+
+    def files(self) -> dict[Kept, File]:
+        both: dict[Kept, File] = {"input": self.input, "target": self.target}
+        return both | {"mask": self.mask} if self.mask else both
 
 
 class Manifest(Stored):
@@ -63,11 +71,39 @@ class Manifest(Stored):
             return unpaired_fingerprint(self.input, *self.unpaired.values())
         return fingerprint(self.input, *self.splits.values())
 
+    @property
+    def has_masks(self) -> bool:
+        """Every pair has one, or none does. So it is with groups."""
+        return any(pairs[0].mask for pairs in self.splits.values() if pairs)
+
+    @property
+    def has_groups(self) -> bool:
+        return any(pairs[0].group for pairs in self.splits.values() if pairs)
+
+    @property
+    def augmented(self) -> bool:
+        return any(pair.variant_of for pair in self.splits["train"])
+
+    @property
+    def is_only_scored(self) -> bool:
+        """Whether it is photos alone, with no targets of any kind to learn from."""
+        return bool(self.unpaired) and not self.unpaired["target"]
+
+    @property
+    def unpaired_split(self) -> Split:
+        return "test" if self.is_only_scored else "train"
+
+    @property
+    def card(self) -> str | None:
+        """Ours that it was prepared by, be it partial or renamed."""
+        named = str(self.settings.get("card"))
+        return named if named in card_names() else FORMER_DIGESTS.get(named[:12])
+
     def counts(self) -> dict[str, int]:
         return {part: len(members) for part, members in (self.unpaired or self.splits).items()}
 
     def files(self) -> list[File]:
-        paired = [file for pairs in self.splits.values() for pair in pairs for file in (pair.input, pair.target)]
+        paired = [file for pairs in self.splits.values() for pair in pairs for file in pair.files().values()]
         return paired + [file for side in self.unpaired.values() for file in side]
 
     def indexes(self) -> dict[Path, bytes]:
@@ -76,7 +112,7 @@ class Manifest(Stored):
 
     def metadata_rows(self, split: str) -> list[dict[str, str]]:
         """The index that Hugging Face's `imagefolder` loader reads. No column is ever null."""
-        if split == "train" and self.unpaired:
+        if self.unpaired and split == self.unpaired_split:
             return [
                 {"name": name_of(file), "file_name": file.within_split, "half": role}
                 for role, side in self.unpaired.items()
@@ -84,8 +120,9 @@ class Manifest(Stored):
             ]
         rows = []
         for pair, half in zip(self.splits[split], halves(self.splits[split]), strict=True):
-            paths = {"input_file_name": pair.input.within_split, "target_file_name": pair.target.within_split}
-            rows.append({"name": pair.name, **paths, "half": half, **pair.labels})
+            paths = {f"{role}_file_name": file.within_split for role, file in pair.files().items()}
+            group = {"group": pair.group} if pair.group else {}
+            rows.append({"name": pair.name, **paths, "half": half, **group, **pair.labels})
         return rows
 
 
@@ -96,7 +133,11 @@ def name_of(file: File) -> str:
 
 def fingerprint(kind: InputKind, *splits: Iterable[Pair]) -> str:
     """Identifies pictures, their meaning and their split, wherever they lie and whatever the dataset is called."""
-    contents = [[(pair.name, pair.input.sha256, pair.target.sha256) for pair in split] for split in splits]
+
+    def content(pair: Pair) -> list[str]:
+        return [pair.name, *(file.sha256 for file in pair.files().values()), *filter(None, [pair.group])]
+
+    contents = [[*map(content, split)] for split in splits]
     return digest([kind.encoding, kind.exposure + 0.0, contents])  # Adding 0.0 turns −0.0 into 0.0.
 
 
@@ -111,24 +152,39 @@ def pictures_of(folder: Path, pairs: Sequence[Pair]) -> list[set[str]]:
 
 
 def _traits(folder: Path, pairs: Sequence[Pair]) -> list[set[str]]:
-    pictures = pictures_of(folder, pairs)
-    return [own | {pair.scene} if pair.scene else own for pair, own in zip(pairs, pictures, strict=True)]
+    return [own | _ties(pair) for pair, own in zip(pairs, pictures_of(folder, pairs), strict=True)]
+
+
+def _ties(pair: Pair) -> set[str]:
+    return {*filter(None, [pair.scene, pair.group])}
+
+
+def without_variants(pairs: Iterable[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if not pair.variant_of]
+
+
+def _drawn(pairs: Sequence[Pair], groups: Sequence[int], fraction: float, purpose: str, cap: bool = True) -> set[int]:
+    """Some of the groups: the same ones with augmented inputs as without."""
+    own = {pair.name: group for pair, group in zip(pairs, groups, strict=True) if not pair.variant_of}
+    return {own[name] for name in draw([*own], [*own.values()], fraction, purpose, cap)}
 
 
 def hold_out(folder: Path, pairs: Sequence[Pair], fraction: float, purpose: str) -> tuple[list[Pair], list[Pair]]:
-    """The rest, and a fixed share of the pairs that has no picture or scene in common with it."""
-    chosen = draw([pair.name for pair in pairs], link(_traits(folder, pairs)), fraction, purpose)
-    return [pair for pair in pairs if pair.name not in chosen], [pair for pair in pairs if pair.name in chosen]
+    """The rest, and a fixed share of the pairs that has no picture, scene or group in common with it."""
+    groups = link(_traits(folder, pairs))
+    chosen, grouped = _drawn(pairs, groups, fraction, purpose), [*zip(pairs, groups, strict=True)]
+    held = without_variants(pair for pair, group in grouped if group in chosen)
+    return [pair for pair, group in grouped if group not in chosen], held
 
 
 def halves(pairs: Sequence[Pair]) -> list[Role]:
     """The side of each pair that unpaired training may see: the published one, or else a seeded choice.
 
-    Pairs that share a scene or a file stay in one half, or the training would see an input and its target after all.
+    Pairs of one scene, group or file stay in one half, or the training would see an input and its target after all.
     """
-    groups = link([{pair.scene, pair.input.sha256, pair.target.sha256} - {None} for pair in pairs])
-    inputs = draw([pair.name for pair in pairs], groups, 0.5, "half", cap=False)
-    return [pair.half or ("input" if pair.name in inputs else "target") for pair in pairs]
+    groups = link([{*_ties(pair), pair.input.sha256, pair.target.sha256} for pair in pairs])
+    inputs = _drawn(pairs, groups, 0.5, "half", cap=False)
+    return [pair.half or ("input" if own in inputs else "target") for pair, own in zip(pairs, groups, strict=True)]
 
 
 class Dataset(NamedTuple):
@@ -147,7 +203,7 @@ class Dataset(NamedTuple):
         if split == "test":
             return train, self.manifest.splits["test"]
         if split != "val":
-            return [], train + self.manifest.splits["test"] * (split == "all")
+            return [], without_variants(train) + self.manifest.splits["test"] * (split == "all")
         return hold_out(self.folder, train, VALIDATION_FRACTION, "val")
 
     def leaks(self, split: Split) -> list[tuple[Pair, Pair]]:
@@ -161,7 +217,7 @@ class Dataset(NamedTuple):
         return len(self.leaks(split))
 
     def groups(self, split: Split) -> list[int]:
-        """For each scored pair, a number shared by those with a common input, target or scene."""
+        """For each scored pair, a number shared by those with a common input, target, scene or group."""
         pairs = self.divide(split)[1]
         traits = zip(pairs, _traits(self.folder, pairs), strict=True)
         return link([own | {pair.crop_of} if pair.crop_of else own for pair, own in traits])
@@ -185,12 +241,16 @@ class Dataset(NamedTuple):
 
     def read(self, file: File) -> Tensor:
         pixels, held, wanted = read_picture(self.folder, file), self.manifest.input, self.shown_as
-        if wanted is None or wanted == held or not file.within_split.startswith("input/"):
+        if wanted is None or wanted == held or file.role != "input":
             return pixels
         return convert_pixels(pixels[None], held, wanted)[0]
 
     def read_pair(self, pair: Pair) -> tuple[Tensor, Tensor]:
         return self.read(pair.input), self.read(pair.target)
+
+    def read_mask(self, pair: Pair) -> Tensor | None:
+        """(1, H, W) uint8."""
+        return self.read(pair.mask) if pair.mask else None
 
 
 def dataset_folder(name: str, kind: str = "datasets") -> Path:
@@ -220,7 +280,7 @@ def open_dataset(name: str) -> Dataset:
 
 def _how_to_get(name: str) -> str:
     if name in card_names():
-        return f"run `benchkit prepare {name}`"
+        return f"run `benchkit prepare {name}{'' if find_card(name).downloads else ' --from PATH'}`"
     own = f"run `benchkit prepare pairs --name {name} --input DIR --target DIR`"
     if guess := nearest(name, prepared_names()):
         return f"use --dataset {guess}, or {own}"

@@ -13,19 +13,26 @@ from benchkit.data.dataset import open_dataset
 from benchkit.data.stored_pictures import File, changed, is_intact, read_in_any_process
 from benchkit.threads import map_ahead
 
-_PICTURE_COLUMNS = {"input_file_name": "input", "target_file_name": "target", "file_name": "image"}
+_PICTURE_COLUMNS = {
+    "input_file_name": "input",
+    "target_file_name": "target",
+    "mask_file_name": "mask",
+    "file_name": "image",
+}
 _PLAIN_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
 
 
 def load_dataset(name: str) -> datasets.DatasetDict:
     """A prepared dataset. `input` and `target` are read on access, as (H, W, 3) arrays of uint8 or uint16.
 
+    Any `mask` is (H, W) uint8.
+
     Pictures of 8 bits have Hugging Face's `Image` feature. It would reduce 16 bits to 8, so a dataset with any such
     picture holds paths, and a transform reads them.
     """
     folder, manifest, _ = open_dataset(name)
     files = {str(folder / file.path): file for file in manifest.files()}
-    has_8_bits = all(map(_pillow_reads_exactly, files))
+    has_8_bits = all(_pillow_reads_exactly(path) for path, file in files.items() if file.role != "mask")
     if has_8_bits:  # The feature checks nothing as it reads.
         for file, is_sound in zip(files.values(), map_ahead(partial(is_intact, folder), files.values()), strict=True):
             if not is_sound:

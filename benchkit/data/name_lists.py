@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from benchkit.errors import BenchkitError, nearest
 from benchkit.imaging.formats import SUFFIXES
@@ -57,11 +57,29 @@ def known_names(data: bytes, source: object, known: Sequence[str], pair_by: Patt
     return names
 
 
+def name_finder(known: Sequence[str], pair_by: Pattern = None) -> Callable[[str], str | None]:
+    """For the cells of a table: the one `known` name that a text stands for, if any."""
+    by_key = {name_key(name): name for name in known}
+    keys = _Keys(by_key)
+
+    def find(text: str) -> str | None:
+        found = {*map(keys.spelling, _keys_in(name_key(text), keys, pair_by))} if _is_short(text) else set()
+        return by_key.get(found.pop()) if len(found) == 1 else None
+
+    return find
+
+
+def _is_short(text: str) -> bool:
+    return len(text) <= MAX_LINE and len(_WORD.findall(text)) <= MAX_WORDS
+
+
 def listed_keys(data: bytes, source: object, keys: Collection[str], pair_by: Pattern) -> Iterator[tuple[str, int, str]]:
     """The key, line number and text of each name in a list, be it among `keys` or not."""
     has_comments, known, is_empty = not any(map(_COMMENT.match, keys)), _Keys(keys), True
-    for number, line in _lines(data, source):
-        if has_comments and _COMMENT.match(_unquoted(line)):
+    for number, line in text_lines(data, source):
+        if len(line) > MAX_LINE or not (_COMMENT.match(line) or _is_short(line)):
+            raise BenchkitError(f"{source}, line {number} is too long for a name; write one name a line")
+        if has_comments and is_comment(line):
             continue
         found = {*map(known.spelling, _keys_in(name_key(line), known, pair_by))}
         if len(found) > 1:
@@ -73,7 +91,8 @@ def listed_keys(data: bytes, source: object, keys: Collection[str], pair_by: Pat
         raise BenchkitError(f"{source} lists no names; write one on each line")
 
 
-def _lines(data: bytes, source: object) -> Iterator[tuple[int, str]]:
+def text_lines(data: bytes, source: object) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers."""
     if len(data) > MAX_BYTES:
         raise BenchkitError(
             f"{source} is over {format_bytes(MAX_BYTES)}, too large for a list of names; check the path"
@@ -87,8 +106,6 @@ def _lines(data: bytes, source: object) -> Iterator[tuple[int, str]]:
             raise BenchkitError(
                 f"{source}, line {number} is damaged, or not plain text; save it as UTF-8, one name a line"
             )
-        if len(line) > MAX_LINE or (not _COMMENT.match(line) and len(_WORD.findall(line)) > MAX_WORDS):
-            raise BenchkitError(f"{source}, line {number} is too long for a name; write one name a line")
         if line:
             yield number, line
 
@@ -124,6 +141,10 @@ def _keys_in(line: str, keys: _Keys, pair_by: Pattern) -> set[str]:
     others |= {key(folder) for folder in folders if folder in keys or stem(folder) != folder}
     is_one_unknown_name = key(last) == stem(cell) and len(others) == 1
     return {key(last)} if is_one_unknown_name else others | {key(last)}
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(_unquoted(line)))
 
 
 def _unquoted(line: str) -> str:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from benchkit.data.alignment import another_view, grey
 from benchkit.data.dataset import Dataset
+from benchkit.data.masks import match_masks
 from benchkit.data.matching import Matches, match
-from benchkit.errors import BenchkitError, nearest
+from benchkit.errors import BenchkitError, UsageError, nearest
 from benchkit.imaging.files import read_image
 from benchkit.imaging.folders import note_unused, pictures_in
 from benchkit.imaging.formats import RAW_SUFFIXES, SUFFIXES
@@ -30,6 +31,7 @@ class FilePair(NamedTuple):
     input: Path
     target: Path
     target_name: str
+    mask: Path | None = None
 
 
 def named_pictures(folder: Path, *leave_out: Path) -> dict[str, Path]:
@@ -59,9 +61,10 @@ def _is_raw(path: Path) -> bool:
     return path.suffix.lower() in RAW_SUFFIXES
 
 
-def pair_folders(input_folder: Path, target_folder: Path) -> list[FilePair]:
-    """Either folder may lie inside the other. A pair is named after its input."""
-    inputs, targets = named_pictures(input_folder, target_folder), named_pictures(target_folder, input_folder)
+def pair_folders(input_folder: Path, target_folder: Path, mask_folder: Path | None = None) -> list[FilePair]:
+    """Any of the folders may lie inside another. A pair is named after its input."""
+    folders = [input_folder, target_folder, *filter(None, [mask_folder])]
+    inputs, targets, *masks = (named_pictures(folder, *folders) for folder in folders)
     found = match(inputs, targets)
     if not found.target_of:
         first, second = (next(iter(side.values())) for side in (inputs, targets))
@@ -73,7 +76,21 @@ def pair_folders(input_folder: Path, target_folder: Path) -> list[FilePair]:
     _refuse_lone(lone_inputs, lone_targets, target_folder)
     _refuse_lone(lone_targets, lone_inputs, input_folder)
     _check_guesses(found, inputs, targets)
-    return [FilePair(name, inputs[name], targets[target], target) for name, target in found.target_of.items()]
+    pairs = [FilePair(name, inputs[name], targets[target], target) for name, target in found.target_of.items()]
+    return _with_masks(pairs, masks[0], mask_folder) if mask_folder else pairs
+
+
+def _with_masks(pairs: Sequence[FilePair], masks: Mapping[str, Path], folder: Path) -> list[FilePair]:
+    if folder.resolve() in (pairs[0].input.resolve().parent, pairs[0].target.resolve().parent):
+        raise UsageError(f"{folder} holds the photos themselves; give --mask the folder of their masks")
+    found = match_masks({pair.name: pair.target_name for pair in pairs}, masks)
+    if bare := [pair.name for pair in pairs if pair.name not in found]:
+        more = f", nor for {len(bare) - 1:,} more" * (len(bare) > 1)
+        raise BenchkitError(f"{folder} has no mask for {bare[0]!r}{more}; add one of that name, black if it has nobody")
+    if (first := found[pairs[0].name]) not in (pairs[0].name, pairs[0].target_name):
+        note(f"Masks are paired by what the names have in common, such as {first!r} with {pairs[0].name!r}.")
+    note_unused([masks[name] for name in sorted(masks.keys() - found.values())], "mask", "which no pair is named after")
+    return [pair._replace(mask=masks[found[pair.name]]) for pair in pairs]
 
 
 def _refuse_lone(lone: Mapping[str, Path], others: Mapping[str, Path], other_folder: Path) -> None:

@@ -30,6 +30,10 @@ class File(Fields):
     def within_split(self) -> str:
         return self.path.partition("/")[2]
 
+    @property
+    def role(self) -> str:
+        return self.within_split.partition("/")[0]
+
     def in_split(self, split: str) -> Self:
         return self.model_copy(update={"path": f"{split}/{self.within_split}"})
 

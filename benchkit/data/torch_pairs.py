@@ -14,23 +14,31 @@ from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import InputKind
 
 
-class Pairs(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
+class Pairs(torch.utils.data.Dataset[tuple[Tensor, ...]]):
     """Items are (input, target), float (3, H, W) in [0, 1]. The target is sRGB, and the input is of `input_kind`."""
 
     def __init__(
-        self, folder: Path, pairs: Sequence[Pair], input_kind: InputKind, patch: int | None, is_random: bool
+        self,
+        folder: Path,
+        pairs: Sequence[Pair],
+        input_kind: InputKind,
+        patch: int | None,
+        is_random: bool,
+        masks: bool = False,
     ) -> None:
         self.names, self.input_kind = [pair.name for pair in pairs], input_kind
         self._folder, self._pairs, self._patch, self._is_random = folder, pairs, patch, is_random
+        self._masks = masks
 
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+    def __getitem__(self, index: int) -> tuple[Tensor, ...]:
         pair = self._pairs[index]
-        before, after = (read_in_any_process(self._folder, file) for file in (pair.input, pair.target))
-        window = self._window(pair.name, *after.shape[:2])
-        return _as_floats(before[window]), _as_floats(after[window])
+        files = [file for role, file in pair.files().items() if role != "mask" or self._masks]
+        pictures = [np.atleast_3d(read_in_any_process(self._folder, file)) for file in files]
+        window = self._window(pair.name, *pictures[0].shape[:2])
+        return tuple(_as_floats(picture[window]) for picture in pictures)
 
     def _window(self, name: str, height: int, width: int) -> tuple[slice, ...]:
         if (patch := self._patch) is None:
@@ -48,13 +56,14 @@ def _as_floats(samples: np.ndarray) -> Tensor:
     return torch.from_numpy(floats).div_(np.iinfo(samples.dtype).max)
 
 
-def torch_dataset(name: str, split: str = "train", patch: int | None = None) -> Pairs:
+def torch_dataset(name: str, split: str = "train", patch: int | None = None, masks: bool = False) -> Pairs:
     """The pairs of a prepared dataset, as (input, target), float (3, H, W).
 
     Args:
         split: "train", "val" or "test", which have no pair in common: "val" is the tenth of the training pairs that
             `--split val` scores. "train+val" is all that `benchkit run` trains on.
         patch: the side of a square to cut from both: at random for training, and in the middle of "val" and "test".
+        masks: whether items end with the pair's mask, (1, H, W): 1 on people and 0 elsewhere.
     """
     if split not in (splits := ("train", "val", "test", "train+val")):
         raise unknown("split", str(split), splits)
@@ -63,8 +72,10 @@ def torch_dataset(name: str, split: str = "train", patch: int | None = None) -> 
     dataset = open_dataset(name)
     if dataset.manifest.unpaired:
         raise BenchkitError(f"{name!r} has no pairs; read its two folders with benchkit.load_dataset")
+    if masks and not dataset.manifest.has_masks:
+        raise BenchkitError(f"{name!r} has no masks; prepare it with --mask DIR, or leave out masks=True")
     is_training = split.startswith("train")
     trained, scored = dataset.divide("val" if split in ("train", "val") else "test")
     if not (pairs := trained if is_training else scored):
         raise BenchkitError(f"{name!r} has no {split} pairs; choose another split, or prepare it with more pairs")
-    return Pairs(dataset.folder, pairs, dataset.manifest.input, patch, is_training)
+    return Pairs(dataset.folder, pairs, dataset.manifest.input, patch, is_training, masks)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from benchkit.data.cards import Card, Download, Table, card_names, find_card
-from benchkit.data.dataset import Dataset, Manifest, open_dataset, prepared_names
+from benchkit.data.dataset import Dataset, Kept, Manifest, open_dataset, prepared_names
 from benchkit.data.prepare.staging import Stage, convert_all, staging
-from benchkit.data.prepare.writing import Done, finish, input_kind, name_taken, split_pairs
+from benchkit.data.prepare.writing import Done, finish, input_kind, name_taken, split_pairs, unpaired_fields
 from benchkit.data.sources import fivek, hdrplus, release
 from benchkit.data.sources.rendering import DECODERS
 from benchkit.data.sources.request import FoundPairs, SourceRequest
@@ -52,11 +52,12 @@ def prepare_card(
     """`card_name` is one of ours or a TOML file, `given` replaces the download, and `changes` are from --set."""
     card = find_card(card_name)
     finder, chosen = _choose(card, card_name, changes)
-    unusual = [word for setting in chosen.model_dump(exclude_defaults=True).items() for word in setting]
+    unusual = [str(word).lower() for setting in chosen.model_dump(exclude_defaults=True).items() for word in setting]
     name = name or folder_name(Path(card_name).stem, *unusual)
     settings = {"card": card.identities(card_name)[0], "limit": limit} | chosen.model_dump()
     if not given and not card.downloads:
-        raise UsageError(f"{card_name} names nothing to download; give the files with --from PATH")
+        page = f"fetch the files by way of {card.page} and give them" if card.page else "give the files"
+        raise UsageError(f"{card_name} names nothing to download; {page} with --from PATH")
     old = open_dataset(name) if not overwrite and name in prepared_names() else None
     is_repeated = old is not None and _was_made_so(old.manifest, card.identities(card_name), settings)
     if old and is_repeated and not given and _is_current(old, card):
@@ -136,16 +137,17 @@ def _lacks(card: Card, limit: int | None, counts: Mapping[str, int], rejected: M
         return any("could not fetch" in reason or "damaged" in reason for reason in rejected.values())
     if card.whole_by_lists or not card.counts:
         return bool(rejected)
-    return any(counts.get(split, 0) < min(count, limit or count) for split, count in card.counts.items())
+    splits = ((split, count) for split, count in card.counts.items() if split != "augmented")
+    return any(counts.get(split, 0) < min(count, limit or count) for split, count in splits)
 
 
 def _choose(card: Card, card_name: str, changes: Mapping[str, Any]) -> tuple[Finder, Table]:
     """What finds the card's pairs, and its settings."""
-    if not card.rendering:
-        if changes:
-            raise UsageError(f"{card_name} has no settings; leave out --set")
-        return release.find_pairs, Table()
-    table, finder = _RENDERINGS[card.rendering]
+    augments = any(folders.augmented for layout in card.layouts for folders in layout.values())
+    ready_made = release.Settings if augments else Table, release.find_pairs
+    table, finder = _RENDERINGS[card.rendering] if card.rendering else ready_made
+    if changes and not table.model_fields:
+        raise UsageError(f"{card_name} has no settings; leave out --set")
     for key in changes.keys() - table.model_fields.keys():
         raise unknown("setting", key, table.model_fields)
     try:
@@ -171,20 +173,31 @@ def _is_current(dataset: Dataset, card: Card) -> bool:
 
 
 def _with_shared_targets(done: Done) -> Done:
-    """One stored file for a target that several inputs have."""
+    """One stored file for a target that several inputs have. A variant goes if its own pair was rejected."""
     first: dict[tuple[str, ...], File] = {}
+    trained: dict[str, dict[Kept, File]] = {}
     shared = []
     for pair, staged in done:
-        target = first.setdefault((pair.split, *(file.stamp for file in pair.originals[1:])), staged.files["target"])
-        shared.append((pair, staged.model_copy(update={"files": staged.files | {"target": target}})))
+        if not (parent := pair.facts.get("variant_of")):
+            key = pair.split, *(file.stamp for file in pair.originals[1:2])
+            files = staged.files | {"target": first.setdefault(key, staged.files["target"])}
+            trained |= {pair.name: files} if pair.split == "train" else {}
+        elif parent in trained:
+            files = trained[parent] | staged.files
+        else:
+            continue
+        shared.append((pair, staged.model_copy(update={"files": files})))
     return shared
 
 
 def _write(stage: Stage, card_name: str, card: Card, attempt: Attempt, settings: dict[str, Any]) -> Dataset:
     found, done, rejected = attempt
-    kind, splits = input_kind(done, card.input.exposure), split_pairs(stage, _with_shared_targets(done))
-    counts = {split: len(pairs) for split, pairs in splits.items()} | found.counts
-    differing = [f"{what} {counts.get(what, 0):,} of {n:,}" for what, n in card.counts.items() if counts.get(what) != n]
+    done = done if card.photos else _with_shared_targets(done)
+    kind = input_kind(done, card.input.exposure)
+    pictures = unpaired_fields(done) if card.photos else {"splits": split_pairs(stage, done)}
+    counts = {**Counter("augmented" if "variant_of" in pair.facts else pair.split for pair, _ in done), **found.counts}
+    expected = {what: n for what, n in card.counts.items() if what != "augmented" or what in counts}
+    differing = [f"{what} {counts.get(what, 0):,} of {n:,}" for what, n in expected.items() if counts.get(what, 0) != n]
     if differing:
         note(f"Counts differ from the card's: {', '.join(differing)}")
     bits = card.input.bits
@@ -198,10 +211,12 @@ def _write(stage: Stage, card_name: str, card: Card, attempt: Attempt, settings:
         "put both in one split, in the folders or lists that the card names, or remove one",
         input=kind,
         partial=is_partial,
-        published_as=card_name if is_ours and not (card.rendering or is_partial or other_depth) else None,
+        published_as=card_name
+        if is_ours and not (card.rendering or card.photos or is_partial or other_depth)
+        else None,
         published_split=is_ours,
         sources=found.sources | credit | ({"counts": ", ".join(differing)} if differing else {}),
         settings=settings,
-        splits=splits,
         rejected=rejected,
+        **pictures,
     )

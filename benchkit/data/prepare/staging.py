@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from pydantic import ValidationError
 
-from benchkit.data.dataset import MANIFEST, Role
+from benchkit.data.dataset import MANIFEST, Kept
 from benchkit.data.prepare.places import JOURNAL, free_folder, own_files
 from benchkit.data.sources.pairs import PendingPair, UnfitPair
 from benchkit.data.stored_pictures import File, is_intact
@@ -27,7 +27,13 @@ from benchkit.threads import CORES, map_ahead
 
 HOPELESS_AFTER = 10  # Failures before any success, which mean a wrong source and not a few bad files.
 NAMED_REJECTIONS = 10
-_CONVERTING_CODE = ("imaging/*.py", "data/sources/*.py", "data/alignment.py", "data/stored_pictures.py")
+_CONVERTING_CODE = (
+    "imaging/*.py",
+    "data/sources/*.py",
+    "data/alignment.py",
+    "data/masks.py",
+    "data/stored_pictures.py",
+)
 _CONVERTING_PACKAGES = ("photo-benchkit", "pyvips", "pyvips-binary", "rawpy", "colour-science", "torch")
 
 
@@ -36,10 +42,11 @@ class StagedPair(Fields):
 
     key: str
     versions: list[str]  # Of its originals.
-    files: dict[Role, File] = {}
+    files: dict[Kept, File] = {}
     encoding: Encoding = "srgb"  # Of the input.
     bits: int = 8  # Of the input.
     facts: dict[str, Any] = {}
+    is_mask_resized: bool = False
     rejected: str | None = None
 
 
@@ -130,18 +137,28 @@ def convert_all(
         note(f"Skipped {name}: {reason}")
     if len(rejected) > NAMED_REJECTIONS:
         note(f"Skipped {len(rejected) - NAMED_REJECTIONS:,} more, which {MANIFEST} lists.")
+    if resized := [pair.name for pair, staged in done if staged.is_mask_resized]:
+        note(f"Resized {len(resized):,} of the masks to their photos' size, such as that of {resized[0]!r}.")
     return done, rejected
 
 
 def _convert(pair: PendingPair, stage: Stage, versions: list[str]) -> StagedPair:
     try:
-        pictures, facts = pair.convert()
+        pictures, facts, is_resized = pair.convert()
     except UnfitPair as error:
         return StagedPair(key=_key(pair), versions=versions, rejected=str(error))
     files = {role: each.store(stage.folder, f"{pair.split}/{role}/{pair.name}") for role, each in pictures.items()}
     pixels, encoding, _ = next(iter(pictures.values())).picture
     bits = 16 if pixels.dtype == torch.uint16 else 8
-    return StagedPair(key=_key(pair), versions=versions, files=files, encoding=encoding, bits=bits, facts=facts)
+    return StagedPair(
+        key=_key(pair),
+        versions=versions,
+        files=files,
+        encoding=encoding,
+        bits=bits,
+        facts=facts,
+        is_mask_resized=is_resized,
+    )
 
 
 def _recover(staged: StagedPair, pair: PendingPair, stage: Stage, roots: Sequence[Path]) -> StagedPair | None:

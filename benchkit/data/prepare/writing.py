@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.dataset import MANIFEST, Dataset, Manifest, Pair, hold_out, open_dataset
+from benchkit.data.dataset import MANIFEST, ROLES, Dataset, Manifest, Pair, hold_out, open_dataset
 from benchkit.data.prepare.places import JOURNAL
 from benchkit.data.prepare.staging import Stage, StagedPair
 from benchkit.data.sources.pairs import PendingPair
@@ -38,9 +38,17 @@ def split_pairs(stage: Stage, done: Done, test_fraction: float = 0) -> dict[str,
 
     splits["train"], drawn = hold_out(stage.folder, splits["train"], test_fraction, "test")
     if test_fraction and not drawn:
-        raise BenchkitError("shared pictures link all pairs, so none can be held out; add others, or --test-fraction 0")
-    splits["test"] += [p.model_copy(update={"input": move(p.input), "target": move(p.target)}) for p in drawn]
+        raise BenchkitError(
+            "shared pictures or groups link all pairs, so none can be held out; add others, or --test-fraction 0"
+        )
+    splits["test"] += [p.model_copy(update={str(role): move(file) for role, file in p.files().items()}) for p in drawn]
     return splits
+
+
+def unpaired_fields(done: Done) -> dict[str, Any]:
+    """Of the `Manifest` of pictures without partners."""
+    sides = {role: [staged.files[role] for _, staged in done if role in staged.files] for role in ROLES}
+    return {"splits": {"train": [], "test": []}, "unpaired": sides}
 
 
 def finish(stage: Stage, leak_remedy: str = "", **fields: Any) -> Dataset:

@@ -10,7 +10,7 @@ from benchkit.data.sources.files import SourceFile, as_files, downloaded_members
 from benchkit.data.sources.listings import Remote, direct_url, is_drive_folder, list_drive_folder
 from benchkit.data.sources.request import SourceRequest
 from benchkit.download.files import cache_path, download, is_downloaded
-from benchkit.download.web import url_parts
+from benchkit.download.web import DownloadError, url_parts
 from benchkit.download.zips import RemoteZip
 from benchkit.progress import format_bytes, note
 from benchkit.storage import check_space, digest, file_digest, home
@@ -24,13 +24,20 @@ class Offer(NamedTuple):
 
 def state_size(request: SourceRequest, source: Download) -> None:
     """What the card knows, before the first request."""
-    url = direct_url(source.url)
-    if not source.size or is_downloaded(url):
-        return
-    wanted = source.size if source.sha256 else round((source.used or source.size) * request.share)
-    part = f" of its {format_bytes(source.size)}" * (wanted < source.size)
-    note(f"Source: {source.url}, about {format_bytes(wanted)}{part}")
-    check_download_space(request, url, wanted)
+    total = 0
+    for archive in source.archives:
+        url = direct_url(archive.url)
+        if archive.size and not is_downloaded(url):
+            wanted = archive.size if archive.sha256 else round((archive.used or archive.size) * request.share)
+            part = f" of its {format_bytes(archive.size)}" * (wanted < archive.size)
+            note(
+                f"Source: {f'{archive.name} at ' * bool(archive.name)}{archive.url}, about {format_bytes(wanted)}{part}"
+            )
+            total += wanted
+    if total and source.also:
+        note(f"Together about {format_bytes(total)}")
+    if total:
+        check_download_space(request, direct_url(source.url), total)
 
 
 def check_download_space(request: SourceRequest, url: str, wanted: int) -> None:
@@ -41,14 +48,35 @@ def check_download_space(request: SourceRequest, url: str, wanted: int) -> None:
 
 def offer(request: SourceRequest, source: Download, in_parts: bool) -> Offer:
     """`in_parts`, it may raise NoRanges, now or when a file is read. Only a whole archive shows its SHA-256."""
+    if not source.also:
+        return _offer(request, source, in_parts)
+    offers = {}
+    for archive in source.archives:  # Each is found before any member of a zip is fetched.
+        try:
+            offers[archive.name or archive.url] = _offer(request, archive, in_parts)
+        except DownloadError as error:
+            raise type(error)(f"{archive.name or 'an archive'} could not be had: {error.cause}") from None
+
+    def fetch_ahead(files: Iterable[SourceFile]) -> None:
+        files = [*files]
+        for each in offers.values():
+            each.fetch_ahead(files)
+
+    sources = {f"{name} {key}": value for name, each in offers.items() for key, value in each.sources.items()}
+    return Offer([file for each in offers.values() for file in each.files], sources, fetch_ahead)
+
+
+def _offer(request: SourceRequest, source: Download, in_parts: bool) -> Offer:
     if is_drive_folder(source.url):
         note(f"Listing {source.url}")
         return Offer([remote_file(remote) for remote in list_drive_folder(source.url)])
     checksum = source.sha256 and f"sha256:{source.sha256}"
-    remote = Remote(PurePosixPath(url_parts(source.url)[-1]), direct_url(source.url), checksum=checksum)
+    remote = Remote(PurePosixPath(source.name or url_parts(source.url)[-1]), direct_url(source.url), checksum=checksum)
     if in_parts and not checksum and not is_downloaded(remote.url):
         # No damaged member is ever kept, so there is none to discard.
-        archive = remote_file(remote)._replace(label=Path(*url_parts(source.url)), on_damage=lambda: None)
+        archive = remote_file(remote)._replace(
+            label=Path(source.name or Path(*url_parts(source.url))), on_damage=lambda: None
+        )
         return _parts_of_zip(request, archive, remote.url)
     path = download(remote.url, cache_path(remote.url), checksum, announce=True)
     return Offer(downloaded_members(path, remote.path, request.scratch), {"sha256": source.sha256 or file_digest(path)})

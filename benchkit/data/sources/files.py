@@ -27,7 +27,7 @@ from benchkit.errors import BenchkitError
 from benchkit.imaging.folders import LITTER
 from benchkit.imaging.formats import SUFFIXES
 from benchkit.progress import format_bytes, note, printable
-from benchkit.storage import check_space, digest
+from benchkit.storage import check_space, digest, name_key
 
 MAX_FILE_BYTES = 2 * 10**9
 # Pictures hardly compress, so an archive of them stays far below a hundred times its own size.
@@ -122,6 +122,16 @@ def unwrap(files: list[SourceFile], suffices: Callable[[list[SourceFile]], objec
             inner for file in files for inner in (members(file, scratch) if _ARCHIVE.search(file.path.name) else [file])
         ]
     return files
+
+
+def unwrap_named(files: list[SourceFile], folders: Sequence[str], scratch: Path) -> list[SourceFile]:
+    """Look inside the archives that are named as one of these folders."""
+    names = {name_key(PurePosixPath(folder).name) for folder in folders}
+
+    def is_wanted(file: SourceFile) -> bool:
+        return bool(_ARCHIVE.search(file.path.name)) and name_key(_ARCHIVE.sub("", file.path.name)) in names
+
+    return [inner for file in files for inner in (members(file, scratch) if is_wanted(file) else [file])]
 
 
 def members(archive: SourceFile, scratch: Path) -> list[SourceFile]:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from benchkit.data.cards import Card, Table
-from benchkit.data.dataset import Role
+from benchkit.data.dataset import Kept
 from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
 from benchkit.data.sources.layouts import ByName, by_key, pictures_in
 from benchkit.data.sources.listings import Remote
@@ -72,7 +72,7 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
         note(f"Skipped {len(absent):,} listed without both originals, such as {absent[0].key!r}")
     labels = _labels(card, files)
 
-    def render(originals: Mapping[str, SourceFile]) -> dict[Role, Converted]:
+    def render(originals: Mapping[str, SourceFile]) -> dict[Kept, Converted]:
         source = originals["input"]
         before = develop(source.read(), source.label) if is_raw else _codes(source)
         before, after = fitted(before, _codes(originals["target"]), settings.size)

@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import Tensor
 
 from benchkit.data.cards import Table
-from benchkit.data.dataset import Role
+from benchkit.data.dataset import Kept
 from benchkit.data.sources.files import SourceFile, gather, remote_file, unwrap
 from benchkit.data.sources.listings import Remote, list_bucket
 from benchkit.data.sources.pairs import PendingPair, UnfitPair
@@ -58,7 +58,7 @@ def find_pairs(request: SourceRequest, settings: Settings) -> FoundPairs:
     if not bursts:
         raise request.lacks(f"bursts, such as {RESULTS}/<burst>/merged.dng and final.jpg")
 
-    def render(files: Mapping[str, SourceFile]) -> dict[Role, Converted]:
+    def render(files: Mapping[str, SourceFile]) -> dict[Kept, Converted]:
         raw, jpeg = files["merged.dng"], files["final.jpg"]
         target = convert_file(jpeg.read(), jpeg.label, only_srgb=True)
         developed = develop(raw.read(), raw.label, "xyz", _shading(files))

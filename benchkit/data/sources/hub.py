@@ -12,7 +12,7 @@ import fsspec
 from huggingface_hub import HfApi
 
 import datasets
-from benchkit.data.dataset import Role
+from benchkit.data.dataset import Kept, Role
 from benchkit.data.sources.pairs import ConvertedPair, PendingPair, convert_files
 from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.imaging.input_kind import Encoding
@@ -126,7 +126,7 @@ def pending_pairs(
 ) -> Iterator[PendingPair]:
     rows = table.select_columns([*columns.values()]).with_format("arrow")  # As stored, so 16 bits are not decoded to 8.
 
-    def files(index: int) -> dict[Role, tuple[bytes, Path]]:
+    def files(index: int) -> dict[Kept, tuple[bytes, Path]]:
         [row] = rows[index].to_pylist()
         return _files(row, prefix, index, columns)
 
@@ -139,7 +139,7 @@ def pending_pairs(
         yield PendingPair(f"{prefix}-{index:06}", split, identity, partial(convert, index), sum(map(len, contents)))
 
 
-def _files(row: dict[str, Any], split: str, index: int, columns: dict[Role, str]) -> dict[Role, tuple[bytes, Path]]:
+def _files(row: dict[str, Any], split: str, index: int, columns: dict[Role, str]) -> dict[Kept, tuple[bytes, Path]]:
     found = {role: _content(row[column]) for role, column in columns.items()}
     return {
         role: (data, Path(f"{split}/{columns[role]}/{index}{_SUFFIXES.get(data[:2], '')}"))

@@ -35,7 +35,7 @@ def listed_splits(
                 if {*_names(copy.read()).decode().splitlines()} != names:
                     note(f"Passing over {copy.label}, which is not what the card's other lists leave")
         else:
-            file = _find_list(each, files)
+            file = find_list(each, files)
             source = str(file.label)
             if lists_training:  # The files at hand may be a part of the dataset.
                 names = {key for key, _, _ in listed_keys(file.read(), source, known, card.pair_by)}
@@ -61,7 +61,7 @@ def _copies(wanted: NameList, files: Sequence[SourceFile]) -> list[SourceFile]:
     return [file for file in files if ends_with(file.path, wanted.file)]
 
 
-def _find_list(wanted: NameList, files: Sequence[SourceFile]) -> SourceFile:
+def find_list(wanted: NameList, files: Sequence[SourceFile]) -> SourceFile:
     copies = _copies(wanted, files)
     if wanted.url:
         if same := next((file for file in copies if _is_pinned(wanted, file.read())), None):

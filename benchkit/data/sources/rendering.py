@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 from torch import Tensor
 
 from benchkit.data.alignment import frame_like, misalignment, resize, scaled
-from benchkit.data.dataset import Role
+from benchkit.data.dataset import Kept
 from benchkit.data.sources.downloads import check_download_space
 from benchkit.data.sources.files import SourceFile
 from benchkit.data.sources.listings import Remote
@@ -25,7 +25,7 @@ PAIR_BYTES = {"480p": 10**6, "full": 30 * 10**6}
 DECODERS = {package: version(package) for package in ("rawpy", "pyvips")}  # Another release may render otherwise.
 
 Size = Annotated[Literal["480p", "full"], BeforeValidator(lambda size: "480p" if size == SHORT_SIDE else size)]
-Render = Callable[[Mapping[str, SourceFile]], dict[Role, Converted]]
+Render = Callable[[Mapping[str, SourceFile]], dict[Kept, Converted]]
 
 
 def fitted(before: Tensor, after: Tensor, size: str) -> tuple[Tensor, Tensor]:

@@ -37,7 +37,7 @@ class SourceRequest(NamedTuple):
     @property
     def share(self) -> float:
         """About how much of the whole dataset the limit leaves."""
-        counts = self.card.counts.values()
+        counts = [count for what, count in self.card.counts.items() if what != "augmented"]
         return sum(min(count, self.limit) for count in counts) / sum(counts) if self.limit and any(counts) else 1
 
     def within_limit(self, items: Iterable[InSplit]) -> Iterator[InSplit]:
