@@ -5,9 +5,8 @@ from typing import Any
 
 from benchkit.data.dataset import Pair, hold_out
 from benchkit.errors import BenchkitError, UsageError
-from benchkit.metrics.choice import choose_metrics
-from benchkit.metrics.protocols import mean_score
-from benchkit.metrics.scoring import score_pair
+from benchkit.metrics.choice import check_annotated, choose_metrics
+from benchkit.metrics.scoring import score_pair, tally
 from benchkit.models.infer import infer
 from benchkit.ops import to_float
 from benchkit.seeds import seed_everything
@@ -33,10 +32,12 @@ def set_aside(setup: Setup) -> tuple[Setup, list[Pair]]:
 class Validation:
     def __init__(self, setup: Setup, objective: Objective, pairs: Sequence[Pair]) -> None:
         self.settings, self.objective, self.pairs = setup.recipe.validation, objective, pairs
-        self.read = Store(setup.dataset.read, [file for pair in pairs for file in (pair.input, pair.target)], CPU)
+        self.read = Store(setup.dataset.read, [file for pair in pairs for file in pair.files().values()], CPU)
         self.best: dict[str, Any] = {}  # Its epoch, its merit and its weights.
         if self.settings:
             self.metrics = choose_metrics([self.settings.metric, "psnr", "ssim"])
+            manifest, remedy = setup.dataset.manifest, "choose another validate.metric"
+            check_annotated(self.metrics, manifest.has_masks, manifest.has_groups, (remedy, remedy))
             self.direction = self.metrics[self.settings.metric].higher_is_better
             if self.direction is None and self.settings.keep == "best":
                 raise UsageError(
@@ -61,9 +62,10 @@ class Validation:
         seed_everything(0)  # A user's model may be random. The next step has a seed of its own.
         for pair in pairs:
             [output] = infer(model, to_float(self.read(pair.input)[None].to(device)).contiguous()).image
-            rows.append(score_pair(output, self.read(pair.target).to(device), ["standard"], self.metrics, pair.name))
+            target, mask = self.read(pair.target).to(device), self.read(pair.mask) if pair.mask else None
+            rows.append(score_pair(output, target, ["standard"], self.metrics, pair.name, mask)["standard"])
         self.objective.enter_training()
-        means = {name: mean_score([row["standard"][name] for row in rows]) for name in self.metrics}
+        means = tally(rows, self.metrics, [pair.group for pair in pairs]).mean
         for name in (name for name, mean in means.items() if mean is None):
             raise BenchkitError(f"{name} has no value on the validation pairs; choose another validate.metric")
         return {name: mean for name, mean in means.items() if mean is not None}

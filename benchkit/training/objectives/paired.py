@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchkit.data.dataset import ROLES
+from benchkit.data.dataset import ROLES, Kept
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.ops import resize
 from benchkit.ops.resizing import Size
@@ -35,6 +35,7 @@ from benchkit.training.gather import (
     viewed,
 )
 from benchkit.training.losses import LOSSES, NEED_NEIGHBOURS
+from benchkit.training.masked import MASKED, emphasised
 from benchkit.training.objective import Objective, Setup
 from benchkit.training.store import Store
 from benchkit.training.users_losses import UsersLoss
@@ -50,22 +51,33 @@ class Sample(NamedTuple):
     target: Cut
     spots: np.ndarray  # (2, augment.pixels)
     tint: Tint
+    masks: Sequence[Cut] = ()  # Its one mask, if the loss takes that.
 
 
 class Paired(Objective):
-    own_terms = tuple(LOSSES)
+    own_terms = (*LOSSES, *MASKED)
     takes_users_losses = True
 
     def __init__(self, setup: Setup, networks: Mapping[str, nn.Module] = {}) -> None:
         super().__init__(setup, networks)
         self.pairs = setup.dataset.divide(setup.split)[0]
-        files = [file for pair in self.pairs for file in (pair.input, pair.target)]
+        self.masked = {name: MASKED[name] for name in self.weights if name in MASKED}
+        self.roles: tuple[Kept, ...] = (*ROLES, "mask") if self.masked else ROLES
+        files = [file for pair in self.pairs for role, file in pair.files().items() if role in self.roles]
         self.store = Store(setup.dataset.read, files, self.device)
         if not self.pairs:
             raise BenchkitError(
                 f"{setup.dataset.manifest.name!r} leaves no pairs to train on; prepare it with more or, "
                 "for unrelated folders, use --recipe unpaired"
             )
+        for name in self.masked:
+            if not setup.dataset.manifest.has_masks:
+                raise UsageError(
+                    f"loss.{name} needs masks, and {setup.dataset.manifest.name!r} has none; prepare it with "
+                    f"--mask DIR, or add --set loss.{name}=0 --set loss.{name.removesuffix('_hc')}=1"
+                )
+            if any(getattr(type(self), own) is not getattr(Paired, own) for own in ("read", "draw", "step")):
+                raise UsageError(f"this objective has no masks to give loss.{name}; leave it out")
         self.users_losses = {name: UsersLoss(name, self.device) for name in self.weights if ":" in name}
         self.state |= {f"loss {name}": loss for name, loss in self.users_losses.items()}
         if not self.weights.keys() & {*LOSSES, *self.own_terms, *self.users_losses} - {"tv", "adversarial"}:
@@ -83,10 +95,16 @@ class Paired(Objective):
         return len(self.pairs)
 
     def read(self, index: int, rng: np.random.Generator) -> list[Tensor]:
-        return [self.store(self.pairs[index].input), self.store(self.pairs[index].target)]
+        """The input, the target and, if the loss takes it, the mask, as a view with three channels."""
+        files = self.pairs[index].files()
+        image, target, *masks = (self.store(files[role]) for role in self.roles)
+        return [image, target, *(mask.expand(3, -1, -1) for mask in masks)]
 
     def draw(self, example: list[Tensor], rng: np.random.Generator) -> Group:
-        """The input and target or, with `augment.pixels`, some of their pixels and the model's look at the input."""
+        """The input and target or, with `augment.pixels`, some of their pixels and the model's look at the input.
+
+        Any mask comes last.
+        """
         return self._group([self._sample(example, rng)])
 
     def gather(self, examples: Iterable[list[Tensor]], rng: np.random.Generator) -> Iterable[Group]:
@@ -100,8 +118,8 @@ class Paired(Objective):
         window = random_window(example[0], self.augment, rng)
         spots = random_spots(window, self.augment.pixels, rng) if self.augment.pixels else np.empty((2, 0))
         orientation = random_orientation(self.augment, rng)
-        image, target = (Cut(picture, window, orientation) for picture in example)
-        return Sample(image, target, spots, random_tint(self.augment, rng))
+        image, target, *masks = (Cut(picture, window, orientation) for picture in example)
+        return Sample(image, target, spots, random_tint(self.augment, rng), masks)
 
     def _measure(self, sample: Sample) -> tuple[Size | None, int]:
         if self.augment.pixels:
@@ -110,41 +128,42 @@ class Paired(Objective):
         return None if self._pads or self._plans_together else (height, width), 6 * height * width
 
     def _group(self, samples: Sequence[Sample]) -> Group:
-        inputs, targets, spots, tints = zip(*samples, strict=True)
+        inputs, targets, spots, tints, own = zip(*samples, strict=True)
+        sides = inputs, targets, *zip(*own, strict=True)
         if not self.augment.pixels:
-            image, target = (viewed(cuts, self.augment, self.device) for cuts in (inputs, targets))
-            return recoloured(image, tints), target
+            image, *others = (viewed(cuts, self.augment, self.device) for cuts in sides)
+            return recoloured(image, tints), *others
         if self._looks_at_a_thumbnail:
             look = resized(inputs, (self.model.side,) * 2, self.device)
         else:
             look = reoriented(
                 [self.model.look(upload(crop_of(cut), self.device)) for cut in inputs], inputs, self.device
             )
-        pixels, target = (picked(cuts, spots, self.device) for cuts in (inputs, targets))
-        return recoloured(pixels, tints), target, recoloured(look, tints)
+        pixels, target, *masks = (picked(cuts, spots, self.device) for cuts in sides)
+        return recoloured(pixels, tints), target, recoloured(look, tints), *masks
 
     def _padded_group(self, samples: Sequence[Sample]) -> Group:
         """Crops of any sizes on one canvas, the looks at the true crops, and each pixel's share of the mean loss."""
-        inputs, targets, _, tints = zip(*samples, strict=True)
+        inputs, targets, _, tints, own = zip(*samples, strict=True)
         look = resized(inputs, (self.model.side,) * 2, self.device, tints)
         # A colour's place does not matter, so all lie flat. Few sizes of canvas then fit them, and need few graphs.
-        inputs, targets = (
+        inputs, *others = (
             tuple(
                 cut._replace(orientation=Orientation(turns=cut.window[0].length > cut.window[1].length)) for cut in cuts
             )
-            for cuts in (inputs, targets)
+            for cuts in (inputs, targets, *zip(*own, strict=True))
         )
         heights, widths = np.array([cut.size for cut in inputs]).T[..., None, None, None]
         size = _rounded_up(heights.max()), _rounded_up(widths.max())
         down = (np.arange(size[0])[:, None] < heights) / (3 * heights * widths * len(samples))
         across = np.arange(size[1]) < widths
-        image, target = (cropped(cuts, self.device, size) for cuts in (inputs, targets))
+        image, target, *masks = (cropped(cuts, self.device, size) for cuts in (inputs, *others))
         shares = upload(down.astype(np.float32), self.device) * upload(across, self.device)
-        return recoloured(image, tints), target, look, shares
+        return recoloured(image, tints), target, look, shares, *masks
 
     def _ragged_group(self, samples: Sequence[Sample]) -> Group:
         """The looks at crops of any sizes, and then each input and its target."""
-        inputs, targets, _, tints = zip(*samples, strict=True)
+        inputs, targets, _, tints, _ = zip(*samples, strict=True)
         sizes = [cut.size for cut in inputs]
         largest = max(height for height, _ in sizes), max(width for _, width in sizes)
         both = recoloured(cropped(inputs, self.device, largest), tints), cropped(targets, self.device, largest)
@@ -160,13 +179,15 @@ class Paired(Objective):
     @cached_property
     def _pads(self) -> bool:
         terms = self.weights.keys() - self.model.penalty_names
-        return self.model.is_global and terms <= BY_VALUE.keys() and self._joins_sizes
+        return self.model.is_global and terms <= {*BY_VALUE, *MASKED} and self._joins_sizes
 
     @cached_property
     def _plans_together(self) -> bool:
         """Where padding would change the result, crops can still share the network, if its plan is one tensor."""
         model = self.model
         takes_any_size = model.size_multiple == model.least_size == 1
+        if self.masked:
+            return False
         return self._joins_sizes and takes_any_size and get_type_hints(model.plan).get("return") is Tensor
 
     @cached_property
@@ -176,7 +197,7 @@ class Paired(Objective):
         varies = (augment.crop < 1 or augment.trim) and not (augment.resize or augment.patch or augment.pixels)
         if not (varies and type(self) is Paired and self.store.is_whole and self.is_all_ours()):
             return False
-        sides = ([self.store(getattr(pair, role)) for pair in self.pairs] for role in ROLES)
+        sides = ([self.store(getattr(pair, role)) for pair in self.pairs] for role in self.roles)
         return all(map(in_one_block, sides)) and self._looks_at_a_thumbnail
 
     def compare(self, image: Tensor, target: Tensor, look: Tensor | None = None) -> tuple[Tensor, dict[str, Tensor]]:
@@ -190,11 +211,16 @@ class Paired(Objective):
         return self.descend("model", loss, batch)
 
     def _loss(self, *group: Tensor) -> Tensor:
-        return self.total(self.compare(*group)[1])
+        if not self.masked:
+            return self.total(self.compare(*group)[1])
+        output, terms = self.compare(*group[:-1])
+        error = emphasised(output - group[1], group[-1])
+        return self.total(terms | {name: measure(error).mean() for name, measure in self.masked.items()})
 
-    def _padded_loss(self, image: Tensor, target: Tensor, look: Tensor, shares: Tensor) -> Tensor:
+    def _padded_loss(self, image: Tensor, target: Tensor, look: Tensor, shares: Tensor, *masks: Tensor) -> Tensor:
         output, terms = self.run_model(image, look)
         error = output - target
+        terms |= {name: (measure(emphasised(error, *masks)) * shares).sum() for name, measure in self.masked.items()}
         return self.total(
             terms | {name: (BY_VALUE[name](error) * shares).sum() for name in self.weights if name in BY_VALUE}
         )
