@@ -13,8 +13,8 @@ from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.experiments.candidates import Candidate, as_shown, label_dataset
 from benchkit.experiments.environment import describe_environment
-from benchkit.experiments.leaks import is_unseen
-from benchkit.experiments.scoring import Outcome, earlier_scores, largest_move, score_all, with_earlier
+from benchkit.experiments.leaks import is_unseen, overlapping
+from benchkit.experiments.scoring import Outcome, earlier_scores, group_names, largest_move, score_all, with_earlier
 from benchkit.imaging.files import decode, encode_png
 from benchkit.metrics.pixelwise import psnr
 from benchkit.metrics.protocols import METRICS, PROTOCOLS, Metric, mean_score
@@ -96,10 +96,11 @@ def evaluate(
                 raise BenchkitError(f"{pair.name}: {error}") from None
             if save_outputs:
                 _save_output(outputs_folder(candidate.folder, dataset, split) / f"{pair.name}.png", output, ledger)
-            yield output, target if has_targets else None
+            yield Outcome(output, target if has_targets else None, dataset.read_mask(pair))
 
     training, path = candidate.training, evaluation_path(candidate.folder, dataset.manifest.fingerprint, split)
-    scores = score_all([pair.name for pair in pairs], outputs_and_targets(), list(PROTOCOLS), device, download, metrics)
+    names, groups = [pair.name for pair in pairs], group_names(pairs)
+    scores = score_all(names, outputs_and_targets(), list(PROTOCOLS), device, download, metrics, groups)
     if stored := earlier_scores(scores, path):
         move = largest_move(stored, scores)
         if training and move > ROUNDING:
@@ -125,6 +126,7 @@ def evaluate(
         # A report can count a built-in model itself, which spares a mere scoring a second of imports.
         multiply_adds=usual_counts(model, device) if training or candidate.provenance.method not in methods() else {},
         ranked=has_targets and (candidate.origin == "no training" or all(unseen)),
+        overlapping=overlapping(candidate.provenance, dataset),
         folds=[fold_of[pair.name] + 1 for pair in pairs] if fold_of else None,
         **describe_split(dataset, split),
         conversion=None if held == expected else (held, expected),

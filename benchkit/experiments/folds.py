@@ -12,15 +12,19 @@ from benchkit.storage import digest
 
 
 def views_of(dataset: Dataset, split: Split, count: int) -> list[Dataset]:
-    """Each has one fold as its test split. Pairs of one picture or scene share a fold, whatever the seed."""
+    """Each has one fold as its test split. Pairs of one picture, scene or group share a fold, whatever the seed."""
     pairs, groups = dataset.divide(split)[1], dataset.groups(split)
     if count > len({*groups}):
         raise UsageError(
             f"{dataset.manifest.name!r} has {len({*groups})} separate pairs or scenes; use no more --folds"
         )
     dealt = [*zip(pairs, deal([pair.name for pair in pairs], groups, count), strict=True)]
+    trained = {pair.name: at for pair, at in dealt[: len(dataset.divide("train")[1])]}
+    variants = [(pair, trained[pair.variant_of]) for pair in dataset.manifest.splits["train"] if pair.variant_of]
     return [
-        dataset.parted([pair for pair, at in dealt if at != fold], [pair for pair, at in dealt if at == fold])
+        dataset.parted(
+            [pair for pair, at in dealt + variants if at != fold], [pair for pair, at in dealt if at == fold]
+        )
         for fold in range(count)
     ]
 

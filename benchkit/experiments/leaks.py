@@ -1,10 +1,11 @@
 """Whether a result may be ranked: only if its weights saw none of the scored pictures."""
 
+from contextlib import suppress
 from typing import Any
 
-from benchkit.data.cards import card_names
+from benchkit.data.cards import card_names, find_card
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
-from benchkit.errors import UsageError, unknown
+from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.records.runs import NOTHING, Lesson, Provenance, Split
 
 
@@ -35,6 +36,22 @@ def on_the_users_word(known: Provenance, trained_on: str | None) -> Provenance:
     return known
 
 
+def overlapping(provenance: Provenance, dataset: Dataset) -> list[str]:
+    """The training datasets of these weights whose cards are known to show this one's test photos.
+
+    That goes by the cards and not by the pictures, which need not be at hand, or may have been saved anew.
+    """
+    barred = find_card(card).overlaps if (card := dataset.manifest.card) else []
+
+    def card_of(lesson: Lesson) -> str | None:
+        if lesson.training_fingerprint and lesson.trained_on:
+            with suppress(BenchkitError):  # It may have been deleted since.
+                return open_dataset(lesson.trained_on).manifest.card
+        return lesson.trained_on
+
+    return sorted({str(each.trained_on) for each in provenance.lessons if barred and card_of(each) in barred})
+
+
 def is_unseen(provenance: Provenance, dataset: Dataset, split: Split) -> bool:
     """Only training on this very dataset, without the scored pairs, proves that they are new to a model.
 
@@ -50,6 +67,8 @@ def is_unseen(provenance: Provenance, dataset: Dataset, split: Split) -> bool:
         if lesson.training_fingerprint is None:
             is_published = lesson.trained_on is not None and lesson.trained_on == dataset.manifest.published_as
             return split == "test" and is_published
+        if not dataset.manifest.splits["train"] and lesson.trained_on != dataset.manifest.name:
+            return False  # All copies of test splits alone have the same training pairs: none.
         return lesson.training_fingerprint in map(dataset.training_fingerprint, (split, "val"))
 
-    return all(map(left_them_out, provenance.lessons))
+    return not overlapping(provenance, dataset) and all(map(left_them_out, provenance.lessons))

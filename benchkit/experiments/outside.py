@@ -12,7 +12,7 @@ from benchkit.data.dataset import Dataset, open_dataset
 from benchkit.errors import UsageError
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.evaluate import describe_split
-from benchkit.experiments.leaks import declared, is_unseen
+from benchkit.experiments.leaks import declared, is_unseen, overlapping
 from benchkit.experiments.scoring import as_scored, earlier_scores, score_outputs, try_metrics, with_earlier
 from benchkit.imaging.input_kind import Encoding, InputKind
 from benchkit.metrics.protocols import METRICS, Metric
@@ -52,6 +52,7 @@ def record_outputs(
         outside_folder=printable(outputs.resolve()),
         **word,
         ranked=not dataset.manifest.unpaired and is_unseen(Provenance(method=name, **word), dataset, split),
+        overlapping=overlapping(Provenance(method=name, **word), dataset),
         **describe_split(dataset, split),
         scores=score_outputs(outputs, dataset, split, device, metrics),
         environment=describe_environment(device),

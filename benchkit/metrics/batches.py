@@ -37,6 +37,21 @@ def as_batch(pictures: Pictures, what: str) -> Tensor:
     return batch.expand(-1, 3, -1, -1)
 
 
+def as_masks(masks: Pictures, shape: torch.Size) -> Tensor:
+    """(B, 1, H, W) uint8, for pictures of this shape. Any value but 0 counts alike, so no type needs a white."""
+    count, _, height, width = shape
+    if isinstance(masks, Image.Image):
+        masks = _from_pillow(masks, "the mask")
+    if isinstance(masks, np.ndarray | Tensor):
+        masks = torch.as_tensor(masks != 0)
+        masks = masks[:, None] if masks.shape == (count, height, width) else masks
+    batch = as_batch(masks, "the mask")
+    if batch.shape != shape:
+        found = f"{len(batch)} of {batch.shape[3]}×{batch.shape[2]}"
+        raise BenchkitError(f"the masks are {found}, and the outputs {count} of {width}×{height}; pass one like each")
+    return batch.any(1, keepdim=True).to(torch.uint8)
+
+
 def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
     """Without a copy, wherever PyTorch can read its memory."""
     kind = np.dtype(np.float64 if array.itemsize > 8 else f"{array.dtype.kind}{array.itemsize}")

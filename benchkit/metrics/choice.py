@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from benchkit import users
 from benchkit.errors import BenchkitError, UsageError, unknown
-from benchkit.metrics.protocols import BUILT_IN, METRICS, USERS_DECIMALS, Metric
+from benchkit.metrics.protocols import BUILT_IN, METRICS, PORTRAITS, USERS_DECIMALS, Metric
 
 Function: TypeAlias = Callable[..., Any]
 Asked: TypeAlias = Iterable[str | Function] | Mapping[str, str | Function | Metric]
@@ -27,9 +27,21 @@ def find_metric(name: str) -> Metric:
     return BUILT_IN[name]
 
 
-def choose_metrics(asked: Asked | None) -> dict[str, Metric]:
-    """Asking for none gives the usual ones."""
-    return named_metrics(() if asked is None else asked) or dict(METRICS)
+def choose_metrics(asked: Asked | None, has_masks: bool = False, has_groups: bool = False) -> dict[str, Metric]:
+    """Asking for none gives the usual ones, with those that masks and groups allow."""
+    allowed = {name: each for name, each in PORTRAITS.items() if (has_masks if each.needs_mask else has_groups)}
+    return named_metrics(() if asked is None else asked) or METRICS | allowed
+
+
+def check_annotated(
+    metrics: Mapping[str, Metric], has_masks: bool, has_groups: bool, remedies: tuple[str, str]
+) -> None:
+    """`remedies` say how to give masks, and groups."""
+    for name, metric in metrics.items():
+        if metric.needs_mask and not has_masks:
+            raise UsageError(f"{name} needs masks of the people, and there are none; {remedies[0]}")
+        if metric.over_group and not has_groups:
+            raise UsageError(f"{name} needs groups of related shots, and there are none; {remedies[1]}")
 
 
 def named_metrics(asked: Asked) -> dict[str, Metric]:

@@ -18,6 +18,8 @@ class Metric(NamedTuple):
     decimals: int
     higher_is_better: bool | None = False  # None if its user has not said.
     needs_target: bool = True
+    needs_mask: bool = False  # It takes that too, (1, H, W).
+    over_group: str | None = None  # As module:name: what makes a group's score of what `function` gave for each output.
 
 
 class Protocol(NamedTuple):
@@ -36,7 +38,19 @@ METRICS = {
     "delta_e2000": Metric("ΔE00", "benchkit.metrics.pixelwise:delta_e2000", 2),
     "lpips": Metric("LPIPS", "benchkit.metrics.perceptual:lpips", 3),
 }
-BUILT_IN = ChainMap({"niqe": Metric("NIQE", "benchkit.metrics.niqe:niqe", 2, needs_target=False)}, METRICS)
+# And these, where there are masks or groups.
+PORTRAITS = {
+    "psnr_hc": Metric("PSNR-HC", "benchkit.metrics.portraits:psnr_hc", 2, higher_is_better=True, needs_mask=True),
+    "delta_e_hc": Metric("ΔE-HC", "benchkit.metrics.portraits:delta_e_hc", 2, needs_mask=True),
+    "glc": Metric(
+        "GLC",
+        "benchkit.metrics.portraits:mean_chroma",
+        2,
+        needs_target=False,
+        over_group="benchkit.metrics.portraits:inconsistency",
+    ),
+}
+BUILT_IN = ChainMap({"niqe": Metric("NIQE", "benchkit.metrics.niqe:niqe", 2, needs_target=False)}, PORTRAITS, METRICS)
 PROTOCOLS = {
     "standard": Protocol("8-bit outputs, Gaussian SSIM per channel, LPIPS on [-1, 1]"),
     "lut3d": Protocol(

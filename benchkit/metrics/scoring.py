@@ -2,8 +2,9 @@
 
 import pkgutil
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,8 +13,15 @@ from benchkit.devices import full_precision
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import check_same_size
 from benchkit.metrics import niqe, perceptual, ssim
-from benchkit.metrics.batches import Pictures, as_batch
-from benchkit.metrics.choice import Asked, call_users, check_need_no_target, choose_metrics, named_metrics
+from benchkit.metrics.batches import Pictures, as_batch, as_masks
+from benchkit.metrics.choice import (
+    Asked,
+    call_users,
+    check_annotated,
+    check_need_no_target,
+    choose_metrics,
+    named_metrics,
+)
 from benchkit.metrics.protocols import BUILT_IN, METRICS, Metric, Protocol, Scores, find_protocol, mean_score
 from benchkit.metrics.strips import CPU_PIXELS, as_floats
 from benchkit.models.ranges import check_range, finite_extremes
@@ -44,9 +52,17 @@ def without_lpips(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
 
 
 def score_pair(
-    output: Tensor, target: Tensor | None, protocols: Iterable[str], metrics: Asked, name: object
-) -> dict[str, Scores]:
-    """Score one (3, H, W) output under each protocol, computing what they share once."""
+    output: Tensor,
+    target: Tensor | None,
+    protocols: Iterable[str],
+    metrics: Asked,
+    name: object,
+    mask: Tensor | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Score one (3, H, W) output under each protocol, computing what they share once.
+
+    A metric of groups gives only what `tally` needs of this output.
+    """
     chosen = named_metrics(metrics)
     if target is None:
         check_need_no_target(chosen, "there are no targets", "pass the target")
@@ -60,9 +76,10 @@ def score_pair(
         return in_pieces(lambda piece, _: piece, output[None], CPU_PIXELS, dtype=torch.uint8)[0]
 
     @cache
-    def measure(key: str, variant: str | None, rounds: bool) -> float | None:
+    def measure(key: str, variant: str | None, rounds: bool) -> Any:
         metric, pictures = chosen[key], [rounded() if rounds else output]
         pictures += [target] if metric.needs_target and target is not None else []
+        pictures += [mask.to(output.device)] if metric.needs_mask and mask is not None else []
         copies = (as_floats(each).contiguous() for each in pictures)
         if not isinstance(metric.function, str):
             return call_users(key, metric.function, copies, name)
@@ -78,17 +95,54 @@ def score_pair(
         return {protocol: under(find_protocol(protocol)) for protocol in protocols}
 
 
+class Tally(NamedTuple):
+    mean: Scores
+    per_image: dict[str, list[float | None]]
+    per_group: dict[str, dict[str, float]]
+
+
+def tally(rows: Sequence[Mapping[str, Any]], metrics: Mapping[str, Metric], groups: Sequence[object] = ()) -> Tally:
+    """From what `score_pair` gave for each output under one protocol. In a metric of `groups`, each counts once."""
+    found = Tally({}, {}, {})
+    for name, metric in metrics.items():
+        values = [row.get(name) for row in rows]
+        if metric.over_group:
+            members: dict[str, list[Any]] = {}
+            for group, value in zip(groups, values, strict=True):
+                members.setdefault(str(group), []).append(value)
+            measure = pkgutil.resolve_name(metric.over_group)
+            found.per_group[name] = {group: measure(own) for group, own in members.items()}
+            values = [*found.per_group[name].values()]
+        else:
+            found.per_image[name] = values
+        found.mean[name] = mean_score(values)
+    return found
+
+
 def score(
-    output: Pictures, target: Pictures | None = None, protocol: str = "standard", metrics: Asked | None = None
+    output: Pictures,
+    target: Pictures | None = None,
+    protocol: str = "standard",
+    metrics: Asked | None = None,
+    *,
+    mask: Pictures | None = None,
+    groups: Iterable[object] | None = None,
 ) -> Scores:
     """The mean of each metric over a batch, on the device of `output`.
 
     Both are sRGB: tensors or NumPy arrays, with channels first or last, or PIL images. Floats lie in [0, 1].
     `metrics` lists built-in names, `module:function`s and functions, or is a dictionary that names each.
+    A `mask` is 0 on the background and anything else on people. `groups` names the group of each output.
     `lpips` is None, with a warning that says why, when its backbone cannot be had.
     """
     find_protocol(protocol)
-    chosen, outputs = choose_metrics(metrics), as_batch(output, "the output")
+    has = mask is not None, groups is not None
+    chosen, outputs = choose_metrics(metrics, *has), as_batch(output, "the output")
+    check_annotated(chosen, *has, ("pass mask=", "pass groups="))
+    masks = None if mask is None else as_masks(mask, outputs.shape)
+    labels = [] if groups is None else [*(groups.tolist() if isinstance(groups, Tensor) else groups)]
+    if groups is not None and len(labels) != len(outputs):
+        raise BenchkitError(f"groups has {len(labels)} entries for {len(outputs)} outputs; give one for each")
     targets = None if target is None else as_batch(target, "the target")
     if targets is not None and outputs.shape != targets.shape:
         shapes = f"{tuple(outputs.shape)} and {tuple(targets.shape)}"
@@ -101,5 +155,6 @@ def score(
     rows, possible = [], without_lpips(chosen) if reason else chosen
     for index, one in enumerate(outputs):
         other = None if targets is None else targets[index].to(one.device)
-        rows.append(score_pair(one, other, [protocol], possible, f"image {index}")[protocol])
-    return {metric: mean_score([row.get(metric) for row in rows]) for metric in chosen}
+        people = None if masks is None else masks[index]
+        rows.append(score_pair(one, other, [protocol], possible, f"image {index}", people)[protocol])
+    return tally(rows, chosen, labels).mean

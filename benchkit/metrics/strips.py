@@ -29,15 +29,13 @@ def strip_pixels(image: Tensor) -> int:
     return CPU_PIXELS if image.is_cpu else GPU_PIXELS
 
 
-def mean_over_strips(
-    measure: Callable[[Tensor, Tensor], Tensor], output: Tensor, target: Tensor, overlap: int = 0
-) -> float:
-    """The mean of `measure` over two (C, H, W) images, as floats. It may drop `overlap` rows and columns."""
-    _, height, width = target.shape
-    rows = max(strip_pixels(target) // min(width, MAX_WIDTH), 4 * overlap, 1)
+def mean_over_strips(measure: Callable[..., Tensor], *images: Tensor, overlap: int = 0) -> float:
+    """The mean of `measure` over (C, H, W) images, as floats. It may drop `overlap` rows and columns."""
+    _, height, width = images[0].shape
+    rows = max(strip_pixels(images[0]) // min(width, MAX_WIDTH), 4 * overlap, 1)
     total, count = 0.0, 0
     for top, left in product(range(0, height - overlap, rows), range(0, width - overlap, MAX_WIDTH)):
         strip = slice(None), slice(top, top + rows + overlap), slice(left, left + MAX_WIDTH + overlap)
-        values = measure(as_floats(output[strip].contiguous()), as_floats(target[strip].contiguous()))
+        values = measure(*(as_floats(image[strip].contiguous()) for image in images))
         total, count = total + values.sum().item(), count + values.numel()
     return total / count

@@ -33,9 +33,10 @@ class DatasetLabel(Fields):
     partial: bool = False
     published_as: str | None = None
     published_split: bool = False  # Its test pairs are its publisher's choice, even if it is partial.
+    augmented: bool = False  # Its training pairs include further renderings of their inputs.
 
     def __str__(self) -> str:
-        marks = ["synthetic"] * self.synthetic + ["partial"] * self.partial
+        marks = ["synthetic"] * self.synthetic + ["partial"] * self.partial + ["augmented"] * self.augmented
         return f"{self.name} ({', '.join(marks)})" if marks else self.name
 
 
@@ -116,6 +117,7 @@ class ProtocolScores(Fields):
     version: int
     mean: dict[str, float | None]
     per_image: dict[str, list[float | None]]  # In the order of `Scored.images`.
+    per_group: dict[str, dict[str, float]] = {}  # Of a metric that no single image has, by `Scored.group_names`.
 
 
 class UsersMetric(Fields):
@@ -132,6 +134,7 @@ class Scored(Fields):
     code: str | None = None  # Of the metrics, if they were edited.
     users_metrics: dict[str, UsersMetric] = {}
     has_targets: bool = True
+    group_names: list[str] = []  # Each image's, if they are in groups.
     # Where PSNR was not asked for, each output's all the same, against black if it has no target. It is no score:
     # it tells whether outputs made later are the same ones.
     witness: list[float] = []
@@ -165,8 +168,9 @@ class Evaluation(Stored):
     declared: bool = False  # Whether `trained_on` is only a user's word.
     earlier: list[Lesson] = []
     ranked: bool  # False when the weights may have seen these images.
+    overlapping: list[str] = []  # Those of their training datasets that are known to show some.
     # Of the scored pairs, how many share a picture with the dataset's own training pairs; and for each, a number
-    # that those of one target or scene have in common. Format 1 recorded neither.
+    # that those of one target, scene or group have in common. Format 1 recorded neither.
     overlap: int | None = None
     groups: list[int] | None = None
     dataset: DatasetLabel

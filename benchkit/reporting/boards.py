@@ -42,10 +42,13 @@ class Board(Fields):
     @property
     def scope(self) -> str:
         overlap = f" ({self.overlap} overlap training)" if self.overlap else ""
-        what = (
-            ("pairs (all)" if self.split == "all" else f"{self.split} pairs") if self.has_targets else "training inputs"
-        )
+        what = ("pairs (all)" if self.split == "all" else f"{self.split} pairs") if self.has_targets else self.inputs
         return f"{self.count} {what}{overlap}, {self.protocol} protocol, {self.edition}".rstrip(", ")
+
+    @property
+    def inputs(self) -> str:
+        """What was scored, where there are no targets."""
+        return "photos" if self.split == "test" else "training inputs"
 
     @property
     def title(self) -> str:
@@ -184,5 +187,6 @@ def _board(runs: pd.DataFrame, edition: str, speeds: Sequence[Speed]) -> Board:
     )
 
 
-def _worse(row: Row) -> float:
-    return -(row.mean.get("psnr") or 0)
+def _worse(row: Row) -> tuple[float, float]:
+    psnr = row.mean.get("psnr")
+    return -(psnr or 0), 0 if psnr else row.mean.get("niqe") or math.inf

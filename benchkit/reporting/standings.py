@@ -15,6 +15,14 @@ def _by_name(run: Evaluation, values: Sequence[float | None]) -> Floats:
     return np.array(values, float)[np.argsort(run.scores.images)]
 
 
+def _observed(run: Evaluation, protocol: str, metric: str) -> Floats:
+    """In the order of the names of the images or, for a metric that only groups have, of the groups."""
+    scores = run.scores.protocols[protocol]
+    if by_group := scores.per_group.get(metric):
+        return np.array([by_group[name] for name in sorted(by_group)])
+    return _by_name(run, scores.per_image[metric])
+
+
 def known_groups(runs: Sequence[Evaluation]) -> list[float] | None:
     """In the order of the images' names. Where records disagree, the fewest groups claim the least."""
     known = (_by_name(run, run.groups).tolist() for run in runs if run.groups)
@@ -43,10 +51,11 @@ def rank_rows(rows: Sequence[Row], protocol: str, groups: Sequence[float] | None
 
 def gaps_to(reference: int, rows: Sequence[Row], protocol: str, metric: str) -> tuple[list[Gap | None], list[str]]:
     """Each row's score less that of `rows[reference]`, and what a caption must add. The means must be finite."""
-    scores = [
-        np.array([_by_name(run, run.scores.protocols[protocol].per_image[metric]) for run in row.pool]) for row in rows
-    ]
-    groups = known_groups([run for row in rows for run in row.pool])
+    scores = [np.array([_observed(run, protocol, metric) for run in row.pool]) for row in rows]
+    groups, first = known_groups([run for row in rows for run in row.pool]), rows[0].pool[0].scores
+    if by_group := first.protocols[protocol].per_group.get(metric):
+        linked = dict(zip(np.array(first.group_names)[np.argsort(first.images)], groups or (), strict=True))
+        groups = [linked[name] for name in sorted(by_group)]
     found = compare(scores, [row.learned for row in rows], groups or range(scores[0].shape[1]))
     if not found.is_decisive:
         return [None] * len(rows), ["There are too few independent images for an interval."]
@@ -56,7 +65,7 @@ def gaps_to(reference: int, rows: Sequence[Row], protocol: str, metric: str) -> 
     ]
     gaps[reference] = None
     seeds, notes = {len(row.pool) for row in rows if row.learned}, []
-    if found.groups < found.images:
+    if found.groups < len(first.images):
         notes.append(f"Images of one scene or target count as one observation, which leaves {found.groups}.")
     if seeds == {1}:
         notes.append("With one seed a row, the intervals leave out the luck of training.")

@@ -62,6 +62,7 @@ def read(root):
 def as_format_1(folder):
     """Takes from a manifest all that format 2 added."""
     newer = {"checksum", "pixels", "crop_of", "ignored_profile", "published_split", "drawn_from"}
+    newer |= {"mask", "group", "variant_of"}
     path = folder / "manifest.json"
     content = json.loads(path.read_text(), object_pairs_hook=lambda items: {k: v for k, v in items if k not in newer})
     path.write_text(json.dumps(content | {"format_version": 1}))

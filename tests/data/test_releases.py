@@ -21,9 +21,9 @@ def stems(files):
 
 
 def test_every_card_is_valid_and_gives_credit():
-    assert len(card_names()) == 9
+    assert len(card_names()) == 19
     for card in map(find_card, card_names()):
-        assert card.summary and card.page and card.citation and card.counts and card.downloads
+        assert card.summary and card.page and card.citation and (card.photos or (card.counts and card.downloads))
 
 
 def test_fivek_dark_is_the_same_from_either_release(cli, internet, photos, expecting):

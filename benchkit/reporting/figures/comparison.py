@@ -85,7 +85,10 @@ def _one_seed(choice: Choice, board: Board, seed: int | None) -> Shown:
 
 
 def _metrics(rows: Sequence[Shown], protocol: str, asked: Sequence[str]) -> dict[str, Metric]:
-    means = [row.run.scores.protocols[protocol].mean for row in rows]
+    scores = [row.run.scores.protocols[protocol] for row in rows]
+    for name in scores[0].per_group.keys() & {*asked}:
+        raise UsageError(f"{name} belongs to groups, so no single photo has it; choose another --metric")
+    means = [{name: each.mean[name] for name in each.per_image} for each in scores]
     known = [name for name in means[0] if all(each.get(name) is not None for each in means)]
     if not known:
         raise UsageError("the rows have no metric in common; repeat their `run` or `score` with the same --metric")

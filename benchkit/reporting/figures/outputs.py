@@ -62,7 +62,7 @@ class Outputs:
     def pairs(self) -> dict[str, Pair]:
         """By the record's names, for format 1 drew its validation pairs by another rule."""
         splits = {"test": ["test"], "all": ["train", "test"]}.get(self.evaluation.split, ["train"])
-        splits = splits if self.evaluation.scores.has_targets else ["train"]
+        splits = splits if self.evaluation.scores.has_targets else [self.dataset.manifest.unpaired_split]
         return {pair.name: pair for split in splits for pair in self.dataset.manifest.splits[split]}
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from benchkit.metrics.protocols import METRICS
+from benchkit.metrics.protocols import BUILT_IN, METRICS
 from benchkit.records.runs import Evaluation
 from benchkit.reporting.boards import Board, build_boards
 from benchkit.reporting.rows import Row
@@ -18,7 +18,7 @@ def board_tables(board: Board, note: str = "", brief: bool = True) -> Iterator[T
     """The ranked and the cited rows, then any others. `brief` notes name no local paths."""
     machines = board.training_machines
     trainings = {each: f"Training {number}" if machines[1:] else "Training" for number, each in enumerate(machines, 1)}
-    metrics = sorted({name for row in board.rows for name in row.mean}, key=lambda name: (":" in name, name))
+    metrics = sorted({name for row in board.rows for name in row.mean}, key=_order)
     numeric = ["#", "±", GAP, *headings(metrics), "Params", "ms", "MB", *trainings.values()]
     expendable = [METRICS["delta_e2000"].heading, "MB", "Params", *trainings.values(), GAP, "ms"]
 
@@ -35,6 +35,10 @@ def board_tables(board: Board, note: str = "", brief: bool = True) -> Iterator[T
         yield table(board.title, main, board.notes, hints)
     if others := [row for row in board.rows if not (row.rank or row.citation)]:
         yield table(f"{board.title}, unranked", others, *_why_unranked(board, others))
+
+
+def _order(metric: str) -> tuple[int, str]:
+    return [*BUILT_IN].index(metric) if metric in BUILT_IN else len(BUILT_IN), metric
 
 
 def run_table(evaluation: Evaluation, protocol: str) -> Table:
@@ -67,7 +71,8 @@ def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[st
         notes.append(f"These have no scores under the {board.protocol} protocol: {'; '.join(unscored)}.")
         hints.append("To score them again, repeat the `benchkit run` or `score` that made them.")
     if not board.has_targets:
-        return [*notes, "There are no targets to rank by, and a model trained here has seen these inputs."], hints
+        seen = ", and a model trained here has seen these inputs" * (board.split != "test")
+        return [*notes, f"There are no targets to rank by{seen}."], hints
     if lacking := [row.name for row in rows if row.mean and "psnr" not in row.mean]:
         notes.append(f"Ranks go by PSNR, which these lack: {'; '.join(lacking)}.")
         hints.append("To add it, repeat the `benchkit run` or `score` that made them, with --metric psnr.")
@@ -76,6 +81,8 @@ def _why_unranked(board: Board, rows: Sequence[Row]) -> tuple[list[str], list[st
     if any(silent):
         notes.append("Nobody has declared what the outside outputs were trained on, so it may have been these images.")
         hints.append("To declare it, repeat `benchkit score` with --trained-on DATASET, or --trained-on none.")
+    for name in sorted({name for row in doubted for name in row.pool[0].overlapping}):
+        notes.append(f"{name} overlaps {board.dataset.name}: its training pairs show photos that are tested on here.")
     if not all(silent):
         notes.append("Weights trained on other data, or on unknown data, may have seen these images.")
     return notes, hints

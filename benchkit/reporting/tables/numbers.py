@@ -43,6 +43,10 @@ def score_notes(scored: Scored, protocol: str, brief: bool = False) -> list[str]
     for name, metric in scored.users_metrics.items():
         if metric.higher_is_better is not None:
             notes.append(f"For {name}, {'higher' if metric.higher_is_better else 'lower'} is better.")
+    if "glc" in mean:
+        notes.append(
+            "GLC is lower as a group's outputs agree in colour. Grey ones would score 0, so read it beside PSNR."
+        )
     if mean.get("niqe", 0) is None:
         notes.append("No NIQE where an output is too flat to have one.")
     if mean.get("psnr") == math.inf:

@@ -113,12 +113,11 @@ def paper_table(comparison: Comparison) -> Table:
 def _scope(part: Part) -> str:
     board, folds = part.board, {max(run.folds) for row in part.rows.values() for run in row.pool if run.folds}
     pairs = {"val": "validation", "all": "", "train": "training"}.get(board.split, board.split)
-    pairs = pairs if board.has_targets else "training"
-    kind = "pairs" if board.has_targets else "inputs"
+    what = f"{pairs} pairs" if board.has_targets else board.inputs
     crossed = f" by {' or '.join(map(str, sorted(folds)))}-fold cross-validation" * bool(folds)
     is_newest = board.protocol_version == PROTOCOLS[board.protocol].version
     version = "" if is_newest else f" (version {board.protocol_version})"
-    return f"{board.count} {pairs} {kind}{crossed}, {board.protocol} protocol{version}".replace("  ", " ")
+    return f"{board.count} {what}{crossed}, {board.protocol} protocol{version}".replace("  ", " ")
 
 
 def _board_notes(part: Part, costs: Sequence[Cost]) -> Iterator[str]:
