@@ -49,7 +49,7 @@ Metrics = Annotated[
         "--metric",
         metavar="M",
         help=f"Compute only these: {', '.join(BUILT_IN)} or module:function.",
-        show_default="all but niqe",
+        show_default="all that the data allows, but niqe",
     ),
 ]
 Protocol = Annotated[str, typer.Option(help=f"How to score: one of {', '.join(PROTOCOLS)}.")]

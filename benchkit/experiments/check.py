@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -16,10 +16,10 @@ from benchkit.data.stored_pictures import identify
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments.relative_cost import relative_cost
 from benchkit.experiments.run import Job, find, run
-from benchkit.experiments.scoring import as_scored
+from benchkit.experiments.scoring import as_scored, metrics_for
 from benchkit.experiments.speed import parse_resolution
 from benchkit.metrics.choice import find_metric
-from benchkit.metrics.protocols import find_protocol
+from benchkit.metrics.protocols import PORTRAITS, find_protocol
 from benchkit.models.catalog import find_method
 from benchkit.models.weights import load_weights
 from benchkit.progress import note
@@ -32,6 +32,7 @@ from benchkit.users import blamed
 
 DECIMALS = 5
 USUAL_TOLERANCE = {"psnr": 0.05, "ssim": 0.002, "delta_e": 0.05, "delta_e2000": 0.05, "lpips": 0.002, "niqe": 0.05}
+USUAL_TOLERANCE |= dict.fromkeys(PORTRAITS, 0.05)
 COSTS = ("time", "memory")
 USUAL_COST = {"time": 3, "memory": 2}  # For a new baseline.
 COST_SLACK = 0.25  # Of the reference. It keeps a model that costs next to nothing from failing by noise.
@@ -66,12 +67,16 @@ class Baseline(Fields):
     cost_size: str = "512x512"
     runs: list[GatedRun] = Field(min_length=1)
 
-    def gated_metrics(self, gated: GatedRun) -> list[str]:
-        return [*dict.fromkeys(gated.metrics or self.metrics or self.tolerance | gated.tolerance)]
+    def gated_metrics(self, gated: GatedRun, possible: Collection[str] = ()) -> list[str]:
+        """If it chooses none, those of masks and groups count too, where they are expected or `possible`."""
+        more = (
+            [] if "tolerance" in self.model_fields_set else [n for n in PORTRAITS if n in {*gated.expected, *possible}]
+        )
+        return [*dict.fromkeys(gated.metrics or self.metrics or [*self.tolerance, *gated.tolerance, *more])]
 
-    def tolerances(self, gated: GatedRun) -> dict[str, float]:
+    def tolerances(self, gated: GatedRun, possible: Collection[str] = ()) -> dict[str, float]:
         known = USUAL_TOLERANCE | self.tolerance | gated.tolerance
-        return {name: known[name] for name in self.gated_metrics(gated) if name in known}
+        return {name: known[name] for name in self.gated_metrics(gated, possible) if name in known}
 
     def growth(self, gated: GatedRun) -> dict[str, float]:
         return {str(name): factor for name, factor in (self.cost if gated.cost is None else gated.cost).items()}
@@ -147,7 +152,8 @@ def measure(baseline: Baseline, device: torch.device) -> list[Measured]:
         note(f"Running {gated}")
         with tempfile.TemporaryDirectory() as runs:
             try:
-                job = gated.model_copy(update={"metrics": tuple(baseline.gated_metrics(gated))})
+                possible = metrics_for((), open_dataset(gated.dataset)) if gated.dataset else {}
+                job = gated.model_copy(update={"metrics": tuple(baseline.gated_metrics(gated, possible))})
                 evaluation = run(job, Path(runs), device).evaluation
                 if evaluation is None:
                     raise BenchkitError(f"{gated.dataset!r} has no pairs to score")
@@ -188,8 +194,8 @@ def _scored_pictures(evaluation: Evaluation) -> str:
     """By their pixels. The demo's are made anew on purpose, and their rounding may differ between processors."""
     dataset, _ = as_scored(open_dataset(evaluation.dataset.name), evaluation.split)
     pairs = [] if dataset.manifest.synthetic else dataset.divide(evaluation.split)[1]
-    pixels = identify(dataset.folder, [file for pair in pairs for file in (pair.input, pair.target)])
-    return digest([evaluation.scores.images, pixels])[:12]
+    pixels = identify(dataset.folder, [file for pair in pairs for file in pair.files().values()])
+    return digest([evaluation.scores.images, pixels, *evaluation.scores.group_names])[:12]
 
 
 def compare(baseline: Baseline, results: Sequence[Measured]) -> list[Finding]:
@@ -271,7 +277,7 @@ def update(path: Path, baseline: Baseline, results: Sequence[Measured]) -> None:
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
     for table, gated, result in zip(document["runs"], baseline.runs, results, strict=True):
         expected = tomlkit.inline_table()
-        for metric in baseline.tolerances(gated):
+        for metric in baseline.tolerances(gated, result.scores):
             if (score := result.scores.get(metric)) is None:
                 raise BenchkitError(f"{path} is unchanged, as `{gated}` gave no {metric}: {result.problem}")
             if math.isinf(score):

@@ -16,7 +16,7 @@ from benchkit.experiments.candidates import Candidate
 from benchkit.experiments.evaluate import evaluate, outputs_folder
 from benchkit.experiments.leaks import on_the_users_word
 from benchkit.experiments.naming import under_name
-from benchkit.experiments.scoring import as_scored, try_metrics
+from benchkit.experiments.scoring import as_scored, metrics_for, try_metrics
 from benchkit.metrics.choice import choose_metrics
 from benchkit.models.catalog import Method, count_parameters, find_method
 from benchkit.records.lookup import find_weights
@@ -90,6 +90,8 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
     if job.dataset and parse_settings(job.set).get("dataset", job.dataset) != job.dataset:
         raise UsageError("--dataset and --set dataset=… name different datasets; give only one")
     dataset = open_scored(job.dataset or recipe.dataset, job.scope, or_unpaired=not job.folds)
+    if dataset.manifest.is_only_scored:
+        raise UsageError(f"{dataset.manifest.name!r} has no targets to learn from; score trained --weights on it")
     init = None if job.init is None else starts.Init(job.init, job.trained_on)
 
     def start(data: Dataset, split: Split = "test") -> Candidate:
@@ -111,9 +113,10 @@ def run(
     name: str | None = None,
 ) -> Result:
     """Train unless there are weights or nothing to learn, then evaluate. `wait` outlasts another's lock."""
-    metrics = choose_metrics(job.metrics)
+    choose_metrics(job.metrics)  # A misspelt one is named before any download.
     candidate, dataset = find(job, runs)
-    if job.metrics:
+    metrics = metrics_for(job.metrics, dataset)
+    if job.metrics or dataset.manifest.is_only_scored:
         try_metrics(metrics, dataset, job.scope, device)
     if tensorboard and not candidate.recipe:
         raise UsageError("nothing is trained, so there is nothing to --log; leave it out")
@@ -124,7 +127,7 @@ def run(
     with under_name(name, job, candidate, dataset, runs) as name:
         if candidate.recipe:
             candidate = folds.trained_in_turn(candidate, train) if job.folds else train(candidate, dataset, job.split)
-        if dataset.manifest.unpaired and not job.metrics:
+        if dataset.manifest.unpaired.get("target") and not job.metrics:
             return Result(None, candidate.folder)
         dataset, scope = as_scored(dataset, job.scope)
         evaluation = evaluate(candidate, dataset, scope, device, save_outputs, download, metrics)
@@ -146,7 +149,10 @@ def open_scored(name: str | None, split: Split, or_unpaired: bool = False) -> Da
         raise UsageError(f"no dataset is named; pass --dataset (prepared: {choices})")
     is_unmade_demo = name == synthetic.NAME and name not in prepared_names()
     dataset = synthetic.prepare_demo() if is_unmade_demo else open_dataset(name)
-    if not any(dataset.manifest.splits.values()):
+    if dataset.manifest.is_only_scored:
+        if split != "test":
+            raise UsageError(f"{name!r} has only photos to score; leave out --split and --folds")
+    elif not any(dataset.manifest.splits.values()):
         if not or_unpaired:
             raise BenchkitError(
                 f"{name!r} has no pairs; choose another --dataset, or a --metric that needs none, as niqe"

@@ -22,10 +22,9 @@ from benchkit.download.files import NotFetched, offline
 from benchkit.errors import BenchkitError, UsageError, describe, is_out_of_memory
 from benchkit.experiments.environment import describe_choice
 from benchkit.experiments.run import Job, find, run
-from benchkit.experiments.scoring import as_scored, describe_users_metrics
+from benchkit.experiments.scoring import as_scored, describe_users_metrics, metrics_for
 from benchkit.experiments.speed import measure_speeds, scored_subjects
 from benchkit.metrics.card import scoring_card
-from benchkit.metrics.choice import choose_metrics
 from benchkit.metrics.perceptual import TOO_SMALL, why_no_lpips
 from benchkit.metrics.protocols import PROTOCOLS, Metric
 from benchkit.progress import note, stop_drawing_bars, track
@@ -75,8 +74,8 @@ def inspect_jobs(jobs: Sequence[Job], runs: Path, download: bool) -> dict[Job, O
 
 def _inspect(job: Job, runs: Path, code: str | None, has_lpips: Callable[[], bool]) -> Outcome:
     try:
-        metrics = choose_metrics(job.metrics)
         candidate, dataset = find(job, runs)
+        metrics = metrics_for(job.metrics, dataset)
     except NotFetched:
         return Outcome(job=job, status="to do")
     except Exception as error:  # A user's factory may raise anything.

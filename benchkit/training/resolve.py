@@ -11,6 +11,7 @@ from benchkit.errors import UsageError, unknown
 from benchkit.models.catalog import Method
 from benchkit.progress import printable
 from benchkit.training.losses import ASSISTING, LOSSES
+from benchkit.training.masked import MASKED
 from benchkit.training.phases import objectives
 from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten, invalid, merge, parse_settings, read_toml
@@ -71,7 +72,9 @@ def _whole(values: Mapping[str, Any]) -> dict[str, Any]:
     """L1 is the default way to meet the target, so it gives way to another way, and not to a term that only assists."""
     terms = values["loss"] if isinstance(values.get("loss"), dict) else {}
     has_its_own = (
-        values.get("objective") == "unpaired" or (terms.keys() & LOSSES.keys()) - ASSISTING or ":" in "".join(terms)
+        values.get("objective") == "unpaired"
+        or (terms.keys() & {*LOSSES, *MASKED}) - ASSISTING
+        or ":" in "".join(terms)
     )
     return merge({} if has_its_own else {"loss": Recipe().loss}, values)
 
