@@ -4,13 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.errors import BenchkitError, UsageError
-from benchkit.models.architectures.pix2pix import patch_critic
+from benchkit.errors import UsageError
+from benchkit.models.architectures.pix2pix import check_patches, patch_critic
 from benchkit.training.objective import Setup
 from benchkit.training.objectives.adversarial import Adversarial
 from benchkit.training.objectives.paired import Paired
-
-MIN_SIDE = 24
 
 
 class ConditionalGan(Adversarial, Paired):
@@ -22,8 +20,7 @@ class ConditionalGan(Adversarial, Paired):
             raise UsageError("the critic needs whole pictures; add --set augment.pixels=none")
 
     def models_terms(self, image: Tensor, real: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        if min(image.shape[2:]) < MIN_SIDE:
-            raise BenchkitError(f"the critic needs {MIN_SIDE} pixels a side; train on larger pictures or patches")
+        check_patches(image)
         output, terms = self.compare(image, real)
         return output, terms | {"adversarial": F.softplus(-self._rate(image, output)).mean()}
 

@@ -1,0 +1,85 @@
+"""upe, dpe, cyclegan and mirnet, against their authors' code and from their authors' files."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import benchkit
+from benchkit.imaging.files import read_image
+from benchkit.models.architectures.pix2pix import patch_critic
+from benchkit.models.catalog import methods
+from benchkit.models.infer import infer
+from benchkit.ops import to_float
+from benchkit.ops.pieces import places_of
+from benchkit.training.losses import LOSSES
+from tests.models import authors
+
+DEMO = "netG-999_var_scope/netG-999_var_scopeA/netG-999_"
+
+
+def picture(shared, entry, role="input"):
+    height, width = entry.get("crop", (None, None))
+    return to_float(read_image(shared / "golden" / entry[role]))[None, :, :height, :width]
+
+
+def check(shared, entry, output):
+    expected = torch.from_numpy(np.load(shared / "golden" / entry["output"]))
+    assert_close(output[0, :, ::5, ::5].clamp(0, 1), expected, atol=entry["tolerance"], rtol=0)
+
+
+@pytest.fixture
+def upes_file(shared):
+    return authors.write_data_file(Path(), authors.layout(shared, "upe"))
+
+
+@torch.no_grad()
+def test_upe_is_its_authors(shared, upes_file):
+    model = benchkit.load(upes_file)
+    for entry in authors.entries(shared, "upe"):
+        image = picture(shared, entry)
+        output, grid = model.train().plain(image)
+        check(shared, entry, output if "losses" in entry else model.sliced(grid, image, places_of(image)))
+    target = picture(shared, entry, "target")
+    terms = {name: LOSSES[name](output, target) for name in ("l2", "cosine")} | model.penalties(grid, image, output)
+    total = sum(weight * terms[name] for name, weight in methods()["upe"].recipes["paper"]["loss"].items())
+    found = {"mse": terms.pop("l2"), "total": total} | terms
+    assert {name: each.item() for name, each in found.items()} == pytest.approx(entry["losses"], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_dpe_is_its_authors(shared):
+    """Their weights take B, G, R, and the golden gave them R, G, B."""
+    state = {DEMO + name: each for name, each in authors.filled(authors.layout(shared, "dpe")).items()}
+    torch.save(state | {name.replace("scopeA", "scopeB"): each + 1 for name, each in state.items()}, "theirs.pt")
+    model = benchkit.load("dpe", "theirs.pt")
+    for entry in authors.entries(shared, "dpe"):
+        output, plan = infer(model, picture(shared, entry).flip(1))
+        check(shared, entry, output.flip(1))
+        assert plan.flatten()[:4].tolist() == pytest.approx(entry["global_start"], abs=entry["tolerance"])
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_cyclegan_and_its_critic_are_their_authors(shared):
+    torch.save(authors.filled(authors.layout(shared, "cyclegan")), "latest_net_G_A.pth")
+    [entry] = authors.entries(shared, "cyclegan")
+    image, critic = picture(shared, entry), patch_critic(3, norm=nn.InstanceNorm2d)
+    check(shared, entry, benchkit.load("cyclegan", "latest_net_G_A.pth")(image))
+    theirs = authors.filled(authors.layout(shared, "cyclegan-critic"))
+    critic.load_state_dict({name.removeprefix("model."): each for name, each in theirs.items()})
+    verdict, expected = critic(image * 2 - 1)[0, 0], entry["critic"]
+    assert [*verdict.shape] == expected["shape"]
+    found = [verdict.mean().item(), *verdict[0, :4].tolist()]
+    assert found == pytest.approx([expected["mean"], *expected["first_row_start"]], abs=entry["tolerance"])
+
+
+@pytest.mark.slow
+def test_mirnet_is_its_authors(shared):
+    state = {f"module.{name}": each for name, each in authors.filled(authors.layout(shared, "mirnet")).items()}
+    torch.save({"epoch": 60, "state_dict": state}, "model_fivek.pth")
+    [entry] = authors.entries(shared, "mirnet")
+    check(shared, entry, benchkit.load("mirnet", "model_fivek.pth")(picture(shared, entry)))
