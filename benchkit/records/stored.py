@@ -8,9 +8,10 @@ from pydantic_core import from_json
 
 from benchkit.errors import BenchkitError
 from benchkit.ownership import check_ours, head_of
+from benchkit.records.renamed import under_its_new_name
 from benchkit.storage import Fields, digest, write_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CHECKSUM = re.compile(rb'\{\s*"checksum": "(\w+)",')
 _OPENING = b'{"format_version":'
 
@@ -71,9 +72,9 @@ class Stored(Fields):
             content = from_json(data)
             check_version(content["format_version"], source)
             if content["format_version"] == 1 and "checksum" not in content:
-                return cls.model_validate(cls.from_format_1(content))
+                return cls.model_validate(under_its_new_name(cls.from_format_1(content)))
             if (stated := _CHECKSUM.match(data)) and stated[1].decode() == _checksum(data[stated.end() :]):
-                return cls.model_validate(content)
+                return cls.model_validate(under_its_new_name(content))
         except (ValueError, TypeError, LookupError):
             pass
         raise damaged(source, remedy)

@@ -42,9 +42,9 @@ import os, sys
 from benchkit import cli
 from benchkit.training import loop
 
-def save(path, model, phase, progress, save=loop.save_state):
-    save(path, model, phase, progress)
-    if progress.steps == int(sys.argv[1]):
+def save(*arguments, save=loop.save_state):
+    save(*arguments)
+    if arguments[-1].steps == int(sys.argv[1]):
         os._exit(0)
 
 loop.SECONDS_BETWEEN_CHECKPOINTS, loop.save_state = -1, save
