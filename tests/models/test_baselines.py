@@ -41,13 +41,15 @@ def test_csrnet_names_a_picture_that_is_too_small():
         benchkit.load("csrnet")(torch.rand(1, 3, 4, 9))
 
 
-def test_upe_only_brightens():
-    model, image = perturbed("upe"), pictures(2, 30, 40)
+@pytest.mark.parametrize(("name", "settings"), [("upe", {}), ("hdrnet", {"illumination": True})])
+def test_an_illumination_only_brightens(name, settings):
+    model, image = perturbed(name, **settings), pictures(2, 30, 40)
     assert (model(image) >= image - 1e-6).all() and model(image).mean() > image.mean()
 
 
-def test_upes_smoothness_forgives_the_inputs_own_edges():
-    model, flat = benchkit.load("upe"), torch.full((1, 3, 8, 8), 0.2)
+@pytest.mark.parametrize(("name", "settings"), [("upe", {}), ("hdrnet", {"illumination": True})])
+def test_its_smoothness_forgives_the_inputs_own_edges(name, settings):
+    model, flat = benchkit.load(name, **settings), torch.full((1, 3, 8, 8), 0.2)
     grid, edged = torch.zeros(1, 12, 1, 1, 8), flat * torch.tensor([1, 0.1]).repeat_interleave(4)
     grid[:, 3::4] = torch.tensor([0.9, 0.4]).repeat_interleave(4)
     on_edge, on_flat = (model.penalties(grid, image, image)["smoothness"] for image in (edged, flat))
@@ -78,7 +80,14 @@ def test_one_lut_without_the_network_treats_all_photos_alike():
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("csrnet", {}), ("adaint", {}), ("hdrnet", {}), ("upe", {}), ("lut3d", {"tone_mapping": 0.3})],
+    [
+        ("csrnet", {}),
+        ("adaint", {}),
+        ("hdrnet", {}),
+        ("hdrnet", {"illumination": True}),
+        ("upe", {}),
+        ("lut3d", {"tone_mapping": 0.3}),
+    ],
 )
 def test_inference_in_pieces_equals_the_plain_form(name, settings):
     model, image = perturbed(name, **settings), pictures(1, 700, 801)

@@ -9,14 +9,17 @@ from torch import nn
 from torch.testing import assert_close
 
 import benchkit
+from benchkit.errors import TooLarge
 from benchkit.imaging.files import read_image
+from benchkit.models.architectures.dpe import framed
 from benchkit.models.architectures.pix2pix import patch_critic
 from benchkit.models.catalog import methods
-from benchkit.models.infer import infer
-from benchkit.ops import to_float
+from benchkit.models.infer import check_size, infer
+from benchkit.ops import resize, to_float
 from benchkit.ops.pieces import places_of
 from benchkit.training.losses import LOSSES
 from tests.models import authors
+from tests.models.perturbed import light
 
 DEMO = "netG-999_var_scope/netG-999_var_scopeA/netG-999_"
 
@@ -37,8 +40,9 @@ def upes_file(shared):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_upe_is_its_authors(shared, upes_file):
-    model = benchkit.load(upes_file)
+    model = benchkit.load("upe", upes_file)
     for entry in authors.entries(shared, "upe"):
         image = picture(shared, entry)
         output, grid = model.train().plain(image)
@@ -83,3 +87,41 @@ def test_mirnet_is_its_authors(shared):
     torch.save({"epoch": 60, "state_dict": state}, "model_fivek.pth")
     [entry] = authors.entries(shared, "mirnet")
     check(shared, entry, benchkit.load("mirnet", "model_fivek.pth")(picture(shared, entry)))
+
+
+@pytest.mark.parametrize(("name", "settings"), [("dpe", {"side": 64, "width": 2}), ("pix2pix", {"width": 2})])
+@torch.no_grad()
+def test_bands_join_into_the_whole(name, settings):
+    model, image = benchkit.load(name, **settings), torch.rand(1, 3, 733, 21)
+    for each in model.parameters():  # With no signs to cancel, the far ends of the reach count.
+        each.copy_(torch.rand_like(each) * 2 / each[0].numel() if each.ndim > 1 else each)
+    model.cpu_pixels = 1
+    assert_close(infer(model, image, clamp=False).image, model.plain(image)[0], atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["cyclegan", "mirnet"])
+def test_what_cannot_be_tiled_takes_full_hd_and_refuses_12_megapixels(name):
+    with torch.device("meta"):
+        for model in (benchkit.load(name), benchkit.load(name, **light(name))):
+            check_size(model, 1080, 1920)
+            with pytest.raises(TooLarge):
+                infer(model, torch.empty(1, 3, 3000, 4000))
+
+
+@pytest.mark.parametrize(
+    ("size", "kept"), [((5, 7), (5, 7)), ((64, 20), (64, 20)), ((96, 128), (48, 64)), ((1, 300), (1, 64))]
+)
+def test_dpe_looks_at_a_mirrored_square(size, kept):
+    image = torch.rand(1, 3, *size)
+    expected = np.pad(resize(image, kept), [(0, 0), (0, 0), *((0, 64 - side) for side in kept)], "symmetric")
+    assert_close(framed(image, 64), torch.from_numpy(expected))
+
+
+def test_the_authors_weights_are_never_ranked(cli, upes_file, tiny):
+    run = "run --method upe --dataset tiny --metric psnr"
+    tune = f"{run} --recipe fast --set epochs=1 --set augment.resize=16 --init {upes_file}"
+    benchkit.save(benchkit.load("upe", upes_file), "again.safetensors", "upe", trained_on="tiny")
+    for command in (f"{run} --weights {upes_file}", tune):
+        assert not cli.json(command)["ranked"]
+        assert "record other training pairs" in cli.error(f"{command} --trained-on fivek", status=2)
+    assert not cli.json(f"{run} --weights again.safetensors")["ranked"]

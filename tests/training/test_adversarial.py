@@ -44,10 +44,8 @@ def test_the_critic_steps_after_its_model_and_each_follows_only_its_own_loss(tin
 
 def test_the_papers_recipes_alternate():
     recipes = [resolve_recipe(method, name) for method in methods().values() for name in method.recipes]
-    assert {(name, recipe.alternate) for name, recipe in recipes if "adversarial" in recipe.loss} == {
-        *((name, True) for name in ("paper", "unpaired", "xyz-unpaired")),
-        *((name, False) for name in ("fast", "unpaired-fast")),
-    }
+    able = [(name, recipe) for name, recipe in recipes if recipe.objective in ("unpaired", "conditional-gan")]
+    assert len(able) >= 6 and all(recipe.alternate == ("fast" not in name) for name, recipe in able)
 
 
 def test_the_critic_is_the_unpaired_predictor_with_one_output(tiny):

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,7 +17,7 @@ from benchkit.ops import resize, to_float
 from benchkit.ops.pieces import Places
 
 SCALE, ALPHA = 1.0026538655307724, 1.0198755295894968  # Of the authors' ELU, which is not the usual SELU.
-WIDTHS = (16, 32, 64, 128, 128)
+WIDTHS = (1, 2, 4, 8, 8)  # Of the way down, as multiples of the first.
 REACH = 80  # How far from a pixel the U-Net looks.
 
 
@@ -74,23 +74,26 @@ def _initialise(network: nn.Module) -> None:
 
 
 class DPE(Model[Tensor]):
-    """Its plan is the global feature, (B, 128, 1, 1), of the picture in a square of `side`."""
+    """Its plan is the global feature, (B, 8·width, 1, 1), of the picture in a square of `side`."""
 
     tile_margin, size_multiple, cpu_pixels = REACH, 16, 1 << 21
 
-    def __init__(self, side: Annotated[int, Field(gt=0, multiple_of=64)] = 512) -> None:
+    def __init__(self, side: Annotated[int, Field(gt=0, multiple_of=64)] = 512, width: PositiveInt = 16) -> None:
         super().__init__()
-        self.side, self.first = side, _keeping(3, 16)
-        self.down = nn.ModuleList(nn.Sequential(*_act(a), Halving(a, b)) for a, b in pairwise(WIDTHS))
-        self.bottom = nn.Sequential(*_act(128))
-        self.overall = nn.Sequential(
-            *(layer for _ in range(2) for layer in (Halving(128, 128), *_act(128))),
-            *(nn.Conv2d(128, 128, side // 64), Elu(), nn.Conv2d(128, 128, 1)),
+        self.side, self.width, wide = side, width, 8 * width
+        self.first = _keeping(3, width)
+        self.down = nn.ModuleList(
+            nn.Sequential(*_act(a * width), Halving(a * width, b * width)) for a, b in pairwise(WIDTHS)
         )
-        self.local, self.join = _keeping(128, 128), nn.Conv2d(256, 128, 1)
-        up = ((128, 128), (256, 128), (192, 64), (96, 32))
+        self.bottom = nn.Sequential(*_act(wide))
+        self.overall = nn.Sequential(
+            *(layer for _ in range(2) for layer in (Halving(wide, wide), *_act(wide))),
+            *(nn.Conv2d(wide, wide, side // 64), Elu(), nn.Conv2d(wide, wide, 1)),
+        )
+        self.local, self.join = _keeping(wide, wide), nn.Conv2d(2 * wide, wide, 1)
+        up = ((a * width, b * width) for a, b in ((8, 8), (16, 8), (12, 4), (6, 2)))
         self.up = nn.ModuleList(nn.Sequential(*_act(a), _keeping(a, b)) for a, b in up)
-        self.last = nn.Sequential(*_act(48), _keeping(48, 16), *_act(16), _keeping(16, 3))
+        self.last = nn.Sequential(*_act(3 * width), _keeping(3 * width, width), *_act(width), _keeping(width, 3))
         _initialise(self)
 
     def look(self, image: Tensor) -> Tensor:
@@ -119,12 +122,12 @@ class DPE(Model[Tensor]):
         return pixels + self.last(maps)
 
 
-def critic(side: int) -> nn.Module:
+def critic(side: int, width: int) -> nn.Module:
     """(B, 3, side, side) -> (B, 1, 1, 1)."""
     layers: list[nn.Module] = []
-    for each in (_keeping(3, 16), *(Halving(a, b) for a, b in pairwise((*WIDTHS, 128)))):
+    for each in (_keeping(3, width), *(Halving(a * width, b * width) for a, b in pairwise((*WIDTHS, 8)))):
         layers += [each, nn.LeakyReLU(0.2), nn.InstanceNorm2d(each.out_channels, affine=True)]
-    _initialise(network := nn.Sequential(*layers, nn.Conv2d(128, 1, side // 32)))
+    _initialise(network := nn.Sequential(*layers, nn.Conv2d(8 * width, 1, side // 32)))
     return network
 
 

@@ -72,7 +72,7 @@ class TwoWayWgan(TwoWay):
         networks = {"inverse": self.generators[1].own_module()}
         networks |= {"norms": nn.ModuleList(norms)} if (norms := _norms(nn.ModuleList(self.twins))) else {}
         self.side = -(-setup.model.side // 64) * 64
-        super().__init__(setup, networks, partial(dpe.critic, self.side))
+        super().__init__(setup, networks, partial(dpe.critic, self.side, getattr(setup.model, "width", 16)))
         self.critic_steps, self.turns = setup.recipe.critic_steps, Turns()
         self.rising = [RisingWeight(self.weights.get("gradient_penalty", 0)).to(self.device) for _ in CRITICS]
         self.state |= {"turns": self.turns, "penalty weights": nn.ModuleList(self.rising)}
