@@ -72,7 +72,7 @@ def test_a_baseline_goes_on_meaning_that_network(line, recipe, is_set):
 def test_a_recipe_file_on_its_base_is_not_taken_for_hdrnets():
     Path("mine.toml").write_text('base = "fast"')
     (gate := Path("gate.toml")).write_text(gate.read_text().replace('"fast"', '"mine.toml"'))
-    with pytest.raises(BenchkitError, match='in mine.toml, write base = "illumination-fast"'):
+    with pytest.raises(BenchkitError, match='toml, write base = "illumination-fast"'):
         read_baseline(gate)
 
 

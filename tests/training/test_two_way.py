@@ -67,7 +67,7 @@ def test_a_full_pool_exchanges_half_and_loses_nothing():
     pool = cycle_gan.Pool()
     given = [int(pool.exchanged(torch.tensor(index))) for index in range(1050)]
     assert given[:50] == [*range(50)] and 450 < sum(a != b for a, b in enumerate(given)) < 550
-    assert sorted(given[50:] + [*map(int, pool.pictures)]) == [*range(1050)]
+    assert sorted([*given[50:], *map(int, pool.pictures)]) == [*range(1050)]
 
 
 def test_the_penaltys_weight_doubles_and_then_rests():
