@@ -31,4 +31,4 @@ def test_a_folder_has_one_writer(tmp_path):
 
 def test_a_newer_format_is_refused():
     with pytest.raises(BenchkitError, match="upgrade"):
-        Stored.parse(b'{"format_version": 3}', Path("record.json"), "")
+        Stored.parse(b'{"format_version": 4}', Path("record.json"), "")

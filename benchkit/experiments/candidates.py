@@ -12,6 +12,7 @@ from benchkit.imaging.input_kind import InputKind
 from benchkit.models.catalog import Method, count_parameters
 from benchkit.models.weights import build_noting_loads, load_weights
 from benchkit.progress import printable
+from benchkit.records.renamed import as_identified
 from benchkit.records.runs import (
     TRAINING_FILE,
     WEIGHTS_FILE,
@@ -80,7 +81,8 @@ def loaded(method: Method, source: str, settings: Mapping[str, Any], runs: Path)
         elsewhere = own._replace(folder=runs / folder_name(run.name, sha256[:8]), weights=weights)
         return own if folder.resolve() == run else elsewhere
     label = printable(" ".join([release or Path(source).name, *_spelled(changes)]))
-    configuration = digest([method.name, provenance.code, sha256, changes])
+    known_as, _ = as_identified(method.name, {"model": provenance.model})
+    configuration = digest([known_as, provenance.code, sha256, changes])
     folder = run_folder(runs, method.name, release or Path(source).stem, configuration[:8])
     return Candidate(module, provenance, "re-scored", label, configuration, folder, weights)
 

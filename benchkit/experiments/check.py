@@ -24,6 +24,7 @@ from benchkit.models.catalog import find_method
 from benchkit.models.weights import load_weights
 from benchkit.progress import note
 from benchkit.records.lookup import trainings_of
+from benchkit.records.renamed import rename_in_baseline
 from benchkit.records.runs import Evaluation
 from benchkit.records.stored import FORMAT_VERSION, check_version
 from benchkit.storage import Fields, digest, write_file
@@ -117,6 +118,7 @@ def read_baseline(path: Path) -> Baseline:
         )
     values = read_toml(path)
     check_version(values.get("format_version"), path)
+    rename_in_baseline(values)
     try:
         baseline = Baseline.model_validate(values)
     except ValidationError as error:
@@ -275,6 +277,7 @@ def tally(findings: Sequence[Finding]) -> str:
 def update(path: Path, baseline: Baseline, results: Sequence[Measured]) -> None:
     """Write the new scores in, keeping the file's comments and layout. All of them, or none."""
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+    rename_in_baseline(document)
     for table, gated, result in zip(document["runs"], baseline.runs, results, strict=True):
         expected = tomlkit.inline_table()
         for metric in baseline.tolerances(gated, result.scores):

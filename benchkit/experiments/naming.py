@@ -10,6 +10,7 @@ from benchkit.errors import UsageError
 from benchkit.experiments.candidates import Candidate
 from benchkit.models.catalog import find_method, methods
 from benchkit.records.naming import check_name, name_of_its_seeds, named
+from benchkit.records.renamed import as_identified
 from benchkit.records.runs import NAME_FILE, Name
 from benchkit.storage import digest
 from benchkit.training.phases import training_code
@@ -45,5 +46,6 @@ def _design(job: "Job", start: Candidate) -> str:
     if not start.recipe:
         return start.configuration
     recipe = resolve_recipe(find_method(job.method), job.recipe, job.set, from_weights=job.init is not None)[1]
-    settings = recipe.essentials(), recipe.augment.undecided, recipe.least_steps, job.init
-    return digest([start.provenance.method, start.provenance.code, training_code(start.recipe), settings])
+    method, essentials = as_identified(start.provenance.method, recipe.essentials())
+    settings = essentials, recipe.augment.undecided, recipe.least_steps, job.init
+    return digest([method, start.provenance.code, training_code(start.recipe), settings])

@@ -23,6 +23,7 @@ from benchkit.models.weights import (
     load_weights,
 )
 from benchkit.progress import printable
+from benchkit.records.renamed import as_identified
 from benchkit.records.runs import (
     TRAINING_FILE,
     Provenance,
@@ -33,7 +34,7 @@ from benchkit.records.runs import (
 from benchkit.seeds import seed_everything
 from benchkit.storage import digest, folder_name
 from benchkit.training.decisions import decide
-from benchkit.training.phases import training_code
+from benchkit.training.phases import is_unpaired, training_code
 from benchkit.training.recipe import Recipe
 
 
@@ -104,7 +105,7 @@ def fresh(
         origins = [parent.configuration]
     facts = [digest([pairs, origins]) if loads else pairs, training_code(recipe)]
     facts += [str(expected)] * (expected != held) + ["init"] * bool(init)
-    if recipe.objective == "unpaired":
+    if is_unpaired(recipe.objective):
         facts.append(dataset.unpaired_fingerprint(split))
     if recipe.operators and recipe.operators.data:
         facts.append(open_operator_data(recipe.operators.data).without_scored(dataset, split).manifest.fingerprint)
@@ -112,14 +113,15 @@ def fresh(
         facts.append("penalised")  # Runs of format 1 were trained without a user's regularisers.
 
     def identify(settings: dict[str, Any]) -> str:
-        return digest([method.name, provenance.code or [], settings, *filter(None, facts)])
+        name, settings = as_identified(method.name, settings)
+        return digest([name, provenance.code or [], settings, *filter(None, facts)])
 
-    configuration = identify(recipe.essentials())
+    configuration, known_as = identify(recipe.essentials()), as_identified(method.name, recipe.essentials())[0]
     for seeds in (f"seed{seed}", "seed*"):  # This very training, or else its other seeds.
         if any(runs.glob(f"[!.]*-{seeds}-{configuration[:10]}")):
             break
         if stored := _as_stored(
-            method, recipe, identify, runs.glob(f"{folder_name(method.name)}-*-{seeds}-*/{TRAINING_FILE}")
+            method, recipe, identify, runs.glob(f"{folder_name(known_as)}-*-{seeds}-*/{TRAINING_FILE}")
         ):
             recipe, configuration = stored, identify(stored.stated())
             break

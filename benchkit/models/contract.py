@@ -57,6 +57,10 @@ class Model(nn.Module, ABC, Generic[Plan]):
         """All of the image that `plan` needs."""
         return resize(image, (self.side, self.side)).nan_to_num(0, 1, 0)
 
+    def padded(self, image: Tensor) -> Tensor:
+        """Continued below and to the right, up to a size that `edit` takes."""
+        return padded(self, image)
+
     @abstractmethod
     def plan(self, look: Tensor) -> Plan:
         """What to do to each image of the batch."""
@@ -117,7 +121,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
     @at_its_precision
     def plain(self, image: Tensor, strengths: Strengths | None = None) -> tuple[Tensor, Plan]:
         """The differentiable twin of `infer`, not clamped, which training and export run."""
-        plan, pixels = self.plan_for(image, strengths), padded(self, to_float(image))
+        plan, pixels = self.plan_for(image, strengths), self.padded(to_float(image))
         return cropped(self, self.edit(plan, pixels, places_of(pixels)), image), plan
 
     def own_module(self) -> nn.Module:

@@ -105,7 +105,7 @@ def _check_finite(sums: list[Tensor]) -> None:
 
 def _edit(model: "Model[Any]", plan: Any, image: Tensor, clamp: bool, check: bool) -> Tensor:
     """In bands, if the model can be tiled."""
-    whole = padded(model, image)
+    whole = model.padded(image)
     (down, across), step = places_of(whole), max(1, min(whole.shape[2:]) // SAMPLED_SIDE)
     sums: list[Tensor] = []
     samples: list[Tensor] = []  # Of each band: (2, B, 3, h, w), after and before.

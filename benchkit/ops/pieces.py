@@ -24,7 +24,7 @@ def bands(image: Tensor, cpu_pixels: int, margin: int = 0, multiple: int = 1) ->
     Both start at multiples of `multiple`, so that a strided network sees a band as it would the whole.
     """
     height, margin = image.shape[-2], -(-margin // multiple) * multiple
-    rows = (cpu_pixels if image.is_cpu else GPU_PIXELS) // max(1, image[..., :1, :1, :].numel())
+    rows = (cpu_pixels if image.is_cpu else max(cpu_pixels, GPU_PIXELS)) // max(1, image[..., :1, :1, :].numel())
     step = max(1, max(rows, 4 * margin) // multiple) * multiple
     for top in range(0, height, step):
         start = max(0, top - margin)

@@ -21,6 +21,7 @@ from benchkit.models.adapter import sees_far
 from benchkit.ops.samples import pick
 from benchkit.records.runs import Split
 from benchkit.threads import map_ahead
+from benchkit.training.phases import is_unpaired
 from benchkit.training.recipe import Jitter, Recipe
 
 PAIRS, SIDE = 64, 24  # That are looked at, and the pixels along each side of one.
@@ -60,7 +61,7 @@ def decide(
 
 def _jitters(recipe: Recipe, dataset: Dataset, split: Split, users_model: nn.Module | None) -> dict[Jitter, float]:
     limits = {name: getattr(recipe.augment, name) for name in recipe.augment.undecided}
-    if not limits or recipe.objective == "unpaired" or not (pairs := dataset.divide(split)[0]):
+    if not limits or is_unpaired(recipe.objective) or not (pairs := dataset.divide(split)[0]):
         return limits
     files = tuple((pair.input, pair.target) for pair in pairs[:: math.ceil(len(pairs) / PAIRS)])
     excess = {name: max(0, spread - TRAITS[name].floor) for name, spread in _corrections(dataset.folder, files).items()}

@@ -45,6 +45,9 @@ class Objective(ABC):
 
     own_terms: ClassVar[tuple[str, ...]] = ()  # What `loss` in a recipe may name, beside the model's penalties.
     takes_users_losses: ClassVar[bool] = False
+    takes_critic_steps: ClassVar[bool] = False
+    is_unpaired: ClassVar[bool] = False  # Whether it learns from `dataset.unpaired`.
+    is_replayable: ClassVar[bool] = True  # Whether each step launches the same kernels, and changes only networks.
 
     def __init__(
         self, setup: Setup, networks: Mapping[str, nn.Module] = {}, schedule: OperatorPhase | None = None
@@ -70,6 +73,8 @@ class Objective(ABC):
         self.state |= {"average": self.average} if self.average else {}
         if setup.recipe.alternate and not (networks or schedule):
             raise UsageError("`alternate` needs a critic, and this objective has none; leave it out")
+        if setup.recipe.critic_steps > 1 and not (self.takes_critic_steps or schedule):
+            raise UsageError("this objective takes no `critic_steps`; set it to 1")
         loss = {} if schedule else setup.recipe.loss
         self.weights = {name: weight for name, weight in loss.items() if weight}
         known = [*self.own_terms, *self.model.penalty_names]
@@ -144,10 +149,12 @@ class Objective(ABC):
         """Within it the model has the weights that it would be left with."""
         return self.average.in_place() if self.average else nullcontext()
 
-    def descend(self, network: str, loss: Callable[..., Tensor], batch: Batch) -> Tensor:
-        """One step of a network's optimizer on the batch's mean loss. `loss` gives the mean of one group."""
-        optimizer, scaler, totals = self.optimizers[network], self.scalers[network], []
-        optimizer.zero_grad()
+    def descend(self, network: str, loss: Callable[..., Tensor], batch: Batch, *others: str) -> Tensor:
+        """One step of a network's optimizer, and any `others`', on the batch's mean loss. `loss` gives one group's."""
+        optimizers = {name: self.optimizers[name] for name in (network, *others)}
+        scaler, totals = self.scalers[network], []
+        for optimizer in optimizers.values():
+            optimizer.zero_grad()
         for group in batch.groups:
             self.terms, share = {}, len(group[0]) / batch.size
             mean = loss(*group)
@@ -158,12 +165,13 @@ class Objective(ABC):
                 self.seen[name] = self.seen[name] + value if name in self.seen else value
             totals.append(whole)
         total, self.terms = sum(totals[1:], totals[0]), {}  # They would keep autograd's nodes, which a graph remakes.
-        for part in optimizer.param_groups:
-            part["lr"] = self.rate(part.get("part", ""), batch.epoch, batch.progress) * part.get("scale", 1)
-        if self.clip:
-            scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(self.networks[network].parameters(), self.clip)
-        scaler.step(optimizer)
+        for name, optimizer in optimizers.items():
+            for part in optimizer.param_groups:
+                part["lr"] = self.rate(part.get("part", ""), batch.epoch, batch.progress) * part.get("scale", 1)
+            if self.clip:
+                scaler.unscale_(optimizer)
+                nn.utils.clip_grad_norm_(self.networks[name].parameters(), self.clip)
+            scaler.step(optimizer)
         scaler.update()
         self.seen |= {} if network == "model" else {network: total}
         return total

@@ -30,6 +30,11 @@ def objectives() -> dict[str, ObjectiveCard]:
     return {name: ObjectiveCard(**card) for name, card in read_toml(CARDS).items()}
 
 
+def is_unpaired(objective: object) -> bool:
+    """Of ours, by its name."""
+    return (card := objectives().get(str(objective))) is not None and card.load().is_unpaired
+
+
 def _cards(recipe: Recipe) -> dict[str, ObjectiveCard]:
     """Of ours. A user's objective stands on those that it derives from, or else on the loop that `paired` shares."""
     names = [FIRST_PHASE] * bool(recipe.operators)

@@ -170,6 +170,7 @@ class Recipe(Schedule):
     model: dict[str, Any] = {}
     objective: str = "paired"
     alternate: bool = False  # Whether a critic learns from the results of the model's new weights, at one more pass.
+    critic_steps: PositiveInt = 1  # For each of the model's, where the objective takes it.
     loss: dict[str, NonNegativeFloat] = {"l1": 1}
     augment: Augment = Augment()
     operators: OperatorPhase | None = None

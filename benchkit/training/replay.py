@@ -62,7 +62,8 @@ def stepper(objective: Objective) -> Callable[[Batch], float | Tensor]:
 def can_replay(objective: Objective) -> bool:
     """Only fused optimizers read their rate from the device."""
     parts = [part for optimizer in objective.optimizers.values() for part in optimizer.param_groups]
-    return objective.is_all_ours() and objective.dtype != torch.float16 and all(part.get("fused") for part in parts)
+    is_plain = objective.is_replayable and objective.is_all_ours() and objective.dtype != torch.float16
+    return is_plain and all(part.get("fused") for part in parts)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from benchkit.models.catalog import Method
 from benchkit.progress import printable
 from benchkit.training.losses import ASSISTING, LOSSES
 from benchkit.training.masked import MASKED
-from benchkit.training.phases import objectives
+from benchkit.training.phases import is_unpaired, objectives
 from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten, invalid, merge, parse_settings, read_toml
 
@@ -72,7 +72,7 @@ def _whole(values: Mapping[str, Any]) -> dict[str, Any]:
     """L1 is the default way to meet the target, so it gives way to another way, and not to a term that only assists."""
     terms = values["loss"] if isinstance(values.get("loss"), dict) else {}
     has_its_own = (
-        values.get("objective") == "unpaired"
+        is_unpaired(values.get("objective"))
         or (terms.keys() & {*LOSSES, *MASKED}) - ASSISTING
         or ":" in "".join(terms)
     )

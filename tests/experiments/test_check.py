@@ -57,7 +57,7 @@ def gate(cli, folders, users_module, monkeypatch):
 def test_it_passes_after_an_update_that_keeps_the_comments(cli, gate):
     text = Path("gate.toml").read_text()
     assert "# Our gate." in text and "# As shipped." in text
-    assert (tomllib.loads(text)["format_version"], tomllib.loads(text)["runs"][0]["count"]) == (2, 3)
+    assert (tomllib.loads(text)["format_version"], tomllib.loads(text)["runs"][0]["count"]) == (3, 3)
     assert cli(CHECK).splitlines() == ["8 of 8 scores are within their tolerance."]
     assert cli.json(CHECK)["passed"] and not Path("runs").exists()
 
@@ -129,7 +129,7 @@ def test_a_failed_update_changes_nothing(cli, gate):
         ("[[runs]]\nmethod = 'auto'\ntolerance = { psnr = nan }", 2, "tolerance.psnr"),
         ("[[runs]]\nmethod = 'auto'\nexpected = { lpips = 0.1 }", 2, "no tolerance for it"),
         ("[[runs]]\nmethod = 'auto'\nexpected = { psnr = inf }", 2, "finite"),
-        ("format_version = 3", 1, "newer benchkit"),
+        ("format_version = 4", 1, "newer benchkit"),
     ],
 )
 def test_a_bad_baseline_gets_one_line(cli, text, status, message):
