@@ -9,12 +9,15 @@ import torch
 from torch.testing import assert_close
 
 import benchkit
+from benchkit.data.cards import card_names
 from benchkit.errors import UsageError
+from benchkit.experiments.leaks import is_unseen
 from benchkit.imaging.encodings import to_lab
 from benchkit.models.architectures import whitebox
 from benchkit.models.catalog import count_parameters, find_method
 from benchkit.models.parts import vgg
 from benchkit.models.tensorflow_files import to_our_axes
+from benchkit.models.weights import load_weights
 from benchkit.ops import to_float
 from benchkit.training import loop
 from benchkit.training.distortions import colour_error
@@ -24,14 +27,14 @@ from benchkit.training.objectives.actor_critic import Move
 from benchkit.training.optimizer import make_rate
 from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
-from benchkit.training.state import Progress, resume
+from benchkit.training.state import resume
 from tests.models.authors import entries, filled, layout
-from tests.pictures import read_codes
+from tests.pictures import pictures, read_codes
 
 CPU = torch.device("cpu")
 # So small that memories wrap, and games end, within a few steps.
 SMALL = {
-    "uie": "batch_size=3 model.thumbnail=8 algorithm.memory=7 algorithm.critic_steps=2",
+    "uie": "batch_size=3 model.thumbnail=8 algorithm.memory=7 critic_steps=2",
     "whitebox": "batch_size=3 model.thumbnail=8 model.dropout=0.5 algorithm.pool=5 algorithm.burst=2",
     "disrec": "batch_size=3 model.bins=3 model.widths=[8] algorithm.memory=7 algorithm.uses=2 algorithm.renewal=3",
 }
@@ -72,14 +75,52 @@ def test_stopping_after_every_step_changes_nothing(tiny, monkeypatch, name, epoc
     assert_close(resumed, fit(Path("whole"), loop.NO_HOOKS), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize(("name", "steps"), [("uie", 60), ("whitebox", 60), ("disrec", 150)])
+@pytest.mark.parametrize(
+    ("name", "steps", "settings"),
+    [
+        ("uie", 25, "optimizer.lr=0.01"),
+        ("whitebox", 25, "algorithm.pool=16 optimizer.lr=0.003 optimizer.lr_scale.value=1 loss.adversarial=1"),
+        ("disrec", 120, "algorithm.memory=200"),
+    ],
+)
 @pytest.mark.slow
-def test_it_learns_to_brighten_dark_pictures(tiny, name, steps):
-    bigger = "batch_size=16 algorithm.pool=32" if name == "whitebox" else "batch_size=16 algorithm.memory=200"
-    objective = agent(tiny, name, f"{bigger} epochs={steps}")
-    loop.train({"own": objective}, 0, Path("state.pt"), Progress())
-    image, target = (to_float(each[None]) for each in tiny.read_pair(tiny.divide("test")[1][0]))
-    assert (objective.model(image) - target).abs().mean() < 0.7 * (image - target).abs().mean()
+def test_it_learns_to_brighten_dark_pictures(tiny, name, steps, settings):
+    """A critic would take long to learn, so one that knows the right brightness stands in."""
+    objective = agent(tiny, name, f"batch_size=16 ema=none {settings}")
+    if objective.is_unpaired:
+        objective.networks["critic"].forward = lambda images: -10 * (images.mean((1, 2, 3)) - 0.5).abs()
+        objective.train_critic = lambda *_, **__: None
+    play(objective, steps)
+    image = to_float(tiny.read(objective.inputs[0])[None])
+    assert abs(objective.model.eval()(image).mean() - 0.5) < 0.5 * abs(image.mean() - 0.5)
+
+
+@pytest.mark.parametrize("name", ["uie", "whitebox"])
+def test_the_critic_learns_to_prefer_the_targets(tiny, name):
+    objective, real = agent(tiny, name), pictures(4, 8, 8)
+    critic = objective.networks["critic"]
+    before = (critic(real) - critic(real / 2)).mean()
+    for _ in range(5):
+        objective.train_critic(Batch((), 0, 0, 0), real, real / 2)
+    assert (critic(real) - critic(real / 2)).mean() > before + 0.01
+
+
+@pytest.mark.parametrize("name", ["uie", "whitebox"])
+def test_the_authors_weights_are_never_ranked_on_fivek(shared, tiny, cli, name):
+    """Not by name, as a file, after fine-tuning, or on a user's word."""
+    if name == "uie":
+        [path] = (shared / "mirror").rglob("generator_weights_for_demo.npz")
+    else:
+        path = write_data_file(Path(), layout(shared, name))
+    scored = f"run --method {name} --dataset tiny --metric psnr"
+    assert "leave out --trained-on" in cli.error(f"{scored} --trained-on tiny --weights", path, status=2)
+    found = load_weights(find_method(name), path).provenance
+    for card in card_names():
+        tiny.manifest.__dict__.update(published_as=card, published_split=True)
+        assert not is_unseen(found, tiny, "test")
+    if name == "uie":
+        tuned = cli.json(f"{scored} --recipe fast --set epochs=1 --init fivek")
+        assert not tuned["ranked"] and tuned["earlier"][0]["trained_on"] == found.trained_on
 
 
 @pytest.mark.parametrize("name", ["uie", "whitebox"])
@@ -115,11 +156,11 @@ def test_the_pool_edits_no_picture_more_than_five_times(tiny):
     assert max(most) == 4 and torch.equal(objective.pool.states[:, 2].long(), objective.pool.taken)
 
 
-def test_each_transition_is_learned_from_three_times(tiny, monkeypatch):
+def test_each_transition_is_learned_from_three_times(tiny):
     objective, uses = agent(tiny, "disrec", "algorithm.uses=3"), Counter()
     play(objective, 1)  # It fills the queue.
-    monkeypatch.setattr(objective, "_loss", lambda *given: (uses.update(given[2].tolist()), loss(*given))[1], False)
-    loss = type(objective)._loss.__get__(objective)
+    loss = objective._loss
+    objective._loss = lambda *given: (uses.update(given[2].tolist()), loss(*given))[1]
     play(objective, 9)
     uses.update(objective.queue.rewards.tolist())
     assert len(uses) > 20 and {count % 3 for reward, count in uses.items() if reward} == {0}
@@ -167,7 +208,7 @@ def test_distort_and_recovers_rate_falls_as_its_authors():
         ("uie", "loss.adversarial=0", "would learn nothing"),
         ("uie", "alternate=true", "leave out `alternate`"),
         ("uie", "algorithm.center=true", "did you mean 'centre'"),
-        ("uie", "algorithm.critic_steps=0", "critic_steps"),
+        ("uie", "algorithm.memory=0", "memory"),
         ("whitebox", "batch_size=6", "smaller than a batch"),
         ("whitebox", "model.thumbnail=48", "power of two"),
         ("disrec", "loss.l1=1", "loss.l1"),

@@ -51,12 +51,11 @@ class Move(NamedTuple):
 
 class ActorCritic(Agent):
     own_terms = ("adversarial", "overexposure", "entropy", "reuse", "gradient_penalty")
-    is_unpaired = True
+    is_unpaired = takes_critic_steps = True
     method, architecture = "whitebox", WhiteBox
     model: WhiteBox
 
     class Algorithm(Settings):
-        critic_steps: PositiveInt = 5
         pool: PositiveInt = 128  # Pictures that are being edited, or are finished.
         # The moves that first fill the pool, and the critic's steps in each of the first rounds and in every 500th.
         burst: NonNegativeInt = 100
@@ -98,7 +97,7 @@ class ActorCritic(Agent):
         is_burst = pool.rounds < FIRST_ROUNDS or pool.rounds % ROUNDS_BETWEEN_BURSTS == 0
         taken = pool.taken.numpy()
         finished = np.flatnonzero(taken == taken.max())  # A small pool may hold none, and then the nearest serve.
-        for _ in range(max(settings.critic_steps, settings.burst * is_burst)):
+        for _ in range(max(self.schedule.critic_steps, settings.burst * is_burst)):
             fake = pool.images[self.sent(np.resize(rng.permutation(finished), self.size))]
             self.train_critic(batch, self.views(self.targets, self.size, rng), fake, one_sided=True, floor=1e-6)
         pool.rounds += 1

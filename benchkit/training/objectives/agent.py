@@ -21,6 +21,7 @@ from benchkit.training.critics import gradient_penalty
 from benchkit.training.feed import Batch, Group
 from benchkit.training.gather import cropped, recoloured, upload
 from benchkit.training.objective import Objective, Setup
+from benchkit.training.recipe import Recipe
 from benchkit.training.store import Store
 
 AUGMENTS = {"flip", "turn", "brightness", "saturation"}
@@ -38,6 +39,7 @@ class Memory(SimpleNamespace):
 
 
 class Agent(Objective):
+    schedule: Recipe
     is_replayable = False
     method: ClassVar[str]  # The one that it trains,
     architecture: ClassVar[type[Model[Any]]]  # and its class.

@@ -27,12 +27,11 @@ class Critic(nn.Sequential):
 
 class PolicyGradient(Agent):
     own_terms = ("adversarial", "content", "entropy", "value", "gradient_penalty")
-    is_unpaired = True
+    is_unpaired = takes_critic_steps = True
     method, architecture = "uie", Uie
     model: Uie
 
     class Algorithm(Settings):
-        critic_steps: PositiveInt = 5  # The first on this step's results, and the others on remembered ones.
         memory: PositiveInt = 1000  # Results.
         centre: bool = False  # Whether a reward counts against its batch's mean.
 
@@ -72,7 +71,7 @@ class PolicyGradient(Agent):
             from_float(torch.stack([real, fake]), torch.uint8),
             memory.count + self.size,
         )
-        for _ in range(self.algorithm.critic_steps - 1):
+        for _ in range(self.schedule.critic_steps - 1):  # On remembered results.
             places = self.sent(rng.choice(min(memory.count, length), self.size, replace=False))
             self.train_critic(batch, *to_float(memory.pictures[:, places]))
         return loss
