@@ -12,7 +12,7 @@ from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.metrics.protocols import BUILT_IN, PROTOCOLS
 from benchkit.metrics.scoring import score_pair
 from benchkit.models.catalog import methods
-from tests.models.perturbed import with_own_weights
+from tests.models.perturbed import light, with_own_weights
 from tests.pictures import pictures, read_codes, sample_photo, write_pairs
 from tests.stand_in import counting
 
@@ -72,7 +72,7 @@ def test_a_method_enhances_as_on_the_cpu(cli, few, there, method):
 @torch.no_grad()
 def test_inference_never_waits(there, method):
     """Nor could it otherwise be replayed as a graph."""
-    model = benchkit.load(method).to(there)
+    model = benchkit.load(method, **light(method)).to(there)
     for dtype in (torch.float32, torch.float16, torch.uint8, torch.uint16):
         model(image := ops.from_float(pictures(1, 16, 24), dtype).to(there))
         with counting() as counts:

@@ -99,7 +99,7 @@ def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: 
     if not model.is_global:
         raise BenchkitError(
             f"{enhancer.method} is not a global method: a LUT cannot hold edits that differ in different places; "
-            "use `export onnx`, or a global method such as lut3d"
+            f"use {'' if model.why_no_onnx else '`export onnx`, or '}a global method such as lut3d"
         )
     looks, samples = [] if paths else [_only_look(enhancer, exposure)], []
     seen = torch.full((1 << 24,), not paths)
@@ -125,7 +125,7 @@ def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: 
         errors[size] = error
     raise BenchkitError(
         f"even a {size}³ LUT is up to {error:.1f} levels from {enhancer.method}; "
-        f"use `export onnx`, or accept that with --tolerance {error + 0.05:.1f}"
+        f"{'' if model.why_no_onnx else 'use `export onnx`, or '}accept that with --tolerance {error + 0.05:.1f}"
     )
 
 

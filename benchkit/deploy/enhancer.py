@@ -53,7 +53,8 @@ def _terms(method: Method, provenance: Provenance, release: str | None) -> str:
     """Those of every dataset that the weights learned from, before any fine-tuning too."""
     cards = {card.stem: card for card in shipped("datasets").glob("*.toml")}
     # A release may be of a rendering that has no card, such as fivek-lite. Its photos are still the publisher's.
-    renderings = {each.trained_on for other in methods().values() for each in other.weights.values()} - cards.keys()
+    known = (each for other in methods().values() for each in (*other.weights.values(), other.authors) if each)
+    renderings = {each.trained_on for each in known if each.trained_on} - cards.keys()
     cards |= {name: cards[source] for name in renderings if (source := name.partition("-")[0]) in cards}
     lines = [f"{method.name} weights {release!r}: licence {method.weights[release].licence}."] if release else []
     for name in dict.fromkeys(lesson.trained_on for lesson in provenance.lessons):

@@ -68,6 +68,9 @@ def _traced(whole: Whole, example: Tensor, enhancer: Enhancer) -> bytes:
 @torch.no_grad()
 def export_onnx(enhancer: Enhancer, exposure: float, photo: Tensor | None = None) -> Exported:
     """Checked in ONNX Runtime, on the sRGB `photo` or else a sample one."""
+    if cause := enhancer.model.why_no_onnx:
+        remedy = "use `export cube`" if enhancer.model.is_global else "export another method"
+        raise BenchkitError(f"{enhancer.method} cannot be written as ONNX, as {cause}; {remedy}")
     check_extra()
     whole = Whole(enhancer, exposure).eval()
     photo = torch.tensor(skimage.data.astronaut()).permute(2, 0, 1) if photo is None else photo

@@ -46,6 +46,13 @@ def from_linear(light: Tensor, encoding: Encoding) -> Tensor:
     return mix_channels(matrix("prophoto", "xyz-d50"), codes) if encoding == "fivek-xyz" else codes
 
 
+def to_lab(image: Tensor) -> Tensor:
+    """sRGB (..., 3, H, W) -> CIELAB under D65."""
+    xyz = mix_channels(matrix("srgb", "relative-xyz"), to_linear(image, "srgb"))
+    x, y, z = torch.where(xyz > (6 / 29) ** 3, xyz ** (1 / 3), xyz * (29 / 6) ** 2 / 3 + 4 / 29).unbind(-3)
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], -3)
+
+
 def convertible(source: InputKind, target: InputKind) -> bool:
     """`xyz` comes from unknown raw-development settings, so nothing converts to or from it."""
     return source == target or "xyz" not in (source.encoding, target.encoding)

@@ -5,8 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from benchkit.imaging.encodings import mix_channels, to_linear
-from benchkit.imaging.matrices import matrix
+from benchkit.imaging.encodings import to_lab
 from benchkit.metrics.strips import mean_over_strips, reads_in_parts
 
 
@@ -24,13 +23,6 @@ def delta_e(output: Tensor, target: Tensor) -> float:
 @reads_in_parts
 def delta_e2000(output: Tensor, target: Tensor) -> float:
     return mean_over_strips(lambda x, y: ciede2000(to_lab(x), to_lab(y)), output, target)
-
-
-def to_lab(image: Tensor) -> Tensor:
-    """CIELAB under D65."""
-    xyz = mix_channels(matrix("srgb", "relative-xyz"), to_linear(image, "srgb"))
-    x, y, z = torch.where(xyz > (6 / 29) ** 3, xyz ** (1 / 3), xyz * (29 / 6) ** 2 / 3 + 4 / 29)
-    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
 
 
 def ciede2000(first: Tensor, second: Tensor) -> Tensor:

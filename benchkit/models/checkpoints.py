@@ -9,6 +9,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -30,13 +31,16 @@ def read_tensors(path: Path, remedy: str) -> Mapping[str, Any]:
 
 
 def read_checkpoint(path: Path, remedy: str) -> object:
-    """What safetensors, TensorFlow or `torch.save` wrote, with stand-ins for all but tensors and plain values."""
+    """What safetensors, TensorFlow, NumPy or `torch.save` wrote, with stand-ins for all but plain values."""
     if path.suffix == tensorflow_files.DATA:
         with _reading(path, "or its index is damaged", remedy):
             return tensorflow_files.read_data_file(path)
     with _reading(path, "is damaged, or was written by neither `torch.save` nor safetensors", remedy):
         if is_safetensors(path):
             return safetensors.torch.load(path.read_bytes())
+        if _is_numpys(path):
+            with np.load(path, allow_pickle=False) as arrays:
+                return {name: torch.tensor(array) for name, array in arrays.items()}
         content = path.read_bytes()  # From a file, `torch.load` would also unpack a tar archive.
         # It hands such an archive to TorchScript, whatever the unpickler. So its own reader is asked.
         names = torch._C.PyTorchFileReader(BytesIO(content)).get_all_records() if content.startswith(b"PK") else []
@@ -49,6 +53,13 @@ def is_safetensors(path: Path) -> bool:
     """By its content: a length in eight bytes, then JSON."""
     with path.open("rb") as file:
         return file.read(9)[4:] == b"\0\0\0\0{"
+
+
+def _is_numpys(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return all(name.endswith(".npy") for name in archive.namelist())
 
 
 @contextmanager

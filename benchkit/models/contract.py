@@ -41,6 +41,7 @@ class Model(nn.Module, ABC, Generic[Plan]):
     size_multiple: int = 1  # `edit` gets sides padded to a multiple of this,
     least_size: int = 1  # and to at least this.
     most_pixels: int | None = None  # Of a picture, where memory or time would otherwise run out.
+    why_no_onnx: str = ""  # If no fixed graph can hold it.
     input_kind: InputKind | None = None  # What its weights expect, if they say.
     keeps_range: bool = True  # Whether it is known to mean its results as 0 to 1, if only roughly.
     penalty_names: tuple[str, ...] = ()

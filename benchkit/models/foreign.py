@@ -64,7 +64,7 @@ def methods_that_fit(path: Path) -> list[str]:
     """Those of ours whose tensors it names, or of whose authors' files it is one."""
     found, names = _found_in(read_checkpoint(path, REMEDY), path), []
     for method in methods().values():
-        with seeded(0):
+        with seeded(0), torch.device("meta"):  # Only names are needed, and some models are huge.
             wanted = method.build({}).state_dict(keep_vars=True)
         is_split = bool(_own_part(method, path))
         for each, ours in zip(found, _candidates(method, wanted, found), strict=True):

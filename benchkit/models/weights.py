@@ -28,7 +28,7 @@ from benchkit.records.stored import damaged, has_our_header
 from benchkit.seeds import seeded
 from benchkit.storage import file_digest, write_file
 
-_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar", DATA)
+_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".bin", ".tar", ".npz", DATA)
 _loads: ContextVar[list["Weights"]] = ContextVar("loads")
 _loaded_on_import: dict[Path, list["Weights"]] = {}  # By the file whose top level did it.
 

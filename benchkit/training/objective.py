@@ -19,7 +19,7 @@ from benchkit.threads import map_ahead
 from benchkit.training.average import Average
 from benchkit.training.feed import Batch, Group, grouped
 from benchkit.training.optimizer import make_optimizers, make_rate
-from benchkit.training.recipe import OperatorPhase, Recipe
+from benchkit.training.recipe import OperatorPhase, Recipe, Settings
 from benchkit.training.store import Store
 
 PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -48,6 +48,7 @@ class Objective(ABC):
     takes_critic_steps: ClassVar[bool] = False
     is_unpaired: ClassVar[bool] = False  # Whether it learns from `dataset.unpaired`.
     is_replayable: ClassVar[bool] = True  # Whether each step launches the same kernels, and changes only networks.
+    Algorithm: ClassVar[type[Settings]] = Settings
 
     def __init__(
         self, setup: Setup, networks: Mapping[str, nn.Module] = {}, schedule: OperatorPhase | None = None

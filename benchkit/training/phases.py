@@ -57,6 +57,11 @@ def _users_objective(name: str) -> type[Objective]:
     return found
 
 
+def objective_of(recipe: Recipe) -> type[Objective]:
+    _cards(recipe)
+    return _users_objective(recipe.objective) if ":" in recipe.objective else objectives()[recipe.objective].load()
+
+
 def users_modules(recipe: Recipe) -> list[str]:
     """Where each of its parts is named, and where it is defined."""
     names = recipe.users_parts()
@@ -73,7 +78,7 @@ def training_code(recipe: Recipe) -> str | None:
 def plan_phases(setup: Setup) -> Phases:
     # The last is made first, so that its mistakes are named before an earlier phase's data is prepared.
     name = setup.recipe.objective
-    _cards(setup.recipe)
+    kind = objective_of(setup.recipe)
     with users.blamed(f"the objective {name}", always=":" in name):
-        last = (_users_objective(name) if ":" in name else objectives()[name].load())(setup)
+        last = kind(setup)
     return {**({FIRST_PHASE: objectives()[FIRST_PHASE].load()(setup)} if setup.recipe.operators else {}), name: last}

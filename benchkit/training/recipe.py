@@ -169,6 +169,7 @@ class Recipe(Schedule):
     dataset: str | None = None
     model: dict[str, Any] = {}
     objective: str = "paired"
+    algorithm: dict[str, Any] = {}  # The objective's own settings, as its `Algorithm` lists them.
     alternate: bool = False  # Whether a critic learns from the results of the model's new weights, at one more pass.
     critic_steps: PositiveInt = 1  # For each of the model's, where the objective takes it.
     loss: dict[str, NonNegativeFloat] = {"l1": 1}

@@ -12,7 +12,7 @@ from benchkit.models.catalog import Method
 from benchkit.progress import printable
 from benchkit.training.losses import ASSISTING, LOSSES
 from benchkit.training.masked import MASKED
-from benchkit.training.phases import is_unpaired, objectives
+from benchkit.training.phases import objective_of, objectives
 from benchkit.training.recipe import Recipe
 from benchkit.user_toml import flatten, invalid, merge, parse_settings, read_toml
 
@@ -45,6 +45,7 @@ def resolve_recipe(
             recipe = Recipe(**merge(values, parse_settings(some)))
         except ValidationError as error:
             raise invalid(error, f"recipe {label}", _known_keys(method)) from None
+        recipe = recipe.model_copy(update={"algorithm": _essential_algorithm(recipe, label)})
         return recipe if from_weights else recipe.model_copy(update={"model": method.essential(recipe.model)})
 
     recipe, telling = changed_by(assignments), list(assignments)
@@ -64,6 +65,18 @@ def resolve_recipe(
     return printable(" ".join([label, *telling])), recipe
 
 
+def _essential_algorithm(recipe: Recipe, label: str) -> dict[str, Any]:
+    if not recipe.algorithm:
+        return {}
+    kind = objective_of(recipe).Algorithm
+    if not kind.model_fields:
+        raise UsageError(f"the objective {recipe.objective} has no settings of its own; leave out `algorithm`")
+    try:
+        return kind(**recipe.algorithm).model_dump(mode="json", exclude_defaults=True)
+    except ValidationError as error:
+        raise invalid(error, f"the algorithm of recipe {label}", kind.model_fields) from None
+
+
 def _effect(recipe: Recipe) -> object:
     return recipe.essentials(), recipe.augment.undecided, recipe.least_steps, recipe.operators and recipe.operators.data
 
@@ -71,8 +84,9 @@ def _effect(recipe: Recipe) -> object:
 def _whole(values: Mapping[str, Any]) -> dict[str, Any]:
     """L1 is the default way to meet the target, so it gives way to another way, and not to a term that only assists."""
     terms = values["loss"] if isinstance(values.get("loss"), dict) else {}
+    card = objectives().get(str(values.get("objective")))
     has_its_own = (
-        is_unpaired(values.get("objective"))
+        (card and "l1" not in card.load().own_terms)
         or (terms.keys() & {*LOSSES, *MASKED}) - ASSISTING
         or ":" in "".join(terms)
     )

@@ -4,12 +4,11 @@ import pytest
 import torch
 
 import benchkit
-from benchkit.models.catalog import methods
 from benchkit.records.runs import read_training
+from tests.models.golden import RELEASES
 from tests.models.perturbed import with_own_weights
 
 STILL = "--dataset tiny --recipe fast --set epochs=1 --set optimizer.lr=1e-9 --metric psnr"
-RELEASES = [(name, release) for name, method in methods().items() for release in method.weights]
 FACTORIES = """
 import benchkit, copy, functools, torch
 

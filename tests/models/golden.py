@@ -1,8 +1,11 @@
 import json
 
 from benchkit.models.catalog import methods
+from tests.models.perturbed import AGENTS
 
-RELEASES = [(method.name, name) for method in methods().values() for name in method.weights]
+RELEASES = [
+    (method.name, name) for method in methods().values() if method.name not in AGENTS for name in method.weights
+]
 
 
 def golden(path, method, weights):

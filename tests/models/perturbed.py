@@ -12,8 +12,13 @@ GENTLE |= {name: {"identity_start": True} for name in ("seplut", "sablut", "svdl
 HEAVY = {"whitebox", "disrec", "dpe", "cyclegan", "mirnet", "llflut", "bpam"}
 
 
+# These choose their edits, and learn by trial. tests/*/test_agents.py has what holds for them instead.
+AGENTS = {"uie", "whitebox", "disrec"}
+
+
 def light(name):
-    return methods()[name].recipes["fast"].get("model", {}) if name in HEAVY else {}
+    settings = methods()[name].recipes["fast"].get("model", {}) if name in HEAVY else {}
+    return settings | ({"steps": 4} if name == "disrec" else {})
 
 
 def perturbed(name, **settings):

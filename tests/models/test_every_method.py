@@ -16,7 +16,7 @@ from benchkit.training.objective import Setup
 from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
 from benchkit.training.state import Progress
-from tests.models.perturbed import light, perturbed
+from tests.models.perturbed import AGENTS, light, perturbed
 from tests.pictures import pictures, sample_photo, write_png
 
 PARAMETERS = {
@@ -40,6 +40,7 @@ PARAMETERS = {
     "auto": 0,
 }
 LEARNED = [name for name, method in methods().items() if method.recipes]
+BY_GRADIENT = [name for name in LEARNED if name not in AGENTS]
 
 
 @pytest.mark.parametrize("name", PARAMETERS)
@@ -68,7 +69,7 @@ def test_save_and_load(name):
     assert torch.equal(benchkit.load(name, "saved.safetensors")(image), model(image))
 
 
-@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("name", BY_GRADIENT)
 def test_every_parameter_has_a_finite_gradient(name):
     model = perturbed(name).train()
     model(pictures(2, 40, 50)).square().mean().backward()
@@ -82,7 +83,7 @@ def test_recipes_are_valid_and_paper_is_the_default(name):
     assert [resolve_recipe(method, recipe)[0] for recipe in (None, *method.recipes)][:3] == ["paper", "paper", "fast"]
 
 
-@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("name", BY_GRADIENT)
 @pytest.mark.slow
 def test_the_fast_recipe_lowers_the_loss_on_a_darkened_photo(name):
     pixels = sample_photo()[:, :384:12, :384:12]

@@ -19,7 +19,7 @@ from benchkit.models.architectures.lut3d import Lut3D
 from benchkit.models.catalog import methods
 from benchkit.models.infer import infer
 from benchkit.ops import from_float, to_float
-from tests.models.perturbed import perturbed
+from tests.models.perturbed import light, perturbed
 from tests.pictures import pictures
 
 CPU = torch.device("cpu")
@@ -96,7 +96,7 @@ def test_inference_equals_the_plain_twin_after_converting(name, dtype):
 @pytest.mark.parametrize("name", [name for name, method in methods().items() if method.recipes])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
 def test_nan_is_refused_rather_than_turned_black(name, dtype):
-    model = benchkit.load(name)
+    model = benchkit.load(name, **light(name))
     for parameter in model.parameters():
         parameter.data.fill_(math.nan)
     with pytest.raises(BenchkitError, match="holds NaN"):

@@ -26,6 +26,7 @@ from benchkit.training.phases import plan_phases
 from benchkit.training.recipe import Recipe
 from benchkit.training.state import Progress
 from benchkit.training.store import Store
+from tests.models.perturbed import AGENTS
 from tests.stand_in import counting
 from tests.training.test_loop import Fragile
 
@@ -169,7 +170,7 @@ def test_calls_do_not_grow_with_the_batch(tiny, stand_in, view):
 PAIRED = [(name, recipe) for name, method in methods().items() for recipe in {"paper", "fast"} & {*method.recipes}]
 
 
-@pytest.mark.parametrize(("method", "name"), sorted(PAIRED))
+@pytest.mark.parametrize(("method", "name"), sorted({*PAIRED} - {(name, "paper") for name in AGENTS}))
 def test_no_step_waits(tiny, stand_in, method, name):
     values = methods()[method].recipes[name]
     first = {"operators": values["operators"] | {"scenes": 2}} if "operators" in values else {}

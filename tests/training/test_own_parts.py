@@ -11,7 +11,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 from torch.testing import assert_close
 
-import benchkit
 from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.metrics import perceptual, pixelwise
 from benchkit.models.catalog import methods
@@ -247,7 +246,7 @@ def test_tensorboard_gets_the_traces(cli, tiny):
 
 @pytest.mark.parametrize("name", [name for name, method in methods().items() if method.recipes])
 def test_every_method_trains_in_bf16(cli, tiny, name):
-    first = "--set operators.epochs=1 --set operators.scenes=2" * bool(benchkit.load(name).order)
+    first = "--set operators.epochs=1 --set operators.scenes=2" * ("operators" in methods()[name].recipes["fast"])
     command = (
         f"run --method {name} --dataset tiny --recipe fast --set epochs=1 --set precision=bf16 {first} --metric psnr"
     )

@@ -3,7 +3,7 @@
 Images are sRGB, (B, 3, H, W) in [0, 1].
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +32,8 @@ CODE_LENGTH = 4096
 LEAST_SIDE = 16  # That reaches the last stage.
 _CONVOLUTIONS = {VGG16: (2, 2, 3, 3, 3), VGG19: (2, 2, 4, 4, 4)}  # In each stage.
 
+Weights = Mapping[str, Sequence[Tensor]]  # Each layer's weight and bias.
+
 
 class Layer(NamedTuple):
     key: str  # In torchvision's file.
@@ -49,26 +51,28 @@ def layers_of(network: Pretrained) -> dict[str, Layer]:
     return layers | {"fc6": Layer("classifier.0", (CODE_LENGTH, inputs * 7 * 7))}
 
 
-def features(network: Pretrained, image: Tensor, names: Collection[str]) -> list[Tensor]:
+def features(network: Pretrained, image: Tensor, names: Collection[str], own: Weights | None = None) -> list[Tensor]:
     """The named convolutions' (B, C, h, w) before their ReLU, shallowest first. Deeper layers are not run."""
     if min(image.shape[2:]) < LEAST_SIDE:
         raise BenchkitError(f"{network.name} needs {LEAST_SIDE} pixels a side; train on larger pictures or patches")
     mean, deviation = _statistics(image.device)
     maps, found = ((image - mean) / deviation).contiguous(memory_format=torch.channels_last), []
     needed = tuple(name for name in layers_of(network) if name <= max(names))
-    for name, weights in _load(network, network.find(), needed, image.device).items():
+    weights = own or _load(network, network.find(), needed, image.device)
+    for name in needed:
         if name != "conv1_1":
             maps = (F.max_pool2d(maps, 2) if name.endswith("_1") else maps).relu()
-        maps = F.conv2d(maps, *weights, padding=1)
+        maps = F.conv2d(maps, *weights[name], padding=1)
         if name in names:
             found.append(maps)
     return found
 
 
-def code(image: Tensor) -> Tensor:
-    """(B, 3, 224, 224) -> (B, 4096): VGG-16's first linear layer, before its ReLU."""
-    [maps] = features(VGG16, image, ["conv5_3"])
-    return F.linear(F.max_pool2d(maps, 2).relu().flatten(1), *_load(VGG16, VGG16.find(), ("fc6",), image.device)["fc6"])
+def code(image: Tensor, own: Weights | None = None) -> Tensor:
+    """(B, 3, 224, 224) -> (B, 4096): VGG-16's first linear layer, before its ReLU. A model may bring its weights."""
+    [maps] = features(VGG16, image, ["conv5_3"], own)
+    weights = own or _load(VGG16, VGG16.find(), ("fc6",), image.device)
+    return F.linear(F.max_pool2d(maps, 2).relu().flatten(1), *weights["fc6"])
 
 
 @cache
@@ -78,9 +82,10 @@ def _statistics(device: torch.device) -> Tensor:
     return torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device)[..., None, None]
 
 
-@cache
 @torch.inference_mode(False)
-def _load(network: Pretrained, path: Path, names: tuple[str, ...], device: torch.device) -> dict[str, list[Tensor]]:
+def read_weights(
+    network: Pretrained, path: Path, names: tuple[str, ...], device: torch.device
+) -> dict[str, list[Tensor]]:
     """Each layer's weight and bias. The rest of the file, which is most of it, is let go."""
     state, layers, loaded = network.read(path), layers_of(network), {}
     for name in names:
@@ -90,3 +95,6 @@ def _load(network: Pretrained, path: Path, names: tuple[str, ...], device: torch
             raise BenchkitError(f"{path} does not hold {network.name}'s layer {key}; {network.remedy}")
         loaded[name] = [state[f"{key}.{kind}"].detach().to(device, torch.float32) for kind in ("weight", "bias")]
     return loaded
+
+
+_load = cache(read_weights)

@@ -29,6 +29,7 @@ constexpr Kernel bind(const char* name, void (*)(Parameters...)) {
 // A constant, so that loading the module runs none of this instruction set's code.
 // clang-format off
 constexpr Kernel VARIANT[] = {
+    BIND(bilateral_filter),
     BIND(blur),
     BIND(convolve_forward), BIND(convolve_backward),
     BIND(drops_forward), BIND(drops_backward),

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from benchkit.data.alignment import scaled
 from benchkit.errors import BenchkitError
-from benchkit.metrics.pixelwise import to_lab
+from benchkit.imaging.encodings import to_lab
 from benchkit.models.catalog import methods
 from benchkit.models.contract import Stage
 from benchkit.ops import to_float
