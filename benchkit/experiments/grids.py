@@ -115,7 +115,11 @@ def list_jobs(
                 folds=grid.folds,
             )
             if card.recipes and not weights:
-                changes = {"recipe": recipe or its_recipe, "init": init, "seed": seed, "set": tuple(settings)}
+                if recipe and "unpaired" in (its_recipe or "") and f"unpaired-{recipe}" in card.recipes:
+                    its_recipe = f"unpaired-{recipe}"  # Or a table of unpaired methods would train on pairs.
+                else:
+                    its_recipe = recipe or its_recipe
+                changes = {"recipe": its_recipe, "init": init, "seed": seed, "set": tuple(settings)}
             else:
                 keys = ("model.",) if weights else tuple(f"model.{name}=" for name in card.settings())
                 changes = {"set": tuple(each for each in settings if each.startswith(keys))}

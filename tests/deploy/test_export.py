@@ -15,7 +15,19 @@ from benchkit.ops import from_float, resize, to_float
 from tests.models.perturbed import with_own_weights
 from tests.pictures import sample_photo, smooth_picture, write_png
 
-REAL_TIME = ["auto", "lut3d", "bilateralops", "neurop", "csrnet", "adaint", "hdrnet", "upe", "seplut", "sablut", "svdlut"]
+REAL_TIME = [
+    "auto",
+    "lut3d",
+    "bilateralops",
+    "neurop",
+    "csrnet",
+    "adaint",
+    "hdrnet",
+    "upe",
+    "seplut",
+    "sablut",
+    "svdlut",
+]
 
 
 @pytest.fixture

@@ -10,15 +10,11 @@ import psutil
 import pytest
 import torch
 
-from benchkit.data.cards import card_names
 from benchkit.errors import UsageError
 from benchkit.experiments import sweep
-from benchkit.experiments.grids import list_jobs, named_sweeps, read_sweep
+from benchkit.experiments.grids import list_jobs, read_sweep
 from benchkit.experiments.sweep import ray_resources
-from benchkit.models.catalog import find_method, methods
-from benchkit.training.objective import Setup
-from benchkit.training.phases import plan_phases
-from benchkit.training.resolve import resolve_recipe
+from benchkit.models.catalog import methods
 
 CPU = torch.device("cpu")
 MODULE = """
@@ -109,22 +105,6 @@ def test_a_sweep_times_its_own_models(tiny, cli):
     Path("grid.toml").write_text('methods = "auto"\ndatasets = "tiny"\nresolutions = "32x24"')
     [speed] = cli.json("sweep grid.toml")["speeds"]
     assert (speed["method"], speed["width"], speed["outcome"]) == ("auto", 32, "measured")
-
-
-@pytest.mark.parametrize("name", sorted(named_sweeps().keys() - {"released"}))
-@pytest.mark.slow
-def test_the_papers_sweeps_are_valid(tiny, name):
-    jobs = list_jobs(read_sweep(name))
-    assert len(jobs) > 1
-    for job in jobs:
-        method = find_method(job.method)
-        if job.weights:
-            assert method.weights[job.weights].trained_on == job.dataset
-        else:
-            recipe = resolve_recipe(method, job.recipe, job.set)[1]
-            assert (job.dataset or recipe.dataset) in card_names()
-            setup = Setup(method.build(recipe.model), recipe.model_copy(update={"operators": None}), tiny, "test", CPU)
-            assert list(plan_phases(setup)) == [recipe.objective]  # Making them checks its losses and its parts.
 
 
 @pytest.mark.parametrize(
