@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -26,8 +27,8 @@ Finder = Callable[[str], str | None]
 
 
 def group_key(label: str) -> str:
-    """Case and leading zeros tell no groups apart."""
-    return unpadded(name_key(label))
+    """Case, spacing and leading zeros tell no groups apart."""
+    return unpadded(" ".join(unicodedata.normalize("NFKC", label).casefold().split()))
 
 
 def given_groups(names: Mapping[str, str], listed: Path | None, pattern: str | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ def read_mask(data: bytes, source: Path, size: tuple[int, int]) -> tuple[Tensor,
     """(1, H, W) uint8 at `size`, 255 on people and 0 elsewhere; and whether it had another size."""
     with readable(source):
         picture, bands = interpret(open_picture(data, source), source, "srgb")
-        levels = picture.pixels.numpy().max(0)
+        levels = reduce(np.maximum, picture.pixels.numpy())
         if bands.hasalpha() and (alpha := bands[bands.bands - 1].numpy()).min() < alpha.max():
             levels = alpha  # A cut-out.
     if format_of(data) == "JPEG":  # Its black is not 0 near an edge.
