@@ -180,7 +180,7 @@ def _with_shared_targets(done: Done) -> Done:
     for pair, staged in done:
         if not (parent := pair.facts.get("variant_of")):
             key = pair.split, *(file.stamp for file in pair.originals[1:2])
-            files = staged.files | {"target": first.setdefault(key, staged.files["target"])}
+            files: dict[Kept, File] = {**staged.files, "target": first.setdefault(key, staged.files["target"])}
             trained |= {pair.name: files} if pair.split == "train" else {}
         elif parent in trained:
             files = trained[parent] | staged.files
