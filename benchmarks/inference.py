@@ -26,11 +26,13 @@ from benchkit.models.catalog import find_method
 from benchkit.models.contract import Model
 from benchkit.reporting.tables.formats import Table, print_table
 
-METHODS = ("lut3d", "adaint", "auto", "hdrnet", "upe", "bilateralops", "neurop", "csrnet")
+PLACED = " at true positions"
+NEWER_LUTS = ("seplut", "sablut", "svdlut", "sablut" + PLACED, "svdlut" + PLACED)
+METHODS = ("lut3d", "adaint", *NEWER_LUTS, "auto", "hdrnet", "upe", "bilateralops", "neurop", "csrnet")
 FLOAT, BYTES = "Float", "8-bit"
 TARGETS = {
-    FLOAT: {"adaint": 0.9, "bilateralops": 1.3, "neurop": 2.5, "csrnet": 16},
-    BYTES: {"adaint": 0.5, "bilateralops": 1.3, "neurop": 1, "csrnet": 6},
+    FLOAT: {"adaint": 0.9, "bilateralops": 1.3, "neurop": 2.5, "csrnet": 16} | dict.fromkeys(NEWER_LUTS, 0.9),
+    BYTES: {"adaint": 0.5, "bilateralops": 1.3, "neurop": 1, "csrnet": 6} | dict.fromkeys(NEWER_LUTS, 0.9),
 }
 BUSY_TARGET = 3
 SIZE, LARGEST = (4000, 3000), (12240, 8160)
@@ -42,6 +44,8 @@ GRAIN = 0.02
 def model_of(name: str) -> Model:
     """With its first released weights, or else fresh ones."""
     torch.manual_seed(0)
+    if name.endswith(PLACED):
+        return benchkit.load(name.removesuffix(PLACED), true_positions=True, identity_start=True)
     return benchkit.load(name, next(iter(find_method(name).weights), None)).eval()
 
 

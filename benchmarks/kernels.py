@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from opencolorio import OPENCOLORIO, opencolorio
+from opencolorio import opencolorio
 from racing import COPY, Job, by_grid_sample, copy_of, on_backend, race, resized
 from torch import Tensor
 
@@ -13,6 +13,7 @@ import benchkit
 from benchkit import ops
 from benchkit.experiments.environment import describe_environment
 from benchkit.imaging.files import read_image
+from benchkit.ops.lut import INTERPOLATIONS
 
 
 def lut_races(photo: Tensor, rounds: int) -> None:
@@ -21,9 +22,11 @@ def lut_races(photo: Tensor, rounds: int) -> None:
     packed = ops.from_float(planar, torch.uint8).contiguous(memory_format=torch.channels_last)
     for kind, image in {"float32 planar": planar, "uint8 channels-last": packed}.items():
         out, kernels = torch.empty_like(image), ops.available_backends()[:-1]
-        jobs = {name: on_backend(name, ops.apply_lut, image, lut, out) for name in kernels}
-        jobs |= {OPENCOLORIO: opencolorio(image, lut), COPY: copy_of(image)}
-        race(f"apply_lut(out=), 3840×2160, {kind}", jobs, OPENCOLORIO, rounds)
+        for interpolation in INTERPOLATIONS:
+            look_up = partial(ops.apply_lut, image, lut, out, interpolation=interpolation)
+            jobs = {name: on_backend(name, look_up) for name in kernels}
+            jobs |= {"OpenColorIO": opencolorio(image, lut, interpolation), COPY: copy_of(image)}
+            race(f"apply_lut(out=), {interpolation}, 3840×2160, {kind}", jobs, "OpenColorIO", rounds)
 
     def on_grid_sample() -> Tensor:
         return by_grid_sample(planar, model.plan_for(planar).luts).clamp_(0, 1)

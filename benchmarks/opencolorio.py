@@ -1,4 +1,4 @@
-"""The peer of the CPU benchmarks: OpenColorIO, applying one trilinear LUT."""
+"""The peer of the CPU benchmarks: OpenColorIO, applying one LUT."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,13 +9,15 @@ from racing import Job
 from torch import Tensor
 
 from benchkit import ops
+from benchkit.ops.lut import Interpolation
 
 OPENCOLORIO = "OpenColorIO, trilinear"
+THEIRS = {"trilinear": ocio.INTERP_LINEAR, "tetrahedral": ocio.INTERP_TETRAHEDRAL}
 
 
-def opencolorio(image: Tensor, lut: Tensor) -> Job:
+def opencolorio(image: Tensor, lut: Tensor, interpolation: Interpolation = "trilinear") -> Job:
     """It has no threads of its own, so each of ours takes a band of rows. It gets pixels interleaved."""
-    transform = ocio.Lut3DTransform(gridSize=lut.shape[-1], interpolation=ocio.INTERP_LINEAR)
+    transform = ocio.Lut3DTransform(gridSize=lut.shape[-1], interpolation=THEIRS[interpolation])
     transform.setData(lut.permute(3, 2, 1, 0).numpy().ravel())
     depth = ocio.BIT_DEPTH_UINT8 if image.dtype == torch.uint8 else ocio.BIT_DEPTH_F32
     processor = ocio.Config.CreateRaw().getProcessor(transform)
@@ -35,6 +37,6 @@ def opencolorio(image: Tensor, lut: Tensor) -> Job:
         list(pool.map(processor.apply, sources, results))
         return torch.from_numpy(result).permute(2, 0, 1)[None]
 
-    gap = (ops.to_float(job()) - ops.to_float(ops.apply_lut(image, lut))).abs().max()
+    gap = (ops.to_float(job()) - ops.to_float(ops.apply_lut(image, lut, interpolation=interpolation))).abs().max()
     assert gap < (1.01 / 255 if image.dtype == torch.uint8 else 1e-5), "the contenders compute different pictures"
     return job
