@@ -119,6 +119,15 @@ struct Edges {
 
 inline __m512 mix(__m512 from, __m512 to, __m512 t) { return _mm512_fmadd_ps(t, _mm512_sub_ps(to, from), from); }
 
+// `c0` has the colours of pixels i, i + 4 and so on, `c1` those of the pixels after them, and so forth.
+inline void store_planar(__m512 c0, __m512 c1, __m512 c2, __m512 c3, Block& out, int i) {
+  const __m512 rg01 = _mm512_unpacklo_ps(c0, c1), rg23 = _mm512_unpacklo_ps(c2, c3);
+  const __m512 bx01 = _mm512_unpackhi_ps(c0, c1), bx23 = _mm512_unpackhi_ps(c2, c3);
+  _mm512_store_ps(out.channel[0] + i, _mm512_shuffle_ps(rg01, rg23, 0x44));
+  _mm512_store_ps(out.channel[1] + i, _mm512_shuffle_ps(rg01, rg23, 0xEE));
+  _mm512_store_ps(out.channel[2] + i, _mm512_shuffle_ps(bx01, bx23, 0x44));
+}
+
 // Sixteen pixels a turn. `face(first, second)` loads two edges into one vector.
 template <class Face>
 void interpolate(const Cells& cells, const Edges& edges, Block& out, Face face) {
@@ -144,11 +153,7 @@ void interpolate(const Cells& cells, const Edges& edges, Block& out, Face face) 
     };
     const __m512 c0 = colours(0, _mm512_permute_ps(r, 0x00)), c1 = colours(1, _mm512_permute_ps(r, 0x55)),
                  c2 = colours(2, _mm512_permute_ps(r, 0xAA)), c3 = colours(3, _mm512_permute_ps(r, 0xFF));
-    const __m512 rg01 = _mm512_unpacklo_ps(c0, c1), rg23 = _mm512_unpacklo_ps(c2, c3);
-    const __m512 bx01 = _mm512_unpackhi_ps(c0, c1), bx23 = _mm512_unpackhi_ps(c2, c3);
-    _mm512_store_ps(out.channel[0] + i, _mm512_shuffle_ps(rg01, rg23, 0x44));
-    _mm512_store_ps(out.channel[1] + i, _mm512_shuffle_ps(rg01, rg23, 0xEE));
-    _mm512_store_ps(out.channel[2] + i, _mm512_shuffle_ps(bx01, bx23, 0x44));
+    store_planar(c0, c1, c2, c3, out, i);
   }
 }
 
@@ -163,6 +168,14 @@ inline void interpolate(const Cells& cells, const Edges& edges, Block& out) {
 #elif defined(__AVX2__)
 
 inline __m256 mix(__m256 from, __m256 to, __m256 t) { return _mm256_fmadd_ps(t, _mm256_sub_ps(to, from), from); }
+
+inline void store_planar(__m256 c0, __m256 c1, __m256 c2, __m256 c3, Block& out, int i) {
+  const __m256 rg01 = _mm256_unpacklo_ps(c0, c1), rg23 = _mm256_unpacklo_ps(c2, c3);
+  const __m256 bx01 = _mm256_unpackhi_ps(c0, c1), bx23 = _mm256_unpackhi_ps(c2, c3);
+  _mm256_store_ps(out.channel[0] + i, _mm256_shuffle_ps(rg01, rg23, 0x44));
+  _mm256_store_ps(out.channel[1] + i, _mm256_shuffle_ps(rg01, rg23, 0xEE));
+  _mm256_store_ps(out.channel[2] + i, _mm256_shuffle_ps(bx01, bx23, 0x44));
+}
 
 // Eight pixels a turn, one to a vector.
 inline void interpolate(const Cells& cells, const Edges& edges, Block& out) {
@@ -181,11 +194,7 @@ inline void interpolate(const Cells& cells, const Edges& edges, Block& out) {
     };
     const __m256 c0 = colours(0, _mm256_permute_ps(r, 0x00)), c1 = colours(1, _mm256_permute_ps(r, 0x55)),
                  c2 = colours(2, _mm256_permute_ps(r, 0xAA)), c3 = colours(3, _mm256_permute_ps(r, 0xFF));
-    const __m256 rg01 = _mm256_unpacklo_ps(c0, c1), rg23 = _mm256_unpacklo_ps(c2, c3);
-    const __m256 bx01 = _mm256_unpackhi_ps(c0, c1), bx23 = _mm256_unpackhi_ps(c2, c3);
-    _mm256_store_ps(out.channel[0] + i, _mm256_shuffle_ps(rg01, rg23, 0x44));
-    _mm256_store_ps(out.channel[1] + i, _mm256_shuffle_ps(rg01, rg23, 0xEE));
-    _mm256_store_ps(out.channel[2] + i, _mm256_shuffle_ps(bx01, bx23, 0x44));
+    store_planar(c0, c1, c2, c3, out, i);
   }
 }
 
@@ -239,18 +248,61 @@ struct Walks {
   }
 };
 
-inline void look_up_tetrahedra(Lattice lattice, Block& pixels) {
-  Cells cells;
-  locate(pixels, lattice, cells);
-  const Walks walks(cells, lattice);
+#ifdef __AVX2__
+
+// The nodes at every fourth of these offsets, one to each quarter or half of a vector.
+inline Vector nodes_at(const float* nodes, const unsigned* offsets) {
+  const auto two = [&](int p) { return _mm256_loadu2_m128(nodes + offsets[p + 4], nodes + offsets[p]); };
+#ifdef __AVX512F__
+  return _mm512_insertf32x8(_mm512_castps256_ps512(two(0)), two(8), 1);
+#else
+  return two(0);
+#endif
+}
+
+// In every four lanes, the `p`th of them.
+template <int p>
+Vector spread(Vector a) {
+#ifdef __AVX512F__
+  return _mm512_permute_ps(a, p * 0x55);
+#else
+  return _mm256_permute_ps(a, p * 0x55);
+#endif
+}
+
+template <int p>
+Vector colours_at(const Walks& walks, const float* nodes, int i) {
+  const auto term = [&](int k) {
+    return spread<p>(*vectors(walks.weight[k] + i)) * nodes_at(nodes, walks.offset[k] + i + p);
+  };
+  return term(0) + term(1) + term(2) + term(3);
+}
+
+inline void interpolate(const Walks& walks, const float* nodes, Block& out) {
+  for (int i = 0; i < kBlock; i += kLanes)
+    store_planar(colours_at<0>(walks, nodes, i), colours_at<1>(walks, nodes, i), colours_at<2>(walks, nodes, i),
+                 colours_at<3>(walks, nodes, i), out, i);
+}
+
+#else
+
+inline void interpolate(const Walks& walks, const float* nodes, Block& out) {
   alignas(64) float colours[kBlock][4];
   for (int i = 0; i < kBlock; ++i) {
-    const auto term = [&](int k, int c) { return walks.weight[k][i] * (lattice.nodes + walks.offset[k][i])[c]; };
+    const auto term = [&](int k, int c) { return walks.weight[k][i] * (nodes + walks.offset[k][i])[c]; };
 #pragma omp simd
     for (int c = 0; c < 4; ++c) colours[i][c] = term(0, c) + term(1, c) + term(2, c) + term(3, c);
   }
   for (int i = 0; i < kBlock; ++i)
-    for (int c = 0; c < 3; ++c) pixels.channel[c][i] = colours[i][c];
+    for (int c = 0; c < 3; ++c) out.channel[c][i] = colours[i][c];
+}
+
+#endif
+
+inline void look_up_tetrahedra(Lattice lattice, const Block& pixels, Block& out) {
+  Cells cells;
+  locate(pixels, lattice, cells);
+  interpolate(Walks(cells, lattice), lattice.nodes, out);
 }
 
 // Writes `edit(run, block)` of every run. Inlining it all is a third faster: an argument that passes through memory
@@ -282,7 +334,7 @@ inline void lut_forward(Index threads, Image image, Floats tables, Index clamp, 
     const Lattice lattice = luts.pack(task / parts, widen, scratch);
     const Span span = piece(luts.pixels(task / parts), task % parts, parts);
     if (tetrahedral)
-      edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up_tetrahedra(lattice, pixels); });
+      edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up_tetrahedra(lattice, pixels, pixels); });
     else
       edit_blocks(image, span, clamp, out, [&](Block& pixels) { look_up(lattice, pixels); });
   });

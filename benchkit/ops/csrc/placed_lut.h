@@ -27,7 +27,8 @@ struct RowOfCurves {
   }
 
   // Adds what the curves of one column make of the pixels, as far as their `positions` are within a node of it.
-  void add_column(int column, const Plane& positions, const Block& __restrict pixels, Block& __restrict sums) const {
+  void add_column(int column, bool is_first, const Plane& positions, const Block& __restrict pixels,
+                  Block& __restrict sums) const {
     const float *curves = values + 9 * size * column, last = size - 1;
 #ifdef __AVX2__
     for (int v = 0; v < kBlock / kLanes; ++v) {
@@ -45,9 +46,13 @@ struct RowOfCurves {
           found[o] += along * entries<kPlacedSegments>(curve + 1, k);
         }
       }
-      for (int o = 0; o < 3; ++o) vectors(sums.channel[o])[v] += weight * found[o];
+      for (int o = 0; o < 3; ++o) {
+        Vector& sum = vectors(sums.channel[o])[v];
+        sum = is_first ? weight * found[o] : sum + weight * found[o];
+      }
     }
 #else
+    if (is_first) sums = {};
     Plane weights, along;
     alignas(64) int k[kBlock];
     for (int i = 0; i < kBlock; ++i) weights.at[i] = saturate(1 - std::fabs(positions.at[i] - column));
@@ -64,16 +69,20 @@ struct RowOfCurves {
   }
 
   // A run of a large picture lies between two or three of the columns, and one that is all at place 0 on one.
-  void add(const float* places, int count, const Block& pixels, Block& sums) const {
-    Plane positions{};
+  void sum(const float* places, int count, const Block& pixels, Block& sums) const {
+    Plane positions, padded;
+    if (count < kBlock) {
+      for (int i = 0; i < kBlock; ++i) padded.at[i] = places[least(i, count - 1)];
+      places = padded.at;
+    }
     int first = size, last = 0;
 #pragma omp simd reduction(min : first) reduction(max : last)
-    for (int i = 0; i < count; ++i) {
+    for (int i = 0; i < kBlock; ++i) {
       const float position = positions.at[i] = saturate(places[i]) * (size - 1);
       const int before = int(position), after = before + (position > before);
       first = before < first ? before : first, last = after > last ? after : last;
     }
-    for (int column = first; column <= last; ++column) add_column(column, positions, pixels, sums);
+    for (int column = first; column <= last; ++column) add_column(column, column == first, positions, pixels, sums);
   }
 };
 
@@ -89,14 +98,16 @@ inline void placed_lut(Index threads, Image image, Floats grids, Floats tables, 
     const auto start_of = [&](Index part) { return (b * image.height + part * image.height / parts) * image.width; };
     const Lattice lattice = luts.pack(b % luts.count, widen, scratch);
     RowOfCurves curves{grids.data + 9 * size * size * size * b, int(size), scratch.floats + luts.floats(widen)};
-    edit_runs(image, {start_of(task % parts), start_of(task % parts + 1)}, clamp, out,
-              [&](const Run& run, Block& pixels) {
-                const Block given = pixels;
-                in_series ? void(pixels = Block{}) : look_up(lattice, pixels);
-                curves.move_to(rows.data[run.y]);
-                curves.add(columns.data + run.x, run.count, given, pixels);
-                if (in_series) look_up_tetrahedra(lattice, pixels);
-              });
+    const Span span{start_of(task % parts), start_of(task % parts + 1)};
+    edit_runs(image, span, clamp, out, [&](const Run& run, Block& pixels) {
+      Block found;
+      curves.move_to(rows.data[run.y]);
+      curves.sum(columns.data + run.x, run.count, pixels, found);
+      if (in_series) return look_up_tetrahedra(lattice, found, pixels);
+      look_up(lattice, pixels);
+      for (int c = 0; c < 3; ++c)
+        for (int i = 0; i < kBlock; ++i) pixels.channel[c][i] += found.channel[c][i];
+    });
   });
 }
 
