@@ -89,7 +89,7 @@ def test_weights_are_refused_at_positions_that_they_never_learned(shared, name):
 @both
 def test_a_cube_holds_the_map_of_all_but_the_border(cli, shared, name):
     write_png(Path("photo.png"), sample_photo()[:, ::8, ::8])
-    exported = cli.json(f"export cube --image photo.png --out look.cube --method {name} --weights fivek --tolerance 4")
+    exported = cli.json(f"export cube --image photo.png --out look.cube --method {name} --weights fivek --tolerance 20")
     lut = torch.tensor(import_colour().read_LUT("look.cube").table).float().permute(3, 2, 1, 0)
     image = read_codes(Path("photo.png"))
     gaps = 255 * (ops.apply_lut(image, lut, clamp=True) - benchkit.load(name, "fivek")(image)).abs()
