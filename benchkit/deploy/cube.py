@@ -3,7 +3,6 @@
 import math
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +20,8 @@ from benchkit.imaging.photos import Photo, read_photo
 from benchkit.models.contract import Model
 from benchkit.models.infer import infer, model_input
 from benchkit.ops import apply_lut, from_float, identity_lut, to_float
-from benchkit.ops.pieces import bands, in_pieces
+from benchkit.ops.lut import INTERPOLATIONS
+from benchkit.ops.pieces import bands
 from benchkit.progress import track
 
 SIZES = (33, 65, 97, 129)  # Resolve reads no more.
@@ -49,11 +49,6 @@ class Cube(NamedTuple):
 
 def _as_table(lut: Tensor) -> Any:
     return import_colour().LUT3D(lut.permute(3, 2, 1, 0).numpy())
-
-
-def _tetrahedral(colours: Tensor, lut: Tensor) -> Tensor:
-    lookup = partial(_as_table(lut).apply, interpolator=import_colour().algebra.table_interpolation_tetrahedral)
-    return in_pieces(lambda piece, _: torch.from_numpy(lookup(piece.movedim(1, -1))).movedim(-1, 1), colours, PIECE)
 
 
 def _in_srgb(pixels: Tensor, photo: Photo) -> Tensor:
@@ -118,7 +113,7 @@ def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: 
     errors: dict[int, float] = {}
     for size in SIZES:
         lut = _lattice(mean_look, size)
-        found = apply_lut(colours, lut), _tetrahedral(colours, lut)
+        found = [apply_lut(colours, lut, interpolation=each) for each in INTERPOLATIONS]
         if (error := 255 * (torch.stack(found).clamp(0, 1) - wanted).abs().max().item()) < tolerance:
             distances = (_distance(look, lut, to_float(sample)) for look, sample in zip(looks, samples, strict=False))
             return Cube(lut, error, errors, dict(zip(paths, distances, strict=True)))

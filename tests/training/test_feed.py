@@ -20,6 +20,7 @@ from benchkit.models.catalog import methods
 from benchkit.training import gather, loop, store
 from benchkit.training.augment import Cut, Orientation, Span, Tint
 from benchkit.training.feed import Batch
+from benchkit.training.losses import PRETRAINED
 from benchkit.training.objective import Setup
 from benchkit.training.objectives.paired import Paired
 from benchkit.training.phases import plan_phases
@@ -174,7 +175,8 @@ PAIRED = [(name, recipe) for name, method in methods().items() for recipe in {"p
 def test_no_step_waits(tiny, stand_in, method, name):
     values = methods()[method].recipes[name]
     first = {"operators": values["operators"] | {"scenes": 2}} if "operators" in values else {}
-    recipe = Recipe(**values | first)
+    loss = {term: weight for term, weight in values.get("loss", {"l1": 1}).items() if term not in PRETRAINED}
+    recipe = Recipe(**values | first | {"loss": loss})
     setup = Setup(as_model(benchkit.load(method, **recipe.model), stand_in), recipe, tiny, "test", stand_in)
     for objective in plan_phases(setup).values():
         objective.store.fill()

@@ -8,7 +8,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from benchkit import ops
+from benchkit.imaging.matrices import import_colour
 from benchkit.metrics import perceptual
+from benchkit.metrics.pixelwise import to_lab
 from benchkit.ops import histogram
 from benchkit.training.losses import LOSSES, PRETRAINED
 from tests.pictures import smooth_picture
@@ -95,6 +97,12 @@ def test_ssim_l1_equals_a_direct_form(kernel_and_twin):
     assert LOSSES["ssim_l1"](output, target).item() == pytest.approx(expected, abs=1e-6)
 
 
+def test_delta_e94_equals_that_of_colour_science():
+    colour, pair = import_colour(), torch.rand(2, 1, 3, 5, 7)
+    output, target = (to_lab(each[0]).movedim(0, -1).numpy() for each in pair)
+    assert LOSSES["delta_e94"](*pair) == pytest.approx(colour.difference.delta_E_CIE1994(output, target).mean(), 1e-4)
+
+
 def test_cosine_and_tv():
     output, target = noisy_pair()
     assert_close(LOSSES["cosine"](output, target), 1 - F.cosine_similarity(output, target).mean())
@@ -123,3 +131,5 @@ def test_lpips_takes_a_batch_at_once(monkeypatch):
     output, target = noisy_pair(40, 50)
     together, apart = LOSSES["lpips"](output, target), sum(LOSSES["lpips"](output[[i]], target[[i]]) for i in (0, 1))
     assert_close(*([loss, *torch.autograd.grad(loss, output)] for loss in (together, apart / 2)))
+    output = output.clamp(0, 1)
+    assert_close(LOSSES["unsigned_lpips"](output, target), LOSSES["lpips"]((output + 1) / 2, (target + 1) / 2))

@@ -250,7 +250,7 @@ def test_every_method_trains_in_bf16(cli, tiny, name):
     command = (
         f"run --method {name} --dataset tiny --recipe fast --set epochs=1 --set precision=bf16 {first} --metric psnr"
     )
-    assert {each.dtype for each in weights(cli.json(command)).values()} <= {torch.float32, torch.int64}
+    assert {each.dtype for each in weights(cli.json(command)).values()} <= {torch.float32, torch.int64, torch.bool}
 
 
 @pytest.mark.parametrize(
