@@ -13,7 +13,7 @@ from benchkit.imaging.files import encode_png
 from benchkit.ops import from_float, to_float
 from benchkit.progress import note, track
 from benchkit.reporting.choosing import Choice
-from benchkit.reporting.figures.comparison import Request, _common_board, _one_seed, _outputs
+from benchkit.reporting.figures.shown import common_board, one_seed, outputs_of
 from benchkit.study.design import Photo, Row, Study, create_study
 
 USUAL_PHOTOS = 100
@@ -33,9 +33,9 @@ def render_study(
     folder: Path, choices: Sequence[Choice], photos: int | None, seed: int, dataset: str | None, split: str | None
 ) -> Study:
     """No score has a say in which photos are drawn, nor in which of a row's seeds is shown."""
-    board = _common_board(choices, Request(dataset=dataset, split=split))
-    rows = [_one_seed(choice, board, None) for choice in choices]
-    sources, run = [*map(_outputs, rows)], rows[0].run
+    board = common_board(choices, dataset, split, None)
+    rows = [one_seed(choice, board, None) for choice in choices]
+    sources, run = [*map(outputs_of, rows)], rows[0].run
     groups = dict(zip(run.scores.images, run.groups or range(board.count), strict=True))
     if (photos or 0) > len(groups):
         raise UsageError(f"only {len(groups)} photos were scored; ask for no more with --photos")

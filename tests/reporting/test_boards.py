@@ -302,7 +302,7 @@ def test_every_published_figure_is_in_its_table(shared):
 
 def test_methods_that_are_only_cited_are_said_to_be(cli):
     names = {cited.method for cited in cited_figures()} - methods().keys()
-    line = next(line for line in cli("list methods").splitlines() if "cannot be run yet" in line)
+    line = next(line for line in cli("list methods").splitlines() if "Only cited" in line)
     assert names == {"Camera Raw"} and "Camera Raw" in line
 
 

@@ -1,4 +1,4 @@
-"""`report compare`: which rows, seeds, photos and places are shown. No rule here can favour a row."""
+"""`report compare`: which photos and places are shown. No rule here can favour a row."""
 
 import math
 import re
@@ -10,19 +10,17 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.errors import BenchkitError, UsageError, nearest, unknown
+from benchkit.errors import UsageError, nearest
 from benchkit.metrics.protocols import BUILT_IN, USERS_DECIMALS, Metric
 from benchkit.ops import to_float
 from benchkit.ownership import Ledger
 from benchkit.progress import note, track
-from benchkit.records.runs import Evaluation
-from benchkit.reporting.boards import Board, build_boards
+from benchkit.reporting.boards import Board
 from benchkit.reporting.choosing import Choice
 from benchkit.reporting.figures.outputs import Outputs
 from benchkit.reporting.figures.plate import PAGE_HEIGHT, Photo, Plate, Score, Zoom
+from benchkit.reporting.figures.shown import Shown, common_board, one_seed, outputs_of
 from benchkit.reporting.figures.style import file_kind, render
-from benchkit.reporting.figures.trust import is_users_own
-from benchkit.reporting.rows import Row
 
 MOST_PHOTOS = 3  # Unless more are asked for.
 USUAL_METRICS = ("psnr", "ssim")
@@ -39,49 +37,6 @@ class Request(NamedTuple):
     split: str | None = None
     protocol: str | None = None
     width: float = 6.875
-
-
-class Shown(NamedTuple):
-    label: str
-    run: Evaluation
-    is_ranked: bool
-    has_other_seeds: bool
-
-    def score(self, protocol: str, metric: str, name: str) -> float:
-        value = self.run.scores.protocols[protocol].per_image[metric][self.run.scores.images.index(name)]
-        return math.nan if value is None else value
-
-
-def _common_board(choices: Sequence[Choice], request: Request) -> Board:
-    runs = [run for choice in choices for run in choice.evaluations]
-    if request.dataset and request.dataset not in (names := {run.dataset.name for run in runs}):
-        raise unknown("scored dataset", request.dataset, names)
-    boards = build_boards([run for run in runs if request.dataset in (None, run.dataset.name)], request.protocol)
-    boards = [board for board in boards if request.split in (None, board.split)]
-    its = {choice.label: [board for board in boards if _rows_of(choice, board)] for choice in choices}
-    common = [board for board in boards if all(_rows_of(choice, board) for choice in choices)]
-    if not common:
-        found = "; ".join(f"{label}: {' and '.join(b.title for b in own) or 'nothing'}" for label, own in its.items())
-        raise UsageError(f"these rows were not scored on the same data in the same way ({found}); score them alike")
-    if len(common := [board for board in common if board.split == "test"] or common) > 1:
-        raise UsageError(f"these rows share {' and '.join(b.title for b in common)}; choose with --dataset or --split")
-    return common[0]
-
-
-def _rows_of(choice: Choice, board: Board) -> list[Row]:
-    own = {run.configuration for run in choice.evaluations}
-    return [row for row in board.scored if row.pool[0].configuration in own]
-
-
-def _one_seed(choice: Choice, board: Board, seed: int | None) -> Shown:
-    """The lowest, as the best would be chosen on the scored photos. A row of one seed has no choice."""
-    row, *others = _rows_of(choice, board)
-    if others:
-        raise UsageError(f"{choice.label!r} stands for both {row.name} and {others[0].name}; give each its own label")
-    runs = sorted(row.pool, key=lambda run: run.seed or 0)
-    if not (fitting := [run for run in runs if seed in (None, run.seed) or len(runs) == 1]):
-        raise UsageError(f"{choice.label} has no seed {seed}; choose from {', '.join(str(run.seed) for run in runs)}")
-    return Shown(choice.label, fitting[0], board.is_fair(row) or not row.learned, len(runs) > 1)
 
 
 def _metrics(rows: Sequence[Shown], protocol: str, asked: Sequence[str]) -> dict[str, Metric]:
@@ -212,25 +167,14 @@ def _caption(rows: Sequence[Shown], board: Board, metrics: Sequence[Metric], pla
     return " ".join(lines)
 
 
-def _outputs(row: Shown) -> Outputs:
-    """Naming a run is the user's word for their own code, but not for any other that its record may name."""
-    outputs = Outputs(row.run, [row.run.method])
-    if ":" in row.run.method and not outputs.saved and not is_users_own(row.run.method):
-        raise BenchkitError(
-            f"{row.label} needs {row.run.method}, which is not defined in your own files in the working directory; "
-            "work from the folder that has it or, if you trust it, repeat its `benchkit run` with --save-outputs"
-        )
-    return outputs
-
-
 def write_comparison(choices: Sequence[Choice], request: Request, out: Path) -> dict[str, Any]:
     """Returns what the figure shows, with a caption that states every rule."""
-    kind, board = file_kind(out), _common_board(choices, request)
-    rows = [_one_seed(choice, board, request.seed) for choice in choices]
+    kind, board = file_kind(out), common_board(choices, request.dataset, request.split, request.protocol)
+    rows = [one_seed(choice, board, request.seed) for choice in choices]
     if request.seed is not None and all(row.run.seed != request.seed for row in rows):
         raise UsageError(f"no row has seed {request.seed}; leave out --seed")
     metrics = _metrics(rows, board.protocol, request.metrics)
-    plate, sources = _lay_out(rows, board, [*metrics.values()], request), [*map(_outputs, rows)]
+    plate, sources = _lay_out(rows, board, [*metrics.values()], request), [*map(outputs_of, rows)]
     panels, first = [], sources[0]
     for photo in track(plate.photos, "Drawing", len(plate.photos)):
         pixels, target = first.dataset.read_pair(first.pairs[photo.name])

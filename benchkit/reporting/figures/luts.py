@@ -14,11 +14,11 @@ from benchkit.ownership import Ledger
 from benchkit.progress import skipping
 from benchkit.reporting.boards import Board
 from benchkit.reporting.choosing import Choice
-from benchkit.reporting.figures.comparison import Request, _common_board, _one_seed
 from benchkit.reporting.figures.examples import find_examples, shrunk
 from benchkit.reporting.figures.gallery import figure_stem
 from benchkit.reporting.figures.grids import draw_grid
 from benchkit.reporting.figures.outputs import Outputs
+from benchkit.reporting.figures.shown import common_board, one_seed
 from benchkit.reporting.figures.style import figure_files, wrap
 
 SLICES = 5
@@ -70,8 +70,8 @@ def _files(board: Board, rows: dict[str, Outputs], out: Path) -> dict[Path, byte
 
 
 def write_chosen_luts(choices: Sequence[Choice], protocol: str | None, out: Path) -> list[Path]:
-    board = _common_board(choices, Request(protocol=protocol))
-    rows = {choice.label: Outputs(_one_seed(choice, board, None).run) for choice in choices}
+    board = common_board(choices, None, None, protocol)
+    rows = {choice.label: Outputs(one_seed(choice, board, None).run) for choice in choices}
     return Ledger().write(_files(board, rows, out))
 
 

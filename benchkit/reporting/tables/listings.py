@@ -55,7 +55,7 @@ def methods() -> Rows:
 
 def cited_only() -> str:
     names = sorted({each.method for each in cited_figures()} - catalog.methods().keys())
-    return f"These cannot be run yet, and appear only as cited rows: {', '.join(names)}."
+    return f"Only cited, with no way to run it here: {', '.join(names)}."
 
 
 def weights() -> Rows:
