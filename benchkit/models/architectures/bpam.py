@@ -4,7 +4,7 @@ Each pixel goes through its own 3→8→3 perceptron. A U-shaped network predict
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise, product
 from typing import Any
 
@@ -16,12 +16,14 @@ from torch.nn import functional as F
 from benchkit.models.contract import Model
 from benchkit.models.parts.naf import ChannelNorm, gate
 from benchkit.ops import from_float, to_float
-from benchkit.ops.pieces import Places, in_pieces
+from benchkit.ops.pieces import Places, joined_bands
+from benchkit.ops.samples import saturate
 from benchkit.ops.sliced_layer import Frame, sliced_layer
 from benchkit.progress import note
 
 LAYERS = ((3, 8), (8, 3))  # The perceptron's inputs and outputs.
 DEPTH, LEVELS, GUIDE_WIDTH = 8, 3, 16
+MULTIPLE = 1 << LEVELS  # Of the sides of a look.
 CELL = 4  # Pixels of the look to a side of a grid's cell.
 CPU_TILE, GPU_TILE, BAND_VALUES = 384, 1024, 1 << 19
 
@@ -38,21 +40,16 @@ class Block(nn.Module):
         self.beta, self.gamma = (nn.Parameter(torch.zeros(1, width, 1, 1)) for _ in range(2))
 
     def forward(self, maps: Tensor) -> Tensor:
-        local = _in_bands(lambda band, _: gate(self.conv2(self.conv1(self.norm1(band)))), maps, margin=1)
+        """In inference, bands stay in a CPU's cache and need no temporaries of the map's size."""
+        pixels = BAND_VALUES // maps.shape[1]
+        local = joined_bands(lambda rows: gate(self.conv2(self.conv1(self.norm1(maps[:, :, rows])))), maps, pixels, 1)
         scales = self.attention(local.mean((2, 3), keepdim=True))
 
-        def finish(band: Tensor, rows: slice) -> Tensor:
-            band = band.addcmul(self.conv3(local[:, :, rows] * scales), self.beta)
+        def finish(rows: slice) -> Tensor:
+            band = maps[:, :, rows].addcmul(self.conv3(local[:, :, rows] * scales), self.beta)
             return band.addcmul(self.conv5(gate(self.conv4(self.norm2(band)))), self.gamma)
 
-        return _in_bands(finish, maps)
-
-
-def _in_bands(function: Callable[[Tensor, slice], Tensor], maps: Tensor, margin: int = 0) -> Tensor:
-    """Where no graph is kept, bands stay in a CPU's cache, and need no temporaries of the map's size."""
-    if maps.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling()):
-        return in_pieces(function, maps, BAND_VALUES // maps.shape[1], margin=margin)
-    return function(maps, slice(None))
+        return joined_bands(finish, maps, pixels)
 
 
 class Backbone(nn.Module):
@@ -71,7 +68,7 @@ class Backbone(nn.Module):
         self.decoders = nn.ModuleList(map(stage, widths[::-1]))
 
     def forward(self, look: Tensor) -> Tensor:
-        """(B, 3, h, w) -> (B, width, h, w), for sides that are multiples of 8."""
+        """(B, 3, h, w) -> (B, width, h, w)."""
         maps, skips = self.intro(look.contiguous(memory_format=torch.channels_last)), []
         for encoder, down in zip(self.encoders, self.downs, strict=True):
             skips.append(encoder(maps))
@@ -104,7 +101,8 @@ class Bpam(Model[list[Tensor]]):
         identity_start: bool = False,
     ) -> None:
         super().__init__()
-        self.stride, self.reach = stride, 0 if pointwise else 8
+        self.stride = stride
+        self.reach = 0 if pointwise else 8  # A pixel for each convolution of the guides.
         self.backbone = Backbone(width, blocks)
         self.heads = nn.ModuleList(nn.Conv2d(width, (a + 1) * DEPTH * b, CELL, stride=CELL) for a, b in LAYERS)
         self.guides = nn.ModuleList(_guide(inputs, pointwise) for inputs, _ in LAYERS)
@@ -125,7 +123,7 @@ class Bpam(Model[list[Tensor]]):
         """Every `stride`th pixel, on black up to the size that the backbone takes."""
         rows, columns = (torch.sym_max(side // self.stride, 1) for side in image.shape[2:])
         kept = to_float(image[:, :, :: self.stride, :: self.stride].narrow(2, 0, rows).narrow(3, 0, columns))
-        below, beside = ((side + 7) // 8 * 8 - side for side in (rows, columns))
+        below, beside = ((side + MULTIPLE - 1) // MULTIPLE * MULTIPLE - side for side in (rows, columns))
         return F.pad(kept.nan_to_num(0, 1, 0), (0, beside, 0, below))
 
     def plan(self, look: Tensor) -> list[Tensor]:
@@ -142,7 +140,7 @@ class Bpam(Model[list[Tensor]]):
         for (rows, own_rows), (columns, own_columns) in product(*spans):
             pixels = to_float(image[:, :, rows, columns]).nan_to_num(0, 1, 0)
             edited = self._through_the_layers(plan, pixels, (rows.start, columns.start, height, width))
-            own = (edited.clamp_(max=1) if clamp else edited)[:, :, own_rows, own_columns]
+            own = (saturate(edited) if clamp else edited)[:, :, own_rows, own_columns]
             out[:, :, rows, columns][:, :, own_rows, own_columns] = from_float(own, out.dtype)
         return out
 
@@ -190,5 +188,5 @@ def from_release(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def release_settings(state: Mapping[str, Tensor], checkpoint: object) -> dict[str, Any]:
     if "guides.0.2.weight" not in state or "guides.0.4.weight" in state:
         return {}
-    note("These weights do not state their stride. It is 2, as for lcdp.pth, unless model.stride is set; 4K's is 8.")
+    note("These weights do not state their stride: the default suits lcdp.pth, and the 4K file needs model.stride=8.")
     return {"pointwise": True}
