@@ -12,7 +12,7 @@ import benchkit
 from benchkit.imaging.encodings import to_lab
 from benchkit.models.architectures import disrec, uie, whitebox
 from benchkit.models.catalog import count_parameters, find_method
-from benchkit.models.parts import editor
+from benchkit.models.parts import dehazing, editor
 from benchkit.models.parts.filters import FILTERS
 from benchkit.models.tensorflow_files import their_shape
 from benchkit.ops import from_float, resize, to_float
@@ -135,9 +135,11 @@ def test_uies_editor_keeps_a_flat_picture_flat_and_neutral_sliders_change_nothin
 
 
 def test_uies_bands_give_the_result_of_the_whole(monkeypatch):
-    monkeypatch.setattr(editor, "BAND_PIXELS", 2000)
     image, sliders = sample_photo()[None, :, ::4, ::4], torch.rand(1, 12) - 0.5
-    gaps = (editor.develop(image, sliders, in_bands=True).int() - editor.develop(image, sliders).int()).abs()
+    whole = editor.develop(image, sliders)
+    monkeypatch.setattr(editor, "BAND_PIXELS", 2000)
+    monkeypatch.setattr(dehazing, "STRIP_VALUES", 2000)
+    gaps = (editor.develop(image, sliders, in_bands=True).int() - whole.int()).abs()
     assert gaps.max() <= 1 and gaps.float().mean() < 0.001
 
 

@@ -28,7 +28,7 @@ from benchkit.training.optimizer import make_rate
 from benchkit.training.phases import plan_phases
 from benchkit.training.resolve import resolve_recipe
 from benchkit.training.state import resume
-from tests.models.authors import entries, filled, layout
+from tests.models.authors import entries, filled, layout, write_data_file
 from tests.pictures import pictures, read_codes
 
 CPU = torch.device("cpu")

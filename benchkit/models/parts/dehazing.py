@@ -1,5 +1,7 @@
 """Haze by the dark channel prior (He, Sun and Tang 2009), refined by their guided filter."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,6 +14,7 @@ from benchkit.ops.bilateral import mirrored
 HAZIEST_ONE_IN = 1000
 SMOOTHING = 1e-4 / 255**2
 DIMMEST_AIR = 1 / 255
+STRIP_VALUES = 1 << 18
 
 
 class Haze(NamedTuple):
@@ -22,18 +25,34 @@ class Haze(NamedTuple):
 def find_haze(image: Tensor, window: int, guide_window: int) -> Haze:
     """Of float (B, 3, H, W) in [0, 1]."""
     airlight = _airlight(image, _dark_channel(image, window))
-    density = _dark_channel(image / airlight.clamp(min=DIMMEST_AIR), window)
-    return Haze(airlight, _guided(density, luma(image), guide_window))
+    density = _dark_channel(image, window, airlight.clamp(min=DIMMEST_AIR))
+    return Haze(airlight, _guided(density, _in_strips(luma, image, 2), guide_window))
 
 
-def _dark_channel(image: Tensor, window: int) -> Tensor:
-    """Each pass doubles the span of the minimum. An even window leans up and left."""
-    dark = F.pad(image.amin(1, keepdim=True), (window // 2, (window - 1) // 2) * 2, mode="replicate")
-    span = 1
-    while step := min(span, window - span):
-        dark = torch.minimum(dark[:, :, step:], dark[:, :, :-step])
-        dark, span = torch.minimum(dark[..., step:], dark[..., :-step]), span + step
-    return dark
+def _in_strips(function: Callable[[Tensor], Tensor], maps: Tensor, axis: int) -> Tensor:
+    """On a CPU, cut across an axis into strips that stay in its cache."""
+    if not maps.is_cpu or maps.numel() <= STRIP_VALUES:
+        return function(maps)
+    lines = max(16, STRIP_VALUES * maps.shape[axis] // maps.numel())
+    return torch.cat([function(strip) for strip in maps.split(lines, axis)], axis)
+
+
+def _over_windows(along: Callable[[Tensor, int], Tensor], plane: Tensor) -> Tensor:
+    """Along the rows, and then down the columns."""
+    return _in_strips(lambda strip: along(strip, 2), _in_strips(lambda strip: along(strip, 3), plane, 2), 3)
+
+
+def _dark_channel(image: Tensor, window: int, white: Tensor | float = 1) -> Tensor:
+    def least(plane: Tensor, axis: int) -> Tensor:
+        """Each pass doubles its span. An even window leans up and left."""
+        ends, span = (window // 2, (window - 1) // 2), 1
+        plane = F.pad(plane, (*ends, 0, 0) if axis == 3 else (0, 0, *ends), mode="replicate")
+        while step := min(span, window - span):
+            length, span = plane.shape[axis] - step, span + step
+            plane = torch.minimum(plane.narrow(axis, 0, length), plane.narrow(axis, step, length))
+        return plane
+
+    return _over_windows(least, _in_strips(lambda strip: (strip / white).amin(1, keepdim=True), image, 2))
 
 
 def _airlight(image: Tensor, dark: Tensor) -> Tensor:
@@ -47,14 +66,13 @@ def _airlight(image: Tensor, dark: Tensor) -> Tensor:
 
 
 def _guided(plane: Tensor, guide: Tensor, window: int) -> Tensor:
-    def mean(maps: Tensor) -> Tensor:
-        for axis in (3, 2):
-            sums, length = mirrored(maps, axis, window // 2 + 1, (window - 1) // 2).cumsum(axis), maps.shape[axis]
-            maps = sums.narrow(axis, window, length) - sums.narrow(axis, 0, length)
-        return maps / window**2
+    def along(lines: Tensor, axis: int) -> Tensor:
+        sums, length = mirrored(lines, axis, window // 2 + 1, (window - 1) // 2).cumsum(axis), lines.shape[axis]
+        return (sums.narrow(axis, window, length) - sums.narrow(axis, 0, length)).div_(window)
 
+    mean = partial(_over_windows, along)
     guide = guide - guide.mean((2, 3), keepdim=True)  # Or the variances would lose digits.
     of_guide, of_plane = mean(guide), mean(plane)
-    variance = (mean(guide.square()) - of_guide.square()).relu()
-    slope = (mean(guide * plane) - of_guide * of_plane) / (variance + SMOOTHING)
-    return mean(of_plane - slope * of_guide).addcmul(mean(slope), guide)
+    variance = mean(guide.square()).addcmul_(of_guide, of_guide, value=-1).clamp_(min=0).add_(SMOOTHING)
+    slope = mean(guide * plane).addcmul_(of_guide, of_plane, value=-1).div_(variance)
+    return mean(of_plane.addcmul(slope, of_guide, value=-1)).addcmul_(mean(slope), guide)
