@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from numbers import Integral, Real
 
 import torch
@@ -80,9 +79,8 @@ def _on_cuda(cuda: Cuda, image: Tensor, radius: int, space: float, colour: float
 
 
 def _comparison(image: Tensor, random: Random) -> Comparison:
-    settings = {"radius": 2, "space_sigma": 2.0, "colour_sigma": 0.5, "stride": 1}
-    kernel = partial(torch.no_grad()(torch.ops.benchkit.bilateral_filter.default), **settings)
-    return kernel, partial(plain_bilateral_filter, **settings), []
+    kernel, settings = torch.ops.benchkit.bilateral_filter, (2, 2.0, 0.5, 1)
+    return lambda each: kernel(each.detach(), *settings), lambda each: plain_bilateral_filter(each, *settings), []
 
 
 register("bilateral_filter", _output, _on_cpu, _on_cuda)

@@ -12,6 +12,8 @@ from benchkit.imaging.encodings import to_lab
 TRIES = 50
 LEAST_ERROR, MOST_ERROR = 10, 20  # Mean ΔE76.
 
+Field = Callable[[Tensor], Tensor | float]  # Of a picture: a value for each pixel, or one for all.
+
 
 def colour_error(first: Tensor, second: Tensor) -> Tensor:
     """Two in CIELAB -> the mean ΔE76, (B,)."""
@@ -22,9 +24,7 @@ def _ramp(values: Tensor, middle: float) -> Tensor:
     return (30 * (values - middle)).sigmoid()
 
 
-def _toned(
-    centre: Callable[[Tensor], Tensor | float], weight: Callable[[Tensor], Tensor | float], image: Tensor, factor: float
-) -> Tensor:
+def _toned(centre: Field, weight: Field, image: Tensor, factor: float) -> Tensor:
     return (image + (factor - 1) * weight(image) * (image - centre(image))).clamp(0, 1)
 
 
@@ -42,8 +42,8 @@ def _of_ink(channel: int, image: Tensor, factor: float) -> Tensor:
     return result
 
 
-_CENTRES = {"brightness": lambda image: 0, "saturation": lambda image: image.mean(1, keepdim=True)}
-_WEIGHTS = {
+_CENTRES: dict[str, Field] = {"brightness": lambda image: 0, "saturation": lambda image: image.mean(1, keepdim=True)}
+_WEIGHTS: dict[str, Field] = {
     "": lambda image: 1,
     "highlight_": lambda image: _ramp(to_lab(image)[:, :1] / 100, 0.7),
     "shadow_": lambda image: 1 - _ramp(to_lab(image)[:, :1] / 100, 0.3),

@@ -47,11 +47,13 @@ def near(found, expected, tolerance=1e-4):
 
 
 @pytest.mark.parametrize(("name", "count"), [("uie", 70_601), ("whitebox", 6_123_680), ("disrec", 188_371_276)])
+@pytest.mark.slow
 def test_the_published_sizes(name, count):
     with torch.device("meta"):
         assert count_parameters(find_method(name).build({})) == count
 
 
+@pytest.mark.slow
 def test_the_q_network_has_the_authors_layout(shared):
     with torch.device("meta"):
         shapes = [their_shape(each) for each in disrec.DisRec().q.parameters()]

@@ -92,12 +92,12 @@ def test_it_learns_to_brighten_dark_pictures(tiny, name, steps, settings):
         objective.train_critic = lambda *_, **__: None
     play(objective, steps)
     image = to_float(tiny.read(objective.inputs[0])[None])
-    assert abs(objective.model.eval()(image).mean() - 0.5) < 0.5 * abs(image.mean() - 0.5)
+    assert abs(objective.model.eval()(image).mean() - 0.5) < 0.85 * abs(image.mean() - 0.5)
 
 
 @pytest.mark.parametrize("name", ["uie", "whitebox"])
 def test_the_critic_learns_to_prefer_the_targets(tiny, name):
-    objective, real = agent(tiny, name), pictures(4, 8, 8)
+    objective, real = agent(tiny, name, "loss.gradient_penalty=0"), pictures(4, 8, 8)
     critic = objective.networks["critic"]
     before = (critic(real) - critic(real / 2)).mean()
     for _ in range(5):

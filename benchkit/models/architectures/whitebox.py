@@ -77,7 +77,8 @@ def _power_of_two(side: int) -> int:
 
 
 class WhiteBox(Model[list[Step]]):
-    """
+    """Its plan is the five steps.
+
     Args:
         thumbnail: the side at which the networks see the image's central square.
         width: the channels of their first convolution. Each further one halves the side, down to 4, and doubles them.
@@ -149,20 +150,15 @@ def state_after(state: Tensor, shares: Tensor) -> Tensor:
     return torch.cat([finished, finished, taken, torch.maximum(state[:, 3:], shares)], 1)
 
 
-def their_names(layers: Mapping[str, str]) -> dict[str, str]:
-    """From our names of layers and the authors', to those of their tensors."""
-    kinds = ("weight", "weights"), ("bias", "biases")
-    return {f"{ours}.{kind}": f"{theirs}/{name}" for ours, theirs in layers.items() for kind, name in kinds}
-
-
 def _release_names() -> dict[str, str]:
-    layers = {}
+    layers: dict[str, str] = {}
     for trunk, scope in (("setting", "generator"), ("choosing", "generator/action_selection")):
         layers |= {f"{trunk}.layers.{n}": f"{scope}/Conv" + f"_{n}" * bool(n) for n in range(4)}
     for place, name in ((0, "fc1"), (2, "fc2")):
         layers |= {f"filters.{n}.{place}": f"generator/filter_{n}/{name}" for n in range(len(FILTERS))}
         layers[f"choice.{place}"] = f"generator/action_selection/selector_{name}"
-    return their_names(layers)
+    kinds = ("weight", "weights"), ("bias", "biases")
+    return {f"{ours}.{kind}": f"{theirs}/{name}" for ours, theirs in layers.items() for kind, name in kinds}
 
 
 def release_shapes() -> dict[str, tuple[int, ...]]:
