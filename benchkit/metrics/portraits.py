@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from benchkit.metrics.pixelwise import to_lab
+from benchkit.imaging.encodings import to_lab
 from benchkit.metrics.strips import mean_over_strips, reads_in_parts
 
 BACKGROUND = 0.5  # Its weight, where people have 1. Means are over the pixels, not over the weights.

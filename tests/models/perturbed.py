@@ -14,11 +14,12 @@ HEAVY = {"whitebox", "disrec", "dpe", "cyclegan", "mirnet", "llflut", "bpam"}
 
 # These choose their edits, and learn by trial. tests/*/test_agents.py has what holds for them instead.
 AGENTS = {"uie", "whitebox", "disrec"}
+BRIEF = {"disrec": {"steps": 4}}
 
 
 def light(name):
     settings = methods()[name].recipes["fast"].get("model", {}) if name in HEAVY else {}
-    return settings | ({"steps": 4} if name == "disrec" else {})
+    return settings | BRIEF.get(name, {})
 
 
 def perturbed(name, **settings):

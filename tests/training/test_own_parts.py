@@ -22,6 +22,7 @@ from benchkit.training.objective import Setup
 from benchkit.training.optimizer import make_optimizers
 from benchkit.training.recipe import Optimizer, Recipe
 from benchkit.training.validation import set_aside
+from tests.models.perturbed import BRIEF
 from tests.pictures import pictures, write_png
 
 MODULE = """
@@ -247,6 +248,7 @@ def test_tensorboard_gets_the_traces(cli, tiny):
 @pytest.mark.parametrize("name", [name for name, method in methods().items() if method.recipes])
 def test_every_method_trains_in_bf16(cli, tiny, name):
     first = "--set operators.epochs=1 --set operators.scenes=2" * ("operators" in methods()[name].recipes["fast"])
+    first += "".join(f" --set model.{key}={value}" for key, value in BRIEF.get(name, {}).items())
     command = (
         f"run --method {name} --dataset tiny --recipe fast --set epochs=1 --set precision=bf16 {first} --metric psnr"
     )

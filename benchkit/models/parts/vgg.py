@@ -62,7 +62,7 @@ def features(network: Pretrained, image: Tensor, names: Collection[str], own: We
     for name in needed:
         if name != "conv1_1":
             maps = (F.max_pool2d(maps, 2) if name.endswith("_1") else maps).relu()
-        maps = F.conv2d(maps, *weights[name], padding=1)
+        maps = F.conv2d(maps, weights[name][0], weights[name][1], padding=1)
         if name in names:
             found.append(maps)
     return found
