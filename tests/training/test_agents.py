@@ -176,6 +176,15 @@ def test_a_reward_is_the_colour_error_taken_away_and_a_new_picture_earns_none(ti
     assert 1 <= sum(not objective._move(1, rng).counts.any() for _ in range(51)) <= 4
 
 
+@pytest.mark.parametrize("name", SMALL)
+def test_a_crop_is_taken_before_the_thumbnail_and_alike_from_both_sides(tiny, name):
+    whole, patched = agent(tiny, name), agent(tiny, name, "augment.patch=4 augment.turn=true")
+    files, rng = [pair.target for pair in tiny.divide("test")[0]], np.random.default_rng(0)
+    (wide, _), (narrow, same) = (each.views(6, rng, files, files) for each in (whole, patched))
+    assert torch.equal(narrow, same) and narrow.shape == wide.shape
+    assert narrow.std((2, 3)).mean() < wide.std((2, 3)).mean() / 2
+
+
 def test_distortions_take_the_place_of_the_inputs(tiny):
     objective = agent(tiny, "disrec", "algorithm.distort=true")
     images, targets = (
@@ -204,7 +213,7 @@ def test_distort_and_recovers_rate_falls_as_its_authors():
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("uie", "augment.crop=0.5", "leave out augment.crop"),
+        ("uie", "augment.resize=32", "leave out augment.resize"),
         ("uie", "loss.adversarial=0", "would learn nothing"),
         ("uie", "alternate=true", "leave out `alternate`"),
         ("uie", "algorithm.center=true", "did you mean 'centre'"),

@@ -99,7 +99,8 @@ class ActorCritic(Agent):
         finished = np.flatnonzero(taken == taken.max())  # A small pool may hold none, and then the nearest serve.
         for _ in range(max(self.schedule.critic_steps, settings.burst * is_burst)):
             fake = pool.images[self.sent(np.resize(rng.permutation(finished), self.size))]
-            self.train_critic(batch, self.views(self.targets, self.size, rng), fake, one_sided=True, floor=1e-6)
+            [real] = self.views(self.size, rng, self.targets)
+            self.train_critic(batch, real, fake, one_sided=True, floor=1e-6)
         pool.rounds += 1
         return loss
 
@@ -135,8 +136,8 @@ class ActorCritic(Agent):
         met = order[: np.searchsorted(np.cumsum(taken[order] < STEPS), self.size) + 1]
         kept, dropped = met[taken[met] < STEPS], met[taken[met] == STEPS]
         if len(dropped):
-            new = self.model.linear(self.jittered(self.views(self.inputs, len(dropped), rng), rng))
-            pool.images[self.sent(dropped)], taken[dropped] = new, 0
+            [new] = self.views(len(dropped), rng, self.inputs)
+            pool.images[self.sent(dropped)], taken[dropped] = self.model.linear(self.jittered(new, rng)), 0
             pool.states.index_fill_(0, self.sent(dropped), 0)
         chosen = np.concatenate([kept, dropped])[: self.size]
         taken[chosen] += 1

@@ -16,15 +16,13 @@ from torch import Tensor, nn
 from benchkit.data.stored_pictures import File
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.models.contract import Model
-from benchkit.training.augment import Cut, random_orientation, random_tint, random_window
+from benchkit.training.augment import Cut, Orientation, random_orientation, random_tint, random_window
 from benchkit.training.critics import gradient_penalty
 from benchkit.training.feed import Batch, Group
-from benchkit.training.gather import cropped, recoloured, upload
+from benchkit.training.gather import crop_of, cropped, recoloured, upload
 from benchkit.training.objective import Objective, Setup
-from benchkit.training.recipe import Recipe
+from benchkit.training.recipe import Augment, Recipe
 from benchkit.training.store import Store
-
-AUGMENTS = {"flip", "turn", "brightness", "saturation"}
 
 
 class Memory(SimpleNamespace):
@@ -48,7 +46,7 @@ class Agent(Objective):
         recipe, dataset = setup.recipe, setup.dataset
         if not isinstance(setup.model, self.architecture):
             raise UsageError(f"the objective {recipe.objective} trains only {self.method}; choose another")
-        for name in recipe.augment.model_dump(exclude_defaults=True).keys() - AUGMENTS:
+        for name in recipe.augment.model_dump(exclude_defaults=True).keys() & {"resize", "pixels"}:
             raise UsageError(f"{self.method} learns from thumbnails of a size of its own; leave out augment.{name}")
         if recipe.alternate:
             raise UsageError(f"{self.method} has its own order of steps; leave out `alternate`")
@@ -56,15 +54,14 @@ class Agent(Objective):
         if self.own_terms[0] not in self.weights:
             raise UsageError(f"{self.method} would learn nothing; add --set loss.{self.own_terms[0]}=1")
         self.algorithm: Any = self.Algorithm(**recipe.algorithm)
-        self.augment = self.augment.model_copy(update={"patch": self.model.side})
+        self.crops = bool(self.augment.crop < 1 or self.augment.trim or self.augment.patch)
         pairs = dataset.divide(setup.split)[0]
         both = [pair.input for pair in pairs], [pair.target for pair in pairs]
         self.inputs, self.targets = dataset.unpaired(setup.split) if self.is_unpaired else both
         if not (self.inputs and self.targets):
             raise BenchkitError(f"{dataset.manifest.name!r} has too few pairs for {self.method}; prepare it with more")
         self.count, self.size = len(pairs) or len(self.inputs), recipe.batch_size
-        files = [*self.inputs, *self.targets]
-        self.store = Store(lambda file: self.thumbnail(dataset.read(file)[None])[0], files, self.device)
+        self.store = Store(lambda file: self.kept(dataset.read(file)), [*self.inputs, *self.targets], self.device)
 
     def others(self, model: Any) -> Mapping[str, nn.Module]:
         """The networks that are trained beside the model."""
@@ -72,7 +69,7 @@ class Agent(Objective):
 
     @abstractmethod
     def thumbnail(self, image: Tensor) -> Tensor:
-        """What is kept of a picture: (1, 3, H, W) -> integers, with sides of at least the model's."""
+        """(1, 3, H, W) -> integers, with sides of at least the model's."""
 
     @abstractmethod
     def play(self, batch: Batch, rng: np.random.Generator) -> Tensor:
@@ -93,16 +90,21 @@ class Agent(Objective):
     def step(self, batch: Batch) -> Tensor:
         return self.play(batch, np.random.default_rng(np.random.randint(1 << 31)))
 
-    def cuts(self, files: Sequence[File], count: int, rng: np.random.Generator) -> list[tuple[int, Cut]]:
-        """Of files drawn at random, each with its number."""
-        drawn = ((number, self.store(files[number])) for number in rng.integers(len(files), size=count).tolist())
-        return [
-            (number, Cut(picture, random_window(picture, self.augment, rng), random_orientation(self.augment, rng)))
-            for number, picture in drawn
-        ]
+    def kept(self, picture: Tensor) -> Tensor:
+        """Without crops, a thumbnail is all that is needed of it."""
+        return picture if self.crops else self.thumbnail(picture[None])[0]
 
-    def views(self, files: Sequence[File], count: int, rng: np.random.Generator) -> Tensor:
-        return cropped([cut for _, cut in self.cuts(files, count, rng)], self.device)
+    def views(self, count: int, rng: np.random.Generator, *sides: Sequence[File]) -> list[Tensor]:
+        """(count, 3, side, side) from each list of files, drawn at random, and alike from all."""
+        square, rows = Augment(patch=self.model.side), []
+        for number in rng.integers(len(sides[0]), size=count).tolist():
+            pictures = [self.store(files[number]) for files in sides]
+            if self.crops:
+                window = random_window(pictures[0], self.augment, rng)
+                pictures = [self.thumbnail(crop_of(Cut(each, window, Orientation())))[0] for each in pictures]
+            window, orientation = random_window(pictures[0], square, rng), random_orientation(self.augment, rng)
+            rows.append([Cut(each, window, orientation) for each in pictures])
+        return [cropped(cuts, self.device) for cuts in zip(*rows, strict=True)]
 
     def jittered(self, images: Tensor, rng: np.random.Generator) -> Tensor:
         return recoloured(images, [random_tint(self.augment, rng) for _ in range(len(images))])

@@ -49,10 +49,8 @@ class PolicyGradient(Agent):
         return from_float(self.model.look(image), torch.uint8)
 
     def play(self, batch: Batch, rng: np.random.Generator) -> Tensor:
-        images, real = (
-            self.jittered(self.views(self.inputs, self.size, rng), rng),
-            self.views(self.targets, self.size, rng),
-        )
+        [images], [real] = (self.views(self.size, rng, files) for files in (self.inputs, self.targets))
+        images = self.jittered(images, rng)
         with self.autocast():
             logits, value = self.model.consider(images)
         with torch.no_grad():

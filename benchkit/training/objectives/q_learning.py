@@ -17,7 +17,6 @@ from benchkit.models.architectures.disrec import ACTIONS, DisRec, apply_edit, as
 from benchkit.ops import from_float, to_float
 from benchkit.training.distortions import colour_error, distorted
 from benchkit.training.feed import Batch
-from benchkit.training.gather import cropped
 from benchkit.training.objective import Setup
 from benchkit.training.objectives.agent import Agent, Memory
 from benchkit.training.recipe import Settings
@@ -83,11 +82,11 @@ class QLearning(Agent):
         sources = {file.path: target for file, target in zip(self.inputs, self.targets, strict=True)}
 
         def decode(file: File) -> Tensor:
-            picture = self.thumbnail(dataset.read(target := sources.get(file.path, file))[None])
-            if file is not target:
-                result = distorted(to_float(picture), np.random.default_rng(int(file.sha256, 16)))
-                picture = from_float(convert(result, srgb, kind), torch.uint8)
-            return picture[0]
+            picture = self.kept(dataset.read(target := sources.get(file.path, file)))
+            if file is target:
+                return picture
+            result = distorted(to_float(picture[None]), np.random.default_rng(int(file.sha256, 16)))
+            return from_float(convert(result, srgb, kind), torch.uint8)[0]
 
         self.store = Store(decode, [*self.inputs, *self.targets], self.device)
 
@@ -119,9 +118,8 @@ class QLearning(Agent):
     def _move(self, chance: float, rng: np.random.Generator) -> Transitions:
         """One action on each picture, or a new picture in its place. Only the device knows which."""
         games, is_over = self.games, self.games.counters > PATIENCE
-        cuts = self.cuts(self.inputs, self.size, rng)
-        inputs = self.jittered(cropped([cut for _, cut in cuts], self.device), rng)
-        targets = cropped([cut._replace(picture=self.store(self.targets[at])) for at, cut in cuts], self.device)
+        inputs, targets = self.views(self.size, rng, self.inputs, self.targets)
+        inputs = self.jittered(inputs, rng)
 
         is_random, random = self.sent(rng.random(self.size) < chance), self.sent(rng.integers(ACTIONS, size=self.size))
         actions = torch.where(is_random, random, self._worth(games.states).argmax(1))
