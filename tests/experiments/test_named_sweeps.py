@@ -19,7 +19,8 @@ from tests.pictures import write_pairs
 
 PAPERS = sorted(named_sweeps().keys() - {"released"})
 SHORTER = {
-    "bilateralops": ["operators.epochs=1", "operators.scenes=1", "operators.levels=2"],
+    "bilateralops": ["operators=none"],
+    "neurop": ["operators.epochs=1", "operators.scenes=1", "operators.levels=2"],
     "dpe": ["model.width=1"],
     "pix2pix": ["model.width=2", "model.blocks=1", "augment.resize=32", "augment.patch=none"],
     "cyclegan": ["model.width=2", "augment.resize=32"],
