@@ -1,4 +1,4 @@
-"""Which photos a command names, and a file of its own for each result."""
+"""Which photos and clips a command names, and a file of its own for each result."""
 
 import os
 from collections import Counter
@@ -7,8 +7,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from benchkit.deploy.video.containers import is_clip, result_suffix
 from benchkit.errors import BenchkitError
 from benchkit.imaging.folders import pictures_in
+from benchkit.imaging.formats import is_picture
 from benchkit.imaging.photos import Format, usual_format
 from benchkit.ownership import Ledger
 from benchkit.progress import note
@@ -17,18 +19,18 @@ from benchkit.storage import name_key
 
 class Task(NamedTuple):
     source: Path
-    kind: Format
+    kind: Format | None  # None for a clip.
     output: Path
     comparison: Path | None
 
 
 def find_photos(paths: Sequence[Path], out: Path, ledger: Ledger) -> tuple[dict[Path, Path], dict[Path, str]]:
-    """Each photo with its name from its folder down, and what could not be read, with the reason."""
+    """Each photo or clip with its name from its folder down, and what could not be read, with the reason."""
     names: dict[Path, Path] = {}
     unreadable: dict[Path, str] = {}
     for path in paths:
         if path.is_dir():
-            found = pictures_in(path, leave_out=[out])
+            found = pictures_in(path, [out], lambda each: is_picture(each) or is_clip(each))
             names |= {source: source.relative_to(path) for source in found.pictures if source not in names}
             unreadable |= found.unreadable
         else:
@@ -39,15 +41,17 @@ def find_photos(paths: Sequence[Path], out: Path, ledger: Ledger) -> tuple[dict[
     if passed := results - {source for source in meant if not source.resolve().is_relative_to(out.resolve())}:
         note(f"Passing over {len(passed):,} that benchkit made earlier, such as {min(passed)}")
     if not names.keys() - passed and not unreadable:
-        raise BenchkitError(f"there are no photos in {', '.join(map(str, paths))}; check the path")
+        raise BenchkitError(f"there are no photos or clips in {', '.join(map(str, paths))}; check the path")
     return {source: name for source, name in names.items() if source not in passed}, unreadable
 
 
 def plan_tasks(photos: Mapping[Path, Path], out: Path, kind: Format | None, compare: bool) -> list[Task]:
     """A result has its photo's name and place in its folder. Namesakes gain what tells them apart."""
+    kinds = {source: None if is_clip(source) else kind or usual_format(source) for source in photos}
     found: dict[Path, tuple[Path, Path]] = {}
     for source, name in photos.items():
-        found.setdefault(source.resolve(), (source, name.with_suffix(f".{kind or usual_format(source)}")))
+        suffix = f".{kinds[source]}" if kinds[source] else result_suffix(source)
+        found.setdefault(source.resolve(), (source, name.with_suffix(suffix)))
     namesakes: dict[str, list[Path]] = {}
     for source, name in found.values():
         namesakes.setdefault(name_key(str(name)), []).append(source)
@@ -65,7 +69,7 @@ def plan_tasks(photos: Mapping[Path, Path], out: Path, kind: Format | None, comp
         if len(twins := namesakes[name_key(str(name))]) > 1:
             name = unused(_told_apart(source, name, twins))
         comparison = out / unused(name.with_name(f"{name.stem}-compare.jpg")) if compare else None
-        tasks.append(Task(source, kind or usual_format(source), out / name, comparison))
+        tasks.append(Task(source, kinds[source], out / name, comparison))
     return tasks
 
 

@@ -231,9 +231,9 @@ def test_among_originals_only_earlier_results_are_overwritten(cli, kind):
 def test_a_name_that_is_not_utf_8_and_files_that_are_no_photos(cli):
     save("in/a.png")
     Path("in/a.png").rename("in/caf\udce9.png")
-    Path("in/clip.mov").touch()
+    Path("in/notes.txt").touch()
     outcome = cli.attempt(f"{SAME} in --json")
-    assert (outcome.status, written()) == (0, ["caf\udce9.png"]) and "1 other file in in: .mov" in outcome.err
+    assert (outcome.status, written()) == (0, ["caf\udce9.png"]) and "1 other file in in: .txt" in outcome.err
 
 
 def test_an_interrupted_command_goes_on_where_it_was(cli):

@@ -1,0 +1,1 @@
+"""A model on clips: `pipeline` joins `reading`, `editing` and `writing`."""
