@@ -17,6 +17,7 @@ from benchkit.models.catalog import methods
 from benchkit.models.contract import Model
 from benchkit.models.infer import infer
 from benchkit.ops import from_float, to_float
+from benchkit.ops.planes import Coding
 from tests.deploy.clips import pan
 from tests.models.perturbed import perturbed
 from tests.pictures import sample_photo, smooth_picture
@@ -24,11 +25,18 @@ from tests.pictures import sample_photo, smooth_picture
 CPU = torch.device("cpu")
 PHOTO = F.avg_pool2d(to_float(sample_photo()), 2)
 SHOT = PHOTO[:, 50:146, :128]
+AS_IT_IS = Coding(torch.eye(3, 4) / 255, torch.eye(3, 4) * 255, 8)
+
+
+def planes(frame):
+    return from_float(frame, torch.uint8).contiguous()
 
 
 def edited(model, frames, colours=SRGB):
-    editor = Editor(model, 0, 1, {}, CPU, colours, Turn())
-    return [to_float(editor(from_float(each[None], torch.uint8), index / 24)[0]) for index, each in enumerate(frames)]
+    editor, clip = Editor(model, 0, 1, {}, CPU, AS_IT_IS, colours, Turn()), [*map(planes, frames)]
+    for index, each in enumerate(clip):
+        editor(each, index / 24)
+    return [*map(to_float, clip)]
 
 
 def alone(model, frame):
@@ -43,7 +51,10 @@ def followed(frames, own, rate=24):
     """The plans that are used, where each frame's own is a number."""
     steadier = Steadier(lambda earlier, plan, share: earlier + share * (plan - earlier), None)
     moments = enumerate(zip(frames, own, strict=True))
-    return [steadier(index / rate, glance_at(frame[None]), partial(float, plan)) for index, (frame, plan) in moments]
+    return [
+        steadier(index / rate, glance_at(planes(frame), AS_IT_IS), partial(float, plan))
+        for index, (frame, plan) in moments
+    ]
 
 
 @pytest.mark.slow

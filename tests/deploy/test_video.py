@@ -9,6 +9,7 @@ import torch
 import benchkit
 from benchkit.deploy.video import editing
 from benchkit.imaging.files import read_image
+from benchkit.models.architectures.hdrnet import HDRNet
 from tests.deploy.clips import ffmpeg, make, needs_ffmpeg, pan, probe, shown
 from tests.models.perturbed import with_own_weights
 from tests.pictures import sample_photo, write_png
@@ -115,10 +116,10 @@ def test_the_model_sees_a_turned_or_mirrored_clip_upright(cli, monkeypatch, corn
 
     head, _, tail = Path(make("a.mp4", "-pix_fmt yuv444p")).read_bytes().rpartition(matrix(1, 0, 0, 1))
     Path("a.mp4").write_bytes(head + matrix(*corner) + tail)
-    seen, glance, size = [], editing.glance_at, (96, 64) if corner[1] else (64, 96)
-    monkeypatch.setattr(editing, "glance_at", lambda image: seen.append(image) or glance(image))
+    seen, look, size = [], HDRNet.look, (96, 64) if corner[1] else (64, 96)
+    monkeypatch.setattr(HDRNet, "look", lambda self, image: seen.append(image) or look(self, image))
     cli(f"enhance a.mp4 --out out --quality 100 --strength 0 {with_own_weights('hdrnet')}")
-    assert (torch.cat(seen) - shown("a.mp4", size)).abs().mean() < 1
+    assert (torch.cat(seen[-8:]) - shown("a.mp4", size)).abs().mean() < 1
     assert (shown("out/a.mp4", size) - shown("a.mp4", size)).abs().mean() < 3
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from benchkit.imaging.colours import SRGB, Colours, from_codes
 from benchkit.imaging.encodings import from_linear, mix_channels, to_linear
 from benchkit.imaging.matrices import import_colour
+from benchkit.ops.planes import Coding
 
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
 LIMITED, FULL = 1, 2
@@ -38,8 +39,7 @@ class Tags(NamedTuple):
         return stated if isinstance(stated, Colours) and self.colorspace in (RGB, *_WEIGHTS) else None
 
 
-def plane_matrices(tags: Tags, bits: int) -> tuple[Tensor, Tensor]:
-    """(3, 4) each: from the planes' code values to RGB from 0 to 1, and back."""
+def coding_of(tags: Tags, bits: int) -> Coding:
     top, step = 2**bits - 1, 2 ** (bits - 8)
     rgb, coding = torch.eye(3, dtype=torch.float64), torch.eye(4, dtype=torch.float64)
     if tags.colorspace == RGB:
@@ -51,7 +51,7 @@ def plane_matrices(tags: Tags, bits: int) -> tuple[Tensor, Tensor]:
         chroma = (rgb[2] - luma) / (2 - 2 * blue), (rgb[0] - luma) / (2 - 2 * red)
         coding[:3, :3] = torch.stack([(white - black) * luma, *(swing * each for each in chroma)])
         coding[:3, 3] = rgb.new_tensor([black, 128 * step, 128 * step])
-    return coding.inverse()[:3].float().contiguous(), coding[:3].float()
+    return Coding(coding.inverse()[:3].float().contiguous(), coding[:3].float(), bits)
 
 
 def to_and_from_srgb(lattice: Tensor, colours: Colours) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """A model's edit of one frame after another."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -16,10 +17,11 @@ from benchkit.models.infer import check_size, infer, model_input
 from benchkit.ops import apply_lut, identity_lut, to_float
 from benchkit.ops.palette import find_palette
 from benchkit.ops.pieces import in_depth
+from benchkit.ops.planes import Coding, Planes, look_up_planes, planes_to_rgb, rgb_to_planes
 
 NODES = 65  # Of the LUT that holds a global edit. They include those of a model's own LUT of 9, 17 or 33.
 UNSEEN = 1 / 2048  # Half a 10-bit level.
-REPLAN = 0.15  # Seconds between a global model's looks at a shot, which is short beside the smoothing.
+REPLAN = 0.2  # Seconds between a global model's looks at a shot, which is short beside the smoothing.
 
 
 class Turn(NamedTuple):
@@ -41,7 +43,7 @@ class Turn(NamedTuple):
 
 
 class Editor:
-    """Call it with each (1, 3, H, W) frame as stored, and its time. The result has the same colours and sample type.
+    """Call it with each frame's planes, which it changes, and the frame's time.
 
     A global model's plan is baked into a LUT with all conversions, and a mean of LUTs is the mean of their results,
     whatever the plans held. Any other model says in `mix_plans` what may be averaged.
@@ -54,37 +56,45 @@ class Editor:
         amount: float,
         adjustments: Mapping[str, float],
         device: torch.device,
+        coding: Coding,
         colours: Colours,
         turn: Turn,
     ) -> None:
         self.model, self.kind, self.amount, self.adjustments = model, InputKind(exposure=exposure), amount, adjustments
-        self.device, self.turn = device, turn
+        self.device, self.coding, self.turn = device, coding, turn
         self.lattice = identity_lut(NODES).to(device).flatten(1, 2)[None]
         self.conversions = [] if colours == SRGB else [*map(_as_lut, to_and_from_srgb(self.lattice, colours))]
         self.lattice_seen = self._seen(self.lattice) if model.is_global else self.lattice
-        self.luts = Steadier(_mix_luts, lambda lut, glance: apply_lut(glance[None].to(device), lut, clamp=True), REPLAN)
+        self.luts = Steadier(_mix_luts, lambda lut, glance: apply_lut(glance[None], lut, clamp=True), REPLAN)
         self.plans = Steadier(model.mix_plans, self._preview if model.tile_margin == 0 else None)
         self.unsteady: str | None = None  # Why frames are enhanced one by one, if they are.
 
     @torch.no_grad()
-    def __call__(self, stored: Tensor, time: float) -> Tensor:
-        check_size(self.model, *stored.shape[2:])
-        stored = stored.to(self.device)
-        if self.luts.last is None and self.plans.last is None and not self.unsteady:
-            self.unsteady = self._why_unsteady(self._plan(self._seen(self.turn.upright(stored))))
+    def __call__(self, planes: Planes, time: float) -> None:
+        check_size(self.model, *planes[0].shape)
+        if not (self.luts.last or self.plans.last or self.unsteady):
+            self.unsteady = self._why_unsteady(self._plan(self._seen(self._upright(planes))))
         if self.model.is_global and not self.unsteady:
-            return apply_lut(stored, self.luts(time, glance_at(stored), lambda: self._baked(stored))).cpu()
-        seen = self._seen(image := self.turn.upright(stored).contiguous())
-        plan = self._plan(seen) if self.unsteady else self.plans(time, glance_at(image), lambda: self._plan(seen))
-        return self.turn.stored(in_depth(self._edit(plan, image, seen), stored.dtype)).cpu()
+            lut = self.luts(time, glance_at(planes, self.coding), lambda: self._baked(planes))
+            look_up_planes(planes, self.coding, lut)
+            return
+        plan_own = partial(self._plan, seen := self._seen(image := self._upright(planes).contiguous()))
+        plan = plan_own() if self.unsteady else self.plans(time, glance_at(planes, self.coding), plan_own)
+        rgb_to_planes(self.turn.stored(in_depth(self._edit(plan, image, seen), image.dtype)).cpu(), self.coding, planes)
 
-    def shown(self, image: Tensor) -> Tensor:
-        """As sRGB."""
-        return apply_lut(image, self.conversions[0].to(image.device)) if self.conversions else image
+    def picture(self, planes: Planes) -> Tensor:
+        """Upright sRGB, (3, H, W)."""
+        return self._shown(self._upright(planes))[0].cpu()
+
+    def _upright(self, planes: Planes) -> Tensor:
+        return self.turn.upright(planes_to_rgb(planes, self.coding).to(self.device))
+
+    def _shown(self, image: Tensor) -> Tensor:
+        return apply_lut(image, self.conversions[0]) if self.conversions else image
 
     def _seen(self, image: Tensor) -> Tensor:
         """As the weights expect it."""
-        shown = self.shown(image)
+        shown = self._shown(image)
         if self.model.input_kind not in (None, self.kind) and (palette := find_palette(shown)):
             return palette.paint(model_input(self.model, palette.colours, self.kind))
         return model_input(self.model, shown, self.kind)
@@ -98,17 +108,17 @@ class Editor:
         can_mix = self.model.is_global or self.model.mix_plans(plan, plan, 1) is not None
         return None if can_mix else "does not say how its plans can be smoothed"
 
-    def _baked(self, stored: Tensor) -> Tensor:
+    def _baked(self, planes: Planes) -> Tensor:
         """With half the nodes where that loses nothing, which is quicker to mix and to apply."""
-        plan = self._plan(self._seen(self.turn.upright(stored)))
+        plan = self.model.for_colours(self._plan(self._seen(self._upright(planes))))
         lut = _as_lut(self._edit(plan, self.lattice, self.lattice_seen, clamp=False))
         coarse = lut[:, ::2, ::2, ::2].contiguous()
-        return coarse if _as_lut(apply_lut(self.lattice, coarse)).sub_(lut).abs_().max() < UNSEEN else lut
+        return (coarse if _as_lut(apply_lut(self.lattice, coarse)).sub_(lut).abs_().max() < UNSEEN else lut).cpu()
 
     def _edit(self, plan: Any, image: Tensor, seen: Tensor, clamp: bool = True) -> Tensor:
         if self.amount == 1 and not self.conversions:  # A LUT that is clamped only after the lookup keeps its knees.
             return infer(self.model, seen, plan=plan, clamp=clamp).image
-        before = self.shown(to_float(image))
+        before = self._shown(to_float(image))
         after = before.lerp(to_float(infer(self.model, seen, plan=plan).image), self.amount)
         if not self.conversions:
             return after
@@ -116,7 +126,7 @@ class Editor:
         return to_float(image) + apply_lut(after, self.conversions[1]) - apply_lut(before, self.conversions[1])
 
     def _preview(self, plan: Any, glance: Tensor) -> Tensor:
-        image = glance[None].to(self.device)
+        image = self.turn.upright(glance[None].to(self.device))
         return self._edit(plan, image, self._seen(image))
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchkit.ops import resize
+from benchkit.ops.planes import Coding, Planes, mapped
 
 SECONDS = 1.0  # In which a plan makes up all but 1/e of the way to a new one,
 MOST_LEVELS = 15  # as long as the picture changes by no more 8-bit levels than this in a second.
@@ -34,9 +34,11 @@ class Change(NamedTuple):
     rise: float  # The log of how much brighter the same content is.
 
 
-def glance_at(image: Tensor) -> Tensor:
-    """(1, 3, H, W) of any sample type -> float (3, SIDE, SIDE), on the CPU."""
-    return F.avg_pool2d(resize(image, (4 * SIDE, 4 * SIDE)), 4)[0].cpu()
+def glance_at(planes: Planes, coding: Coding) -> Tensor:
+    """Float RGB, (3, SIDE, SIDE), from some of the samples."""
+    sampled = (each[:: max(1, len(each) // (4 * SIDE)), :: max(1, each.shape[1] // (4 * SIDE))] for each in planes)
+    codes = torch.cat([F.adaptive_avg_pool2d(each[None].float(), SIDE) for each in sampled])
+    return mapped(coding.to_rgb, codes).clamp_(0, 1)
 
 
 def change_between(before: Tensor, after: Tensor) -> Change:

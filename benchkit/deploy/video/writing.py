@@ -29,7 +29,7 @@ class Encoder(NamedTuple):
 
 # By the codec that each writes. A clip keeps its own if it can, and otherwise gets the first that holds its frames.
 ENCODERS = {
-    "h264": Encoder("libx264", (18, 51)),
+    "h264": Encoder("libx264", (18, 51), {"preset": "fast"}),
     "vp9": Encoder("libvpx-vp9", (20, 63), {"cpu-used": "4", "row-mt": "1"}),
     "ffv1": Encoder("ffv1"),
     "hevc": Encoder("libx265", (20, 51), {"x265-params": "log-level=none"}),
