@@ -75,70 +75,72 @@ void pool(const T* __restrict upper, const T* __restrict lower, Index width, flo
   if (width % across) means[width / across] = .5f * (upper[width - 1] + lower[width - 1]);
 }
 
+struct Planes {
+  Image first, second, third;
+  Index across, down;
+
+  Index last_row(Index top_row) const { return least(first.height, top_row + down) - 1; }
+
+  // Writes a cell's rows of RGB. `means` is room for three rows of cells.
+  template <class T, class From>
+  void write(Index top_row, const From* upper, const From* lower, Index channel_stride, const float* matrix, int top,
+             float* means) const {
+    const Index cells = second.width;
+    for (Index y = top_row; y <= last_row(top_row); ++y)
+      weigh(y == top_row ? upper : lower, channel_stride, matrix, first.width, top, row_of<T>(first, 0, y));
+    for (int c = 0; c < 3; ++c)
+      (across == 2 ? pool<2, From> : pool<1, From>)(upper + c * channel_stride, lower + c * channel_stride, first.width,
+                                                    means + c * cells);
+    weigh(means, cells, matrix + 4, cells, top, row_of<T>(second, 0, top_row / down));
+    weigh(means, cells, matrix + 8, cells, top, row_of<T>(third, 0, top_row / down));
+  }
+};
+
 inline void rgb_to_planes(Index threads, Image image, Floats matrix, Index top, Index across, Index down, Image first,
                           Image second, Image third) {
-  const Index cells = second.width;
-  parallel_cells(image, down, threads, 3 * cells, [&](auto sample, Index top_row, Scratch& scratch) {
-    float* const means = scratch.floats;
+  const Planes planes{first, second, third, across, down};
+  parallel_cells(image, down, threads, 3 * second.width, [&](auto sample, Index y, Scratch& scratch) {
     using T = decltype(sample);
-    const Index last_row = least(image.height, top_row + down) - 1;
-    for (Index y = top_row; y <= last_row; ++y)
-      weigh(row_of<T>(image, 0, y), image.channel_stride, matrix.data, image.width, top, row_of<T>(first, 0, y));
-    for (int c = 0; c < 3; ++c)
-      (across == 2 ? pool<2, T> : pool<1, T>)(row_of<T>(image, c, top_row), row_of<T>(image, c, last_row), image.width,
-                                              means + c * cells);
-    weigh(means, cells, matrix.data + 4, cells, top, row_of<T>(second, 0, top_row / down));
-    weigh(means, cells, matrix.data + 8, cells, top, row_of<T>(third, 0, top_row / down));
+    planes.write<T>(y, row_of<T>(image, 0, y), row_of<T>(image, 0, planes.last_row(y)), image.channel_stride,
+                    matrix.data, top, scratch.floats);
   });
 }
 
-// Up to a block of pixels in each of a cell's rows, from `luma[0]` to `luma[1]`, which may be the same.
-template <int across, class T>
-void look_up_cells(T* const luma[2], T* second, T* third, Index count, const float* decoding, Lattice lattice,
-                   const float* coding, int top, Block (&rows)[2]) {
-  const Index cells = (count + across - 1) / across, last = luma[1] != luma[0];
-  Block terms;
-  for (int c = 0; c < 3; ++c) spread<across>(second, third, cells, decoding + 4 * c, terms.channel[c]);
-  for (int row = 0; row <= last; ++row) {
-    for (int c = 0; c < 3; ++c) {
-      const float weight = decoding[4 * c];
-#pragma omp simd
-      for (Index i = 0; i < count; ++i) rows[row].channel[c][i] = weight * luma[row][i] + terms.channel[c][i];
-    }
-    look_up(lattice, rows[row]);
-    saturate(rows[row]);
-    weigh(reinterpret_cast<const float*>(&rows[row]), kBlock, coding, count, top, luma[row]);
-  }
-  for (int c = 0; c < 3; ++c) pool<across>(rows[0].channel[c], rows[last].channel[c], count, terms.channel[c]);
-  weigh(reinterpret_cast<const float*>(&terms), kBlock, coding + 4, cells, top, second);
-  weigh(reinterpret_cast<const float*>(&terms), kBlock, coding + 8, cells, top, third);
-}
-
-// Flattened, so that the loops of whole blocks have a known length.
-template <int across, class T>
-[[gnu::flatten]] void look_up_row(T* upper, T* lower, T* second, T* third, Index width, const float* decoding,
-                                  Lattice lattice, const float* coding, int top) {
-  Block rows[2]{};
+// One row. `terms` and `rgb` each hold three channels of `stride` floats, which is a whole number of blocks.
+template <class T>
+[[gnu::flatten]] void look_up_row(const T* __restrict luma, const float* __restrict terms, Index width, Index stride,
+                                  const float* matrix, Lattice lattice, float* __restrict rgb) {
+  for (Index x = 0; x < width; ++x) rgb[x] = luma[x];
   for (Index x = 0; x < width; x += kBlock) {
-    T* const luma[2] = {upper + x, lower + x};
-    const auto take = [&](Index count) {
-      look_up_cells<across>(luma, second + x / across, third + x / across, count, decoding, lattice, coding, top, rows);
-    };
-    x + kBlock <= width ? take(kBlock) : take(width - x);
+    Block pixels;
+    for (int c = 0; c < 3; ++c)
+      for (int i = 0; i < kBlock; ++i) pixels.channel[c][i] = matrix[4 * c] * rgb[x + i] + terms[c * stride + x + i];
+    look_up(lattice, pixels);
+    for (int c = 0; c < 3; ++c)
+      for (int i = 0; i < kBlock; ++i) rgb[c * stride + x + i] = saturate(pixels.channel[c][i]);
   }
 }
 
 // In place. Here the matrices go to and from RGB from 0 to 1.
 inline void planes_look_up(Index threads, Image first, Image second, Image third, Index across, Index down,
-                           Floats decoding, Floats table, Floats coding, Index top) {
+                           Floats to_rgb, Floats table, Floats from_rgb, Index top) {
+  const Planes planes{first, second, third, across, down};
   const Luts luts(table, first);
   const bool widen = luts.repay_widening(threads);
-  parallel_cells(first, down, threads, luts.floats(widen), [&](auto sample, Index y, Scratch& scratch) {
+  const Index stride = (first.width + kBlock - 1) / kBlock * kBlock, start = (luts.floats(widen) + 15) / 16 * 16;
+  parallel_cells(first, down, threads, start + 9 * stride, [&](auto sample, Index y, Scratch& scratch) {
     using T = decltype(sample);
-    (across == 2 ? look_up_row<2, T>
-                 : look_up_row<1, T>)(row_of<T>(first, 0, y), row_of<T>(first, 0, least(first.height, y + down) - 1),
-                                      row_of<T>(second, 0, y / down), row_of<T>(third, 0, y / down), first.width,
-                                      decoding.data, luts.pack(0, widen, scratch), coding.data, top);
+    float *const terms = scratch.floats + start, *const rows = terms + 3 * stride;
+    if (scratch.holds < 0) std::memset(terms, 0, 9 * stride * sizeof(float));  // For the lanes past a row's end.
+    const Lattice lattice = luts.pack(0, widen, scratch);
+    for (int c = 0; c < 3; ++c)
+      (across == 2 ? spread<2, T> : spread<1, T>)(row_of<T>(second, 0, y / down), row_of<T>(third, 0, y / down),
+                                                  second.width, to_rgb.data + 4 * c, terms + c * stride);
+    const Index last = planes.last_row(y) - y;
+    for (Index row = 0; row <= last; ++row)
+      look_up_row(row_of<T>(first, 0, y + row), terms, first.width, stride, to_rgb.data, lattice,
+                  rows + 3 * row * stride);
+    planes.write<T>(y, rows, rows + 3 * last * stride, stride, from_rgb.data, top, terms);
   });
 }
 
