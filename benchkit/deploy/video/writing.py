@@ -49,13 +49,14 @@ def writing_like(clip: Clip, path: Path, quality: int, strip: bool) -> Iterator[
     os.environ.setdefault("SVT_LOG", "1")  # Or the AV1 encoder prints all its settings.
     encoder = _choose_encoder(clip, quality)
     with path.open("wb") as file, _opened(clip, file, strip) as output:
-        streams = {}
+        streams: dict[int, Any] = {}
+        durations: dict[int | None, int] = {}
         for stream in _kept_streams(clip, strip):
             is_video = stream is clip.video
             new = _add_video(output, clip, encoder, quality) if is_video else _add_copy(output, stream)
             new.metadata.update(_kept_tags(stream.metadata, strip))
             new.disposition, streams[stream.index] = stream.disposition, new
-        video, durations = streams[clip.video.index], {}
+        video = streams[clip.video.index]
         output.start_encoding()
 
         def encode(frame: av.VideoFrame | None) -> None:
@@ -114,6 +115,12 @@ def _choose_encoder(clip: Clip, quality: int) -> Encoder:
                 raise BenchkitError(f"{clip.path} is written as {codec}, which has no --quality; leave that out")
             if codec != own:
                 note(f"{clip.path} is {own}, and its result is {codec}.")
+            if (
+                codec in ("vp9", "av1")
+                and clip.container.demuxer != "mov"
+                and (clip.video.sample_aspect_ratio or 1) != 1
+            ):
+                note(f"{clip.path} has pixels that are not square, which PyAV cannot state for {codec} in Matroska.")
             return encoder
     frames = f"{clip.first.width}×{clip.first.height} {clip.first.format.name}"
     raise BenchkitError(f"{clip.path} has {frames} frames, which no encoder puts in its container; copy it into a .mkv")
