@@ -16,7 +16,7 @@ from typing import Any
 
 from benchkit.errors import BenchkitError
 from benchkit.progress import note
-from benchkit.storage import digest, exclusive, file_digest, name_key, write_file
+from benchkit.storage import digest, exclusive, file_digest, name_key, replacing, write_file
 
 LEDGER = ".benchkit-wrote"
 
@@ -74,6 +74,15 @@ class Ledger:
             if path in changed:
                 write_file(path, contents[path])
         return [*files]
+
+    @contextmanager
+    def writing(self, path: Path, facts: Facts) -> Iterator[Path]:
+        """For a file too large to hold: yield a hidden path, which becomes `path` if the block finishes."""
+        self.check(path)
+        with replacing(path) as temporary:
+            yield temporary
+            self.check(path)  # Hours may have passed.
+            self._enter(path.resolve(), file_digest(temporary), facts)
 
     def write_beside(self, path: Path, content: bytes) -> Path:
         """For a picture whose name nobody relies on: under the first name that is not another's."""

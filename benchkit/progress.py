@@ -62,7 +62,7 @@ def format_bytes(count: int) -> str:
 
 
 def track(
-    items: Iterable[T], label: str, total: int, done: int = 0, size: Callable[[T], int] | None = None
+    items: Iterable[T], label: str, total: int | None, done: int = 0, size: Callable[[T], int] | None = None
 ) -> Iterator[T]:
     """Show a bar with the time left or, in a log file, a line now and then. Given `size`, it counts bytes."""
     if console.is_terminal and _may_draw:
@@ -86,8 +86,8 @@ def track(
         yield item
         count += size(item) if size else 1
         if (now := time.monotonic()) - logged > SECONDS_BETWEEN_LOG_LINES:
-            left = timedelta(seconds=round((now - started) / count * (total - done - count)))
-            note(f"{label}: {show(done + count)}/{show(total)}, {left} left")
+            left = timedelta(seconds=round((now - started) / count * max(0, (total or 0) - done - count)))
+            note(f"{label}: {show(done + count)}" + (f"/{show(total)}, {left} left" if total else ""))
             logged = now
 
 

@@ -1,6 +1,6 @@
 """The pictures in a folder. Every command finds them here, so that all see the same files and none loses one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Found(NamedTuple):
         return self.pictures
 
 
-def pictures_in(folder: Path, leave_out: Iterable[Path] = ()) -> Found:
+def pictures_in(folder: Path, leave_out: Iterable[Path] = (), is_wanted: Callable[[Path], bool] = is_picture) -> Found:
     """At any depth and through links, but not in the subfolders `leave_out`. Notes tell of all else."""
     if not folder.is_dir():
         raise BenchkitError(f"{folder} is not a folder; check the path")
@@ -38,12 +38,12 @@ def pictures_in(folder: Path, leave_out: Iterable[Path] = ()) -> Found:
             if above and path.is_dir() and any(map(path.samefile, barred)):
                 return
             if above and path.name.startswith("."):
-                if path.is_dir() or is_picture(path):
+                if path.is_dir() or is_wanted(path):
                     hidden.append(path)
             elif not path.exists():
                 found.unreadable[path] = f"{path} is a link to nothing ({path.readlink()}); mend or remove it"
             elif not path.is_dir():
-                (found.pictures if path.is_file() and is_picture(path) else others).append(path)
+                (found.pictures if path.is_file() and is_wanted(path) else others).append(path)
             elif any(each.is_relative_to(path.resolve()) for each in above):
                 loops.append(path)
             else:

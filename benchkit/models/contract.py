@@ -82,6 +82,14 @@ class Model(nn.Module, ABC, Generic[Plan]):
         """The regularisers that `penalty_names` lists."""
         return {}
 
+    def mix_plans(self, earlier: Plan, plan: Plan, share: float) -> Plan | None:
+        """For video: this frame's `plan`, with what holds for a whole shot only `share` of the way from `earlier`.
+
+        What follows the picture's content must stay this frame's own, or it would trail behind in a pan. None means
+        frame by frame. A global model needs none of this, as its plans are smoothed as LUTs.
+        """
+        return None
+
     def plan_for(self, image: Tensor, strengths: Strengths | None = None) -> Plan:
         check_image(image)
         self.check_strengths(strengths, image.shape[0])

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.imaging.sliders import SLIDERS
-from benchkit.models.parts.sequential import Look, Order, Sequential, amplify_chroma, rename_release
+from benchkit.models.parts.mixing import mix_overall
+from benchkit.models.parts.sequential import Look, Order, Sequential, Steps, amplify_chroma, rename_release
 from benchkit.ops import Curves, curve_guide, resize, slice_apply, slice_chain
 from benchkit.ops.convolving import convolve
 from benchkit.ops.pieces import Places
@@ -91,6 +92,10 @@ class BilateralOps(Sequential[Edit]):
 
     def plan_operator(self, name: str, look: Look, strength: Tensor) -> Edit:
         return self.operators[name](look((self.side, self.side)), strength)
+
+    def mix_plans(self, earlier: Steps[Edit], plan: Steps[Edit], share: float) -> Steps[Edit]:
+        pairs = zip(earlier.edits, plan.edits, strict=True)
+        return plan._replace(edits=[(mix_overall(old, grid, share), curves) for (old, _), (grid, curves) in pairs])
 
     def apply_edit(self, edit: Edit, image: Tensor) -> Tensor:
         grid, curves = edit

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from benchkit.models.contract import Model
+from benchkit.models.parts.mixing import mix_overall
 from benchkit.models.parts.naf import ChannelNorm, gate
 from benchkit.ops import from_float, to_float
 from benchkit.ops.pieces import Places, joined_bands
@@ -130,6 +131,9 @@ class Bpam(Model[list[Tensor]]):
         maps = self.backbone(look)
         grids = (to_float(head(maps)).permute(0, 2, 3, 1).contiguous() for head in self.heads)
         return [grid.unflatten(3, (a + 1, DEPTH, b)) for grid, (a, b) in zip(grids, LAYERS, strict=True)]
+
+    def mix_plans(self, earlier: list[Tensor], plan: list[Tensor], share: float) -> list[Tensor]:
+        return [mix_overall(old, grid, share, (1, 2)) for old, grid in zip(earlier, plan, strict=True)]
 
     def edit(self, plan: list[Tensor], pixels: Tensor, places: Places) -> Tensor:
         return self._through_the_layers(plan, pixels, None)

@@ -114,6 +114,9 @@ class DPE(Model[Tensor]):
     def plan(self, look: Tensor) -> Tensor:
         return self.overall(self._encoded(look)[-1])
 
+    def mix_plans(self, earlier: Tensor, plan: Tensor, share: float) -> Tensor:
+        return earlier.lerp(plan, share)
+
     def edit(self, plan: Tensor, pixels: Tensor, places: Places) -> Tensor:
         *skips, maps = self._encoded(pixels)
         maps = self.join(torch.cat([self.local(maps), plan.expand_as(maps)], dim=1))

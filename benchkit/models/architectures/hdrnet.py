@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from benchkit.models.contract import Model, Penalties
+from benchkit.models.parts.mixing import mix_overall
 from benchkit.ops import Curves, curve_guide, slice_apply, slice_chain
 from benchkit.ops.pieces import Places, places_of
 from benchkit.ops.slicing import illumination as bounded
@@ -52,6 +53,9 @@ class BilateralGrid(Model[Tensor]):
         if torch.is_grad_enabled() or torch.compiler.is_exporting():  # Then the pixels are the whole image.
             return slice_apply(grid, curve_guide(pixels, Curves(**self.curves)), pixels)
         return slice_chain(pixels, [(grid, Curves(**self.curves))], places)
+
+    def mix_plans(self, earlier: Tensor, plan: Tensor, share: float) -> Tensor:
+        return mix_overall(earlier, plan, share)
 
     def edit(self, plan: Tensor, pixels: Tensor, places: Places) -> Tensor:
         sliced = self.sliced(plan, pixels, places)

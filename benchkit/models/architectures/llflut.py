@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from benchkit.models.architectures.lut3d import basis_luts, blend, lattice_penalties
 from benchkit.models.contract import Model, Penalties
+from benchkit.models.parts.mixing import mix_overall
 from benchkit.models.parts.naf import ChannelNorm, gate
 from benchkit.models.parts.window_transformer import WindowTransformer
 from benchkit.ops import apply_lut
@@ -113,6 +114,9 @@ class LlfLut(Model[Plan]):
     def plan(self, look: Tensor) -> Plan:
         weights, shares = self.predictor(pyramid(look, POOLED_LEVELS)[-1] if self.pooled else look)
         return Plan(weights, blend(weights, self.luts), shares)
+
+    def mix_plans(self, earlier: Plan, plan: Plan, share: float) -> Plan:
+        return Plan(plan.weights, earlier.luts.lerp(plan.luts, share), mix_overall(earlier.shares, plan.shares, share))
 
     def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:
         return self.edit_fused(plan, pixels, clamp=False)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from benchkit.models.contract import Model, Penalties
 from benchkit.models.parts.backbone import Pooled, feature_extractor, predict
+from benchkit.models.parts.mixing import mix_overall
 from benchkit.models.parts.tone_mapping import plan_gains, tone_map
 from benchkit.ops import apply_lut, identity_lut
 from benchkit.ops.drops import lattice_drops
@@ -93,6 +94,10 @@ class Lut3D(Model[Plan]):
 
     def edit_fused(self, plan: Plan, image: Tensor, clamp: bool) -> Tensor | None:
         return apply_lut(image, plan.luts, clamp=clamp) if self.is_global else None
+
+    def mix_plans(self, earlier: Plan, plan: Plan, share: float) -> Plan:
+        gains = None if earlier.gains is None or plan.gains is None else mix_overall(earlier.gains, plan.gains, share)
+        return Plan(plan.weights, earlier.luts.lerp(plan.luts, share), gains)
 
     def penalties(self, plan: Plan, image: Tensor, output: Tensor) -> Penalties:
         roughness, reversals = lattice_penalties(self.luts)

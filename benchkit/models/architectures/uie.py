@@ -76,6 +76,9 @@ class Uie(Model[Tensor]):
         best, levels = self.consider(look)[0].max(2)
         return as_sliders(levels) + 0 * best  # A choice among NaN must not pass for a sound one.
 
+    def mix_plans(self, earlier: Tensor, plan: Tensor, share: float) -> Tensor:
+        return earlier.lerp(plan, share)
+
     def edit(self, plan: Tensor, pixels: Tensor, places: Places) -> Tensor:
         return develop(pixels, plan)
 

@@ -51,6 +51,10 @@ class Placed(Banked[Plan]):
         curves = corners.mean((4, 5), keepdim=True) if self.training else corners[..., :1, :1]
         return plan._replace(grids=curves.expand_as(plan.grids))
 
+    def mix_plans(self, earlier: Plan, plan: Plan, share: float) -> Plan:
+        """Its grids come from one code for the whole picture, so they follow no content."""
+        return Plan(*(old.lerp(new, share) for old, new in zip(earlier, plan, strict=True)))
+
     def edit(self, plan: Plan, pixels: Tensor, places: Places) -> Tensor:
         output = self.edit_fused(plan, pixels, clamp=False)
         # At inference the clamp stands for this ReLU, and a .cube is closer without its corner.

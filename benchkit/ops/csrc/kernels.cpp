@@ -39,6 +39,7 @@ constexpr Kernel VARIANT[] = {
     BIND(lut_forward), BIND(lut_backward),
     BIND(perceptron_chain),
     BIND(placed_lut),
+    BIND(planes_to_rgb), BIND(rgb_to_planes), BIND(planes_look_up),
     BIND(resample),
     BIND(reduce_level), BIND(refine_level), BIND(trace_edges),
     BIND(copy_samples),
