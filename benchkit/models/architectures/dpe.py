@@ -125,12 +125,14 @@ class DPE(Model[Tensor]):
         return pixels + self.last(maps)
 
 
-def critic(side: int, width: int) -> nn.Module:
-    """(B, 3, side, side) -> (B, 1, 1, 1)."""
+def critic(side: int, width: int, normalise: bool = True) -> nn.Module:
+    """(B, 3, side, side) -> (B, 1, 1, 1). Its norms hide most of a picture's brightness, so it learns that slowly."""
     layers: list[nn.Module] = []
     for each in (_keeping(3, width), *(Halving(a * width, b * width) for a, b in pairwise((*WIDTHS, 8)))):
-        layers += [each, nn.LeakyReLU(0.2), nn.InstanceNorm2d(each.out_channels, affine=True)]
-    _initialise(network := nn.Sequential(*layers, nn.Conv2d(8 * width, 1, side // 32)))
+        layers += [each, nn.LeakyReLU(0.2), *[nn.InstanceNorm2d(each.out_channels, affine=True)] * normalise]
+    network = nn.Sequential(*layers, nn.Conv2d(8 * width, 1, side // 32))
+    if normalise:  # Or else such small weights would let nothing through.
+        _initialise(network)
     return network
 
 

@@ -14,6 +14,7 @@ from benchkit.training.critics import gradient_penalty
 from benchkit.training.feed import Batch
 from benchkit.training.objective import Setup
 from benchkit.training.objectives.two_way import CRITICS, TwoWay, inverse_of
+from benchkit.training.recipe import Settings
 
 DECAY, MOST_PENALTY, REST = 0.99, 0.05, 50
 
@@ -66,13 +67,17 @@ class TwoWayWgan(TwoWay):
     own_terms = ("adversarial", "content", "cycle", "gradient_penalty")
     takes_critic_steps = True
 
+    class Algorithm(Settings):
+        critic_norms: bool = True
+
     def __init__(self, setup: Setup) -> None:
         self.generators = setup.model, inverse_of(setup.model)
         self.twins = [*map(with_own_norms, self.generators)]  # Each takes the other generator's results.
         networks = {"inverse": self.generators[1].own_module()}
         networks |= {"norms": nn.ModuleList(norms)} if (norms := _norms(nn.ModuleList(self.twins))) else {}
         self.side = -(-setup.model.side // 64) * 64
-        super().__init__(setup, networks, partial(dpe.critic, self.side, getattr(setup.model, "width", 16)))
+        width, settings = getattr(setup.model, "width", 16), self.Algorithm(**setup.recipe.algorithm)
+        super().__init__(setup, networks, partial(dpe.critic, self.side, width, settings.critic_norms))
         self.critic_steps, self.turns = setup.recipe.critic_steps, Turns()
         self.rising = [RisingWeight(self.weights.get("gradient_penalty", 0)).to(self.device) for _ in CRITICS]
         self.state |= {"turns": self.turns, "penalty weights": nn.ModuleList(self.rising)}
