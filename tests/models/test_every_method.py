@@ -83,7 +83,7 @@ def test_recipes_are_valid_and_paper_is_the_default(name):
     assert [resolve_recipe(method, recipe)[0] for recipe in (None, *method.recipes)][:3] == ["paper", "paper", "fast"]
 
 
-@pytest.mark.parametrize("name", BY_GRADIENT)
+@pytest.mark.parametrize("name", [name for name in BY_GRADIENT if name != "cyclegan"])  # It needs two photos.
 @pytest.mark.slow
 def test_the_fast_recipe_lowers_the_loss_on_a_darkened_photo(name):
     pixels = sample_photo()[:, :384:12, :384:12]
