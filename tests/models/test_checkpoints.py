@@ -219,7 +219,8 @@ def test_the_authors_layout_saved_again(shared, monkeypatch, method, name):
     monkeypatch.setitem(card.weights, name, release.model_copy(update={"tensors": None}))
     found = load_weights(card, paths[-1])  # As if trained anew with their code.
     assert (found.provenance.model, found.provenance.trained_on, found.release) == (release.model, None, None)
-    assert same(found.module, expected) == (release.input.encoding != "fivek-xyz")
+    is_reversed = release.input.encoding == "fivek-xyz" and method not in ("bpam", "llflut")
+    assert same(found.module, expected) != is_reversed
 
 
 def test_two_files_must_belong_together(shared):

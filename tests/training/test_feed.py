@@ -17,6 +17,7 @@ from benchkit.imaging.encodings import luma
 from benchkit.imaging.sliders import SLIDERS, adjust, adjust_each
 from benchkit.models.adapter import as_model
 from benchkit.models.catalog import methods
+from benchkit.models.parts.vgg import VGG16, VGG19
 from benchkit.training import gather, loop, store
 from benchkit.training.augment import Cut, Orientation, Span, Tint
 from benchkit.training.feed import Batch
@@ -28,6 +29,7 @@ from benchkit.training.recipe import Recipe
 from benchkit.training.state import Progress
 from benchkit.training.store import Store
 from tests.models.perturbed import AGENTS
+from tests.models.seeded_vgg import use_seeded_vgg
 from tests.stand_in import counting
 from tests.training.test_loop import Fragile
 
@@ -172,7 +174,9 @@ PAIRED = [(name, recipe) for name, method in methods().items() for recipe in {"p
 
 
 @pytest.mark.parametrize(("method", "name"), sorted({*PAIRED} - {(name, "paper") for name in AGENTS}))
-def test_no_step_waits(tiny, stand_in, method, name):
+def test_no_step_waits(tiny, stand_in, tmp_path, monkeypatch, method, name):
+    for network in (VGG16, VGG19):
+        use_seeded_vgg(network, tmp_path, monkeypatch)
     values = methods()[method].recipes[name]
     first = {"operators": values["operators"] | {"scenes": 2}} if "operators" in values else {}
     loss = {term: weight for term, weight in values.get("loss", {"l1": 1}).items() if term not in PRETRAINED}
