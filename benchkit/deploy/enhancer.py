@@ -22,7 +22,8 @@ from benchkit.storage import shipped
 from benchkit.user_toml import read_toml
 
 SRGB = InputKind()
-DEFAULT_METHOD = "lut3d"
+DEFAULT = "neurop", "fivek-lite"  # As benchmarks/defaults.py finds.
+LIKELIEST_METHOD = "lut3d"  # Of weights that do not say, or whose name several methods have.
 
 
 class Enhancer(NamedTuple):
@@ -36,7 +37,9 @@ def load_enhancer(
     name: str | None, weights: str | None, settings: Mapping[str, object], device: torch.device
 ) -> Enhancer:
     """Without `weights`, the method's first released ones. Without `name`, the method that they imply."""
-    name = name or implied_method(weights, DEFAULT_METHOD)
+    if not (name or weights):
+        name, weights = DEFAULT
+    name = name or implied_method(weights, LIKELIEST_METHOD)
     method = find_method(name)
     source = weights or next(iter(method.weights), None)
     if source is None:

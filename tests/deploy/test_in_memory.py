@@ -7,9 +7,12 @@ from PIL import ExifTags, Image, ImageOps
 
 import benchkit
 from benchkit.imaging.files import read_image
+from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.photos import read_photo
 from benchkit.models.catalog import methods
+from benchkit.models.weights import save_weights
 from benchkit.ops import from_float, resize, to_float
+from benchkit.records.runs import Lesson, Provenance
 from tests.models.perturbed import with_own_weights
 from tests.pictures import sample_photo, smooth_picture, write_png
 
@@ -151,3 +154,23 @@ def test_the_options_are_the_commands(cli):
 def test_what_is_in_doubt_is_refused(picture, options, message):
     with pytest.raises(benchkit.BenchkitError, match=message):
         benchkit.enhance(picture, **{"method": "auto"} | options)
+
+
+def test_the_default_mends_tungsten_light_and_keeps_the_shadows(shared):
+    enhance, data = benchkit.enhancer(), shared / "data"
+    portrait = enhance(data / "fivek-dpe-sample/input/a3203.png")
+    assert (
+        benchkit.score(portrait, Image.open(data / "fivek-dpe-sample/target/a3203.png"), metrics=["delta_e"])["delta_e"]
+        < 15
+    )
+    room = np.asarray(enhance(data / "lol-sample/eval15/low/1.png"))
+    assert (room.max(2) <= 2).mean() < 0.02
+
+
+def test_the_terms_are_those_of_each_dataset_that_the_weights_learned_from():
+    tuned = Provenance(
+        method="lut3d", input=InputKind(), trained_on="hdrplus", earlier=[Lesson(trained_on="fivek-lite")]
+    )
+    save_weights(Path("tuned.safetensors"), benchkit.load("lut3d"), tuned)
+    terms = benchkit.enhancer(weights="tuned.safetensors").terms
+    assert "fivek-lite: research only" in terms and "hdrplus: CC BY-SA 4.0" in terms
