@@ -28,6 +28,7 @@ SIZES = (33, 65, 97, 129)  # Resolve reads no more.
 COMMON_SIZE = 65
 PIECE, ROW = 1 << 16, 1 << 10
 SAMPLED_COLOURS, SAMPLED_PIXELS = 1 << 17, 1 << 14  # Where there is not one photo to check on, and of each of several.
+NUDGES = 8
 _PLACES = torch.tensor([1, 1 << 8, 1 << 16])[:, None]  # Of red, green and blue in a colour's number.
 
 Look = Callable[[Tensor], Tensor]  # sRGB colours (1, 3, h, w) -> their edit, not clamped.
@@ -45,10 +46,6 @@ class Cube(NamedTuple):
     error: float  # The largest on the colours checked, in 8-bit levels, under either interpolation.
     coarser: dict[int, float]  # That error at each smaller size.
     distances: dict[Path, Distance]
-
-
-def _as_table(lut: Tensor) -> Any:
-    return import_colour().LUT3D(lut.permute(3, 2, 1, 0).numpy())
 
 
 def _in_srgb(pixels: Tensor, photo: Photo) -> Tensor:
@@ -113,8 +110,9 @@ def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: 
     errors: dict[int, float] = {}
     for size in SIZES:
         lut = _lattice(mean_look, size)
-        found = [apply_lut(colours, lut, interpolation=each) for each in INTERPOLATIONS]
-        if (error := 255 * (torch.stack(found).clamp(0, 1) - wanted).abs().max().item()) < tolerance:
+        if size == SIZES[-1] and _error(lut, colours, wanted) >= tolerance:
+            lut = min(lut, _nudged(lut, colours, wanted, tolerance), key=lambda each: _error(each, colours, wanted))
+        if (error := _error(lut, colours, wanted)) < tolerance:
             distances = (_distance(look, lut, to_float(sample)) for look, sample in zip(looks, samples, strict=False))
             return Cube(lut, error, errors, dict(zip(paths, distances, strict=True)))
         errors[size] = error
@@ -122,6 +120,23 @@ def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: 
         f"even a {size}³ LUT is up to {error:.1f} levels from {enhancer.method}; "
         f"{'' if model.why_no_onnx else 'use `export onnx`, or '}accept that with --tolerance {error + 0.05:.1f}"
     )
+
+
+def _error(lut: Tensor, colours: Tensor, wanted: Tensor) -> float:
+    found = (apply_lut(colours, lut, clamp=True, interpolation=each) for each in INTERPOLATIONS)
+    return 255 * max((each - wanted).abs().max().item() for each in found)
+
+
+@torch.enable_grad()
+def _nudged(lut: Tensor, colours: Tensor, wanted: Tensor, tolerance: float) -> Tensor:
+    """A sharp bend inside a cell errs to one side only. Moving the cell's nodes shares that error between both."""
+    aim = 0.75 * tolerance / 255
+    for interpolation in INTERPOLATIONS * NUDGES:
+        found = apply_lut(colours, nodes := lut.detach().requires_grad_(), interpolation=interpolation)
+        excess = F.softshrink(found.detach().clamp(0, 1) - wanted, aim)
+        [sums], [weights] = (torch.autograd.grad(found, nodes, each, True) for each in (excess, excess.ne(0).float()))
+        lut = lut - sums / weights.clamp(min=1e-6)  # Each node's mean, over the colours that are too far.
+    return lut
 
 
 def _distance(look: Look, lut: Tensor, pixels: Tensor) -> Distance:
@@ -132,5 +147,6 @@ def _distance(look: Look, lut: Tensor, pixels: Tensor) -> Distance:
 def to_text(lut: Tensor) -> str:
     """Only the size and the rows, which every reader takes: OpenColorIO's for Resolve refuses a title."""
     with tempfile.TemporaryDirectory() as folder:
-        import_colour().write_LUT(_as_table(lut), path := Path(folder, "look.cube"), decimals=6)
+        table = import_colour().LUT3D(lut.permute(3, 2, 1, 0).numpy())
+        import_colour().write_LUT(table, path := Path(folder, "look.cube"), decimals=6)
         return path.read_text().partition("\n")[2]

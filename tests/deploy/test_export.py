@@ -38,10 +38,15 @@ def photo():
 @pytest.mark.parametrize("interpolation", [ocio.INTERP_LINEAR, ocio.INTERP_TETRAHEDRAL])
 @pytest.mark.parametrize(
     ("options", "levels"),
-    [("lut3d", 1), ("auto --input-exposure -1", 1), ("neurop", 12), ("csrnet --weights own.safetensors", 2)],
+    [
+        ("lut3d", 1),
+        ("auto --input-exposure -1", 1),
+        ("neurop --weights fivek-lite", 1),
+        ("csrnet --weights own.safetensors", 2),
+    ],
 )
 def test_opencolorio_applies_a_cube_as_enhance_does(cli, photo, request, interpolation, options, levels):
-    if options in ("lut3d", "neurop"):
+    if options.startswith(("lut3d", "neurop")):
         request.getfixturevalue("shared")
     with_own_weights("csrnet", encoding="prophoto")
     exported = cli.json(f"export cube --image photo.png --out look.cube --tolerance {levels} --method {options}")
