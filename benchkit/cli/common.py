@@ -22,7 +22,7 @@ Device = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 _METHOD = "A name from `benchkit list methods`, or module:factory."
-Method = Annotated[str | None, typer.Option(help=_METHOD, show_default="that of --weights, or lut3d")]
+Method = Annotated[str | None, typer.Option(help=_METHOD, show_default="that of --weights, or neurop with fivek-lite")]
 RunMethod = Annotated[str | None, typer.Option(help=_METHOD, show_default="that of --weights")]
 Weights = Annotated[str | None, typer.Option(help="A released name, run folder or file.", show_default="released ones")]
 ModelSettings = Annotated[list[str] | None, typer.Option("--set", metavar="model.KEY=VALUE", help="A model's setting.")]

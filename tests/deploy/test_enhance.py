@@ -61,11 +61,20 @@ def test_a_prophoto_file_comes_out_like_its_srgb_twin(shared, cli, method):
     assert psnr(result("twin.png"), result("prophoto16.tif")) > 40
 
 
-def test_the_default_is_lut3ds_released_weights_and_names_their_terms(shared, cli):
+@pytest.mark.parametrize(
+    ("options", "method", "weights", "licence"),
+    [
+        ("", "neurop", "fivek-lite", "MIT"),
+        ("--method lut3d", "lut3d", "fivek", "Apache-2.0"),
+        ("--weights fivek", "lut3d", "fivek", "Apache-2.0"),
+        ("--method neurop", "neurop", "fivek-dark", "MIT"),
+    ],
+)
+def test_the_weights_that_are_meant_are_used_and_their_terms_named(shared, cli, options, method, weights, licence):
     save("a.png")
-    outcome = cli.attempt("enhance a.png --out out")
-    assert "Apache-2.0" in outcome.err and "research only" in outcome.err
-    assert torch.equal(read_image(Path("out/a.png")), benchkit.load("lut3d", "fivek")(PICTURE[None])[0])
+    terms = cli.attempt(f"enhance a.png --out out {options}").err
+    assert f"licence {licence}. Trained on {weights}: research only" in terms
+    assert torch.equal(read_image(Path("out/a.png")), benchkit.enhance(PICTURE, method, weights))
 
 
 def test_the_dark_weights_suit_a_normal_photo_and_one_declared_under(shared, cli):
