@@ -74,6 +74,7 @@ if __name__ == "__main__":
             "enhance": partial(enhance_clip, short, result, editor, USUAL_QUALITY, False),
         }
         times = {(name, clock): [] for clock in (time.perf_counter, time.process_time) for name in jobs}
+        recode(short, result)  # Warms up.
         for _ in range(arguments.rounds):
             for name, job in jobs.items():
                 started = {clock: clock() for clock in (time.perf_counter, time.process_time)}

@@ -49,10 +49,10 @@ def levels(first, second):
 
 def followed(frames, own, rate=24):
     """The plans that are used, where each frame's own is a number."""
-    steadier = Steadier(lambda earlier, plan, share: earlier + share * (plan - earlier), None)
+    steadier = Steadier(lambda earlier, plan, share: earlier + share * (plan - earlier))
     moments = enumerate(zip(frames, own, strict=True))
     return [
-        steadier(index / rate, glance_at(planes(frame), AS_IT_IS), partial(float, plan))
+        steadier(index / rate, glance_at(planes(frame), AS_IT_IS), partial(float, plan), lambda _: SHOT)
         for index, (frame, plan) in moments
     ]
 

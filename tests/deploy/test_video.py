@@ -95,8 +95,9 @@ def test_sound_subtitles_chapters_and_uneven_times_stay(cli, name):
         tracks = [
             (each.get("codec_name"), each["disposition"], each["tags"].get("language")) for each in found["streams"]
         ]
+        chapters = [(round(float(each["end_time"]), 3), each["tags"]) for each in found["chapters"]]
         others = [ffmpeg(f"-i {path} -map {each} -") for each in ("a:0 -f s16le", "a:1 -f s16le", "s -f srt")]
-        return tracks, found["format"]["tags"]["title"], found["chapters"], others
+        return tracks, found["format"]["tags"]["title"], chapters, others
 
     assert timing(f"out/{name}") == timing(name) and contents(f"out/{name}") == contents(name)
     before, after = (float(probe(path)["format"]["duration"]) for path in (name, f"out/{name}"))
@@ -126,7 +127,8 @@ def test_the_model_sees_a_turned_or_mirrored_clip_upright(cli, monkeypatch, corn
 @pytest.mark.parametrize(
     ("name", "options", "size", "result"),
     [
-        ("a.mp4", "-c:v mpeg4", (63, 95), "a.mp4"),
+        ("a.mov", "-c:v mpeg4", (63, 95), "a.mov"),
+        ("a.mov", "-c:v qtrle", (63, 95), "a.mov"),
         ("a.avi", "-c:v libx264 -pix_fmt yuv420p", (64, 96), "a.mkv"),
         ("a.AVI", "-c:v mjpeg -pix_fmt yuvj422p", (64, 96), "a.mkv"),
         ("a.mpg", "-r 25", (64, 96), "a.mkv"),

@@ -65,21 +65,27 @@ class Editor:
         self.lattice = identity_lut(NODES).to(device).flatten(1, 2)[None]
         self.conversions = [] if colours == SRGB else [*map(_as_lut, to_and_from_srgb(self.lattice, colours))]
         self.lattice_seen = self._seen(self.lattice) if model.is_global else self.lattice
-        self.luts = Steadier(_mix_luts, lambda lut, glance: apply_lut(glance[None], lut, clamp=True), REPLAN)
-        self.plans = Steadier(model.mix_plans, self._preview if model.tile_margin == 0 else None)
+        self.steadier = Steadier(_mix_luts, REPLAN) if model.is_global else Steadier(model.mix_plans)
         self.unsteady: str | None = None  # Why frames are enhanced one by one, if they are.
 
     @torch.no_grad()
     def __call__(self, planes: Planes, time: float) -> None:
         check_size(self.model, *planes[0].shape)
-        if not (self.luts.last or self.plans.last or self.unsteady):
+        if not (self.steadier.last or self.unsteady):
             self.unsteady = self._why_unsteady(self._plan(self._seen(self._upright(planes))))
+        glance = glance_at(planes, self.coding)
         if self.model.is_global and not self.unsteady:
-            lut = self.luts(time, glance_at(planes, self.coding), lambda: self._baked(planes))
+            lut = self.steadier(
+                time, glance, partial(self._baked, planes), partial(apply_lut, glance[None], clamp=True)
+            )
             look_up_planes(planes, self.coding, lut)
             return
-        plan_own = partial(self._plan, seen := self._seen(image := self._upright(planes).contiguous()))
-        plan = plan_own() if self.unsteady else self.plans(time, glance_at(planes, self.coding), plan_own)
+        plan = self._plan(seen := self._seen(image := self._upright(planes).contiguous()))
+        if not self.unsteady:
+            # Only a model that edits each pixel by itself does to a glance what it does to the frame.
+            small = self.turn.upright(glance[None].to(self.device))
+            trial = (small, self._seen(small)) if self.model.tile_margin == 0 else (image, seen)
+            plan = self.steadier(time, glance, lambda: plan, lambda mixed: to_float(self._edit(mixed, *trial)))
         rgb_to_planes(self.turn.stored(in_depth(self._edit(plan, image, seen), image.dtype)).cpu(), self.coding, planes)
 
     def picture(self, planes: Planes) -> Tensor:
@@ -124,10 +130,6 @@ class Editor:
             return after
         # Only the change is converted back, so colours beyond sRGB are not lost.
         return to_float(image) + apply_lut(after, self.conversions[1]) - apply_lut(before, self.conversions[1])
-
-    def _preview(self, plan: Any, glance: Tensor) -> Tensor:
-        image = self.turn.upright(glance[None].to(self.device))
-        return self._edit(plan, image, self._seen(image))
 
 
 def _as_lut(lattice: Tensor) -> Tensor:

@@ -112,6 +112,8 @@ def _described(path: Path, container: Container, source: InputContainer) -> Clip
     video = max(videos, key=lambda each: each.disposition & Disposition.default)
     if video.codec_context is None:
         raise BenchkitError(f"{path} has video in a codec that PyAV cannot decode; export it as H.264 or ProRes")
+    if {key.lower(): value for key, value in video.metadata.items()}.get("alpha_mode") == "1":
+        raise BenchkitError(f"{path} has WebM's separate alpha, which would be lost; export it as ProRes 4444")
     video.thread_type = "AUTO"
     steps, opening = _timed(path, video, _decoded(path, source, video)), []
     for step in steps:

@@ -21,6 +21,7 @@ STEADY_LIGHT = 0.2  # The log of the light may seem to rise by this in a second,
 HASTE = 8  # While it rises faster, a plan weighs as this power of the light that it was made for.
 
 Mix = Callable[[Any, Any, float], Any]
+Preview = Callable[[Any], Tensor]  # A plan's float result on this frame, at any size.
 
 
 class Moment(NamedTuple):
@@ -65,18 +66,17 @@ class Steadier:
 
     Args:
         mix: as `Model.mix_plans`.
-        preview: a plan's result on a glance, if the plan suits so small a picture.
         keeps_for: the seconds for which one frame's own plan may stand for those of the next ones in its shot.
     """
 
-    def __init__(self, mix: Mix, preview: Callable[[Any, Tensor], Tensor] | None, keeps_for: float = 0) -> None:
-        self.mix, self.preview, self.keeps_for = mix, preview, keeps_for
+    def __init__(self, mix: Mix, keeps_for: float = 0) -> None:
+        self.mix, self.keeps_for = mix, keeps_for
         self.last: Moment | None = None
         self.before_cut: Moment | None = None
         self.own: Any = None
         self.planned_at = self.cut_at = self.unrest = self.rise = 0.0
 
-    def __call__(self, time: float, glance: Tensor, make_plan: Callable[[], Any]) -> Any:
+    def __call__(self, time: float, glance: Tensor, make_plan: Callable[[], Any], preview: Preview) -> Any:
         earlier, rise = self._same_shot(self.last, time, glance) if self.last else (None, 0)
         seconds = time - self.last.time if self.last else 0
         # A plan for the dark start of a fade would burn out its end. One that is kept through a fade to black is right.
@@ -85,7 +85,7 @@ class Steadier:
             self.own, self.planned_at = make_plan(), time
         plan = self.own
         if earlier:
-            plan = self.mix(earlier.plan, plan, max(haste, self._share(earlier.plan, glance, seconds)))
+            plan = self.mix(earlier.plan, plan, max(haste, self._share(earlier.plan, preview, seconds)))
         self.last = Moment(time, glance, plan)
         return plan
 
@@ -103,10 +103,8 @@ class Steadier:
             self.before_cut, self.cut_at = before or last, time
         return None if is_cut else last, lasting_rise
 
-    def _share(self, earlier: Any, glance: Tensor, seconds: float) -> float:
+    def _share(self, earlier: Any, preview: Preview, seconds: float) -> float:
         share = -math.expm1(-seconds / SECONDS)
-        if not self.preview:
-            return share
-        held, moved = (self.preview(self.mix(earlier, self.own, each), glance) for each in (0, share))
+        held, moved = (preview(self.mix(earlier, self.own, each)) for each in (0, share))
         levels = 255 * float((moved - held).abs().flatten(-2).mean(-1).max())
         return share * min(1, MOST_LEVELS * seconds / levels) if levels else share

@@ -14,6 +14,7 @@ from av.stream import Disposition, Stream
 from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
+from benchkit.deploy.video.colours import RGB
 from benchkit.deploy.video.reading import Clip, Step, planar_format, rate_of
 from benchkit.errors import BenchkitError
 from benchkit.progress import note
@@ -27,6 +28,7 @@ class Encoder(NamedTuple):
     options: Mapping[str, str] = {}
 
 
+_FINEST = {"qmin": "2", "qmax": "2"}
 # By the codec that each writes. A clip keeps its own if it can, and otherwise gets the first that holds its frames.
 ENCODERS = {
     "h264": Encoder("libx264", (18, 51), {"preset": "fast"}),
@@ -36,8 +38,11 @@ ENCODERS = {
     "av1": Encoder("libsvtav1", (22, 63)),
     "prores": Encoder("prores_ks"),
     "png": Encoder("png"),
+    "mpeg4": Encoder("mpeg4", None, _FINEST),  # These two give a MOV its odd sizes.
+    "mjpeg": Encoder("mjpeg", None, _FINEST),
 }
 _PROGRESSIVE = 1
+_PACKED = {"gbrp": ("bgr0", "rgb24"), "gbrap": ("bgra", "rgba")}
 _PRORES = ("apco", "apcs", "apcn", "apch", "ap4h", "ap4x")  # The tag of each profile.
 _IMPERSONAL = ("language", "filename", "mimetype")
 _OUTDATED = ("encoder", "bps", "duration", "number_of_", "_statistics", "major_brand", "minor_version", "compatible_")
@@ -82,6 +87,7 @@ def _opened(clip: Clip, file: BinaryIO, strip: bool = True) -> OutputContainer:
     tags, chapters = _kept_tags(clip.source.metadata, strip), clip.source.chapters()
     options = {
         "avoid_negative_ts": "disabled" if clip.container.demuxer == "matroska" else "auto",
+        "movie_timescale": str(max(1000, (clip.video.time_base or 1).denominator)),  # Of a start offset.
         "mpegts_copyts": "1",
         "mpegts_m2ts_mode": str(int(".m2ts" in clip.container.suffixes)),
         "movflags": "+write_colr" + "+use_metadata_tags" * any("." in key for key in tags),  # As phones' keys are.
@@ -108,7 +114,8 @@ def _holds(clip: Clip, add: Callable[..., object], *arguments: object) -> bool:
 
 def _choose_encoder(clip: Clip, quality: int) -> Encoder:
     own = clip.video.codec_context.codec.canonical_name
-    for codec in sorted(ENCODERS, key=lambda codec: codec != own):
+    is_rgb = clip.tags.colorspace == RGB  # Few players show a lossy codec's RGB.
+    for codec in sorted(ENCODERS, key=lambda codec: (codec != own, is_rgb and bool(ENCODERS[codec].crf))):
         encoder = ENCODERS[codec]
         if _holds(clip, _add_video, clip, encoder, quality):
             if not encoder.crf and quality != USUAL_QUALITY:
@@ -116,7 +123,7 @@ def _choose_encoder(clip: Clip, quality: int) -> Encoder:
             if codec != own:
                 note(f"{clip.path} is {own}, and its result is {codec}.")
             if (
-                codec in ("vp9", "av1")
+                codec in ("vp9", "av1", "ffv1")
                 and clip.container.demuxer != "mov"
                 and (clip.video.sample_aspect_ratio or 1) != 1
             ):
@@ -134,10 +141,9 @@ def _add_video(output: OutputContainer, clip: Clip, encoder: Encoder, quality: i
     if encoder.name == "prores_ks" and own.codec_tag in _PRORES:
         options["profile"] = str(_PRORES.index(own.codec_tag))
     names = [first.format.name, planar := planar_format(first.format).name, planar.replace("yuvj", "yuv")]
+    names += _PACKED.get(planar, ())
     if encoder.name == "prores_ks":  # Its decoder gives 12 bits for 4444, and its encoder takes 10.
         names.append(planar.replace("12le", "10le"))
-    elif encoder.name == "ffv1" and planar in ("gbrp", "gbrap"):
-        names.append("bgra" if "a" in planar else "bgr0")
     offered = [each.name for each in av.Codec(encoder.name, "w").video_formats or ()]
     if not (name := next((each for each in names if each in offered), None)):
         raise ValueError(f"{encoder.name} does not take {planar}")
