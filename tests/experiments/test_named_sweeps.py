@@ -19,12 +19,13 @@ from tests.pictures import write_pairs
 
 PAPERS = sorted(named_sweeps().keys() - {"released"})
 SHORTER = {
-    "bilateralops": ["operators=none"],
-    "neurop": ["operators.epochs=1", "operators.scenes=1", "operators.levels=2"],
-    "dpe": ["model.width=1"],
-    "pix2pix": ["model.width=2", "model.blocks=1", "augment.resize=32", "augment.patch=none"],
-    "cyclegan": ["model.width=2", "augment.resize=32"],
-    "whitebox": ["algorithm.burst=1"],
+    "bilateralops": {"operators": "none", "model.thumbnail": 16},
+    "neurop": {"operators.epochs": 1, "operators.scenes": 1, "operators.levels": 2, "model.thumbnail": 16},
+    "lut3d": {"model.size": 5},
+    "dpe": {"model.width": 1},
+    "pix2pix": {"model.width": 2, "model.blocks": 1, "augment.resize": 32, "augment.patch": "none"},
+    "cyclegan": {"model.width": 2, "augment.resize": 32},
+    "whitebox": {"algorithm.burst": 1},
 }
 
 
@@ -57,9 +58,9 @@ def test_it_runs_to_a_leaderboard_with_its_recipes_shortened(shared, tmp_path, c
 
     def shortened(*arguments):
         for job in list_jobs(*arguments):
-            small = [f"model.{key}={str(value).lower()}" for key, value in light(job.method).items()]
-            own = () if job.weights else (*small, *SHORTER.get(job.method, ()), "epochs=1", "batch_size=2")
-            own += ("critic_steps=1",) * bool(own)
+            small = {f"model.{key}": str(value).lower() for key, value in light(job.method).items()}
+            small |= {"epochs": 1, "batch_size": 2, "critic_steps": 1} | SHORTER.get(job.method, {})
+            own = () if job.weights else tuple(f"{key}={value}" for key, value in small.items())
             yield job.model_copy(update={"set": job.set + own, "metrics": ("psnr",)})
 
     # Other tests have processes and timings, which would take minutes here.
