@@ -72,6 +72,7 @@ class LlfLut(Model[Plan]):
         detail_width: those of the network for the coarsest detail.
         pooled: look at a thumbnail of this side, reduced twice, and weigh the LUTs by each feature's mean. The
             published transformer sees more pixels of a larger photo, and weighs by their top left corner.
+        drop: the chance that training leaves out a branch of the deepest blocks.
         identity_start: start near no change, where the authors start near black.
         unused: hold the four layers that the authors store and count, and never run.
     """
@@ -87,12 +88,13 @@ class LlfLut(Model[Plan]):
         width: Annotated[int, Field(ge=16, le=256, multiple_of=16)] = 32,
         detail_width: Annotated[int, Field(ge=2, le=256, multiple_of=2)] = 64,
         pooled: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] | None = None,
+        drop: Annotated[float, Field(ge=0, lt=1)] = 0.1,
         identity_start: bool = False,
         unused: bool = True,
     ) -> None:
         super().__init__()
         self.levels, self.pooled, self.side = levels, pooled, pooled or self.side
-        self.predictor = WindowTransformer(width, LUTS, bool(pooled))
+        self.predictor = WindowTransformer(width, LUTS, bool(pooled), drop)
         self.coarsest = CoarsestDetail(detail_width)
         self.finer = nn.ModuleList(finer_detail() for _ in range(levels - 1))
         self.luts = basis_luts(LUTS, size)

@@ -104,12 +104,13 @@ class WindowTransformer(nn.Module):
     """(B, 3, h, w) -> `count` weights, (B, count), and a map of three times as many, (B, 3·count, h, w).
 
     If `pooled`, the weights come from each feature's mean, and h and w must be multiples of 8.
+    `drop` is that of the deepest blocks.
     """
 
-    def __init__(self, width: int, count: int, pooled: bool) -> None:
+    def __init__(self, width: int, count: int, pooled: bool, drop: float) -> None:
         super().__init__()
         self.pooled = pooled
-        scales = [(heads, scale / 30) for scale, heads in enumerate(HEADS)]
+        scales = [(heads, drop * scale / (len(HEADS) - 1)) for scale, heads in enumerate(HEADS)]
         self.stem = nn.Conv2d(3, width, 3, padding=1)
         self.encoders = nn.ModuleList(Block(width, *scale, decodes=False) for scale in scales)
         self.downs = nn.ModuleList(nn.Conv2d(width, width, 4, stride=2, padding=1) for _ in scales[1:])
