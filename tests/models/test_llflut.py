@@ -17,7 +17,7 @@ from benchkit.models.parts import vgg, window_transformer
 from benchkit.models.parts.window_transformer import corner, padded_side
 from benchkit.training.optimizer import make_rate
 from benchkit.training.resolve import resolve_recipe
-from tests.models.perturbed import perturbed
+from tests.models.perturbed import perturbed, with_own_weights
 from tests.models.seeded_vgg import use_seeded_vgg
 from tests.pictures import pictures
 
@@ -94,6 +94,10 @@ def test_a_file_of_the_authors_with_six_levels_loads_and_is_fine_tuned(shared, c
     assert count_parameters(benchkit.load("llflut", "4k.pth")) == 717_339
     tuned = cli.json("run --method llflut --init 4k.pth --dataset tiny --recipe fast --set epochs=1 --metric psnr")
     assert benchkit.load(tuned["path"]).levels == 6
+
+
+def test_onnx_is_refused_at_once(cli):
+    assert "cannot be written as ONNX, as" in cli.error(f"export onnx --out model.onnx {with_own_weights('llflut')}")
 
 
 @pytest.mark.slow

@@ -79,7 +79,7 @@ class LlfLut(Model[Plan]):
 
     tile_margin = None
     most_pixels = 64_000_000
-    why_no_onnx = "the exporter does not cope with its pyramid and windows at a free size"
+    why_no_onnx = "tracing its pyramid and windows at a free size takes too long"
     penalty_names = ("smoothness", "monotonicity")
 
     def __init__(
