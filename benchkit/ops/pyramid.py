@@ -47,8 +47,8 @@ def smoothed(maps: Tensor, taps: Sequence[float], step: int = 1) -> Tensor:
     """(B, C, H, W) under five taps along each axis. They are plain sums, which neither autocast nor TF32 rounds."""
     for axis in (2, 3):
         side = maps.shape[axis]
-        period = torch.sym_max(2 * side - 2, 1)
-        places = torch.arange(-2, side + 2, device=maps.device) % torch.full((), period, device=maps.device)
+        period = max(2 * side - 2, 1)
+        places = torch.arange(-2, side + 2, device=maps.device) % period
         mirrored = torch.minimum(places, period - places)
         wide = torch.cat([maps.index_select(axis, mirrored[:2]), maps, maps.index_select(axis, mirrored[-2:])], axis)
         a, b, c, d, e = (wide[(slice(None),) * axis + (slice(k, k + side, step),)] for k in range(5))

@@ -64,7 +64,7 @@ def test_a_thin_picture_is_spared_padding_that_no_result_depends_on(model, monke
 
 def test_the_head_sees_a_corner_that_goes_on_in_a_mirror_or_as_zeros():
     maps = torch.rand(1, 2, 5, 11)
-    assert_close(corner(maps), F.pad(maps[..., :8], (0, 0, 0, 3), mode="reflect"))
+    assert_close(corner(maps), maps[:, :, [0, 1, 2, 3, 4, 3, 2, 1], :8])
     assert_close(corner(maps[..., :4]), F.pad(maps[..., :4], (0, 4, 0, 3)))
 
 

@@ -137,17 +137,14 @@ class WindowTransformer(nn.Module):
 
 def padded_side(side: int, other: int) -> int:
     """Both sides grow by one factor until the shorter is LEAST_SIDE, and then to multiples of 8."""
-    short = torch.sym_min(torch.sym_min(side, other), LEAST_SIDE)
-    scaled = torch.sym_min((2 * LEAST_SIDE * side + short) // (2 * short), side + REACH)
+    short = min(side, other, LEAST_SIDE)
+    scaled = min((2 * LEAST_SIDE * side + short) // (2 * short), side + REACH)
     return (scaled + SIDE_MULTIPLE - 1) // SIDE_MULTIPLE * SIDE_MULTIPLE
 
 
 def corner(maps: Tensor) -> Tensor:
     """The first 8×8 of (B, C, h, w). A smaller map goes on in a mirror or, if either side is 4, as zeros."""
-    places = torch.arange(HEAD_SIDE, device=maps.device)
-    is_mirrored = torch.full_like(places, torch.sym_min(*maps.shape[2:])) > HEAD_SIDE // 2
-    for axis in (2, 3):
-        side = maps.shape[axis]
-        is_kept = (is_mirrored | (places < side)).view(-1, *[1] * (3 - axis))
-        maps = maps.index_select(axis, torch.minimum(places, 2 * side - 2 - places).abs()) * is_kept
-    return maps
+    maps = maps[:, :, :HEAD_SIDE, :HEAD_SIDE]
+    height, width = maps.shape[2:]
+    mode = "reflect" if min(height, width) > HEAD_SIDE // 2 else "constant"
+    return F.pad(maps, (0, HEAD_SIDE - width, 0, HEAD_SIDE - height), mode)
