@@ -34,7 +34,7 @@ def psnr(result):
     return pytest.approx(result["mean"]["psnr"], abs=0.01)
 
 
-@pytest.mark.parametrize(("name", "release"), RELEASES)
+@pytest.mark.parametrize(("name", "release"), [each for each in RELEASES if each[1] != "hdrplus"])  # Of raw XYZ.
 def test_at_no_rate_released_weights_score_as_they_are(cli, tiny, shared, name, release):
     tuned = cli.json(f"run --method {name} --init {release} {STILL}")
     plain = cli.json(f"run --method {name} --weights {release} --dataset tiny --metric psnr")

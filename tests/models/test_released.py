@@ -26,7 +26,9 @@ def test_outputs(shared, method, weights, backend):
                 assert_close(getattr(model, name)(image)[0], torch.tensor(case[name]), atol=2e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("method", "weights"), [release for release in RELEASES if "xyz" not in release[1]])
+@pytest.mark.parametrize(
+    ("method", "weights"), [(m, name) for m, name in RELEASES if "xyz" not in methods()[m].weights[name].input.encoding]
+)
 def test_sample_scores(shared, cli, method, weights):
     [case] = golden(shared / "golden/sample_scores.json", method, weights)
     sample, kind = shared / "data" / case["sample"], methods()[method].weights[weights].input
