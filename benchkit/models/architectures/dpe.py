@@ -61,8 +61,17 @@ class Elu(nn.Module):
         return torch.ops.aten.elu(maps, ALPHA, SCALE)
 
 
+class Norm(nn.BatchNorm2d):
+    """At the least `side`, a batch of one picture has a single value in each channel, and so no statistics."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.training and maps.numel() == self.num_features:
+            return F.batch_norm(maps, self.running_mean, self.running_var, self.weight, self.bias)
+        return super().forward(maps)
+
+
 def _act(width: int) -> list[nn.Module]:
-    return [Elu(), nn.BatchNorm2d(width)]
+    return [Elu(), Norm(width)]
 
 
 def _initialise(network: nn.Module) -> None:
