@@ -15,7 +15,7 @@ from benchkit.errors import BenchkitError
 from benchkit.models.catalog import methods
 
 DATA, INDEX = ".data-00000-of-00001", ".index"
-_FLOAT32, _FOOTER = 1, 48
+_FLOAT32, _FOOTER, _END = 1, 48, bytes.fromhex("57fb808b247547db")
 
 
 class Entry(NamedTuple):
@@ -63,6 +63,8 @@ def _indexed(index: bytes) -> Iterator[Entry]:
         start, size = _number(pointer), _number(pointer)
         return _pairs(index[start : start + size])
 
+    if not index.endswith(_END):
+        raise ValueError("the index is cut short")
     footer = BytesIO(index[-_FOOTER:])
     block_at(footer)  # Of metadata.
     for _, pointer in block_at(footer):

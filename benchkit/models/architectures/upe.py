@@ -12,7 +12,7 @@ from benchkit.models.tensorflow_files import their_shape, to_our_axes
 from benchkit.ops.backend import needs_gradient
 from benchkit.ops.pieces import Places, places_of
 from benchkit.ops.resizing import resample
-from benchkit.ops.samples import pick
+from benchkit.ops.samples import to_float
 
 FLOOR = 1e-3  # Of the illumination. Training adds it, and enhancing only keeps above it.
 
@@ -52,7 +52,7 @@ class UPE(BilateralGrid):
         centres = torch.arange(1, 2 * self.side, 2, device=image.device)
         rows, columns = (centres * length // (2 * self.side) for length in image.shape[2:])
         if needs_gradient(image) or torch.compiler.is_exporting():
-            return pick(image, rows[:, None], columns).nan_to_num(0, 1, 0)
+            return to_float(image).index_select(2, rows).index_select(3, columns).nan_to_num(0, 1, 0)
         return resample(image, rows.float(), columns.float()).nan_to_num(0, 1, 0)
 
     def _light(self, grid: Tensor, pixels: Tensor, places: Places) -> Tensor:
