@@ -28,7 +28,7 @@ from benchkit.training.phases import plan_phases
 from benchkit.training.recipe import Recipe
 from benchkit.training.state import Progress
 from benchkit.training.store import Store
-from tests.models.perturbed import AGENTS
+from tests.models.perturbed import AGENTS, light
 from tests.models.seeded_vgg import use_seeded_vgg
 from tests.stand_in import counting
 from tests.training.test_loop import Fragile
@@ -125,7 +125,7 @@ def test_recolouring_and_sliders_in_batches():
 
 def paired(dataset, device, method="lut3d", **recipe):
     torch.manual_seed(0)
-    settings = {"size": 5, "pooled": 64, "unpaired": True} if method == "lut3d" else {}
+    settings = {"size": 5, "pooled": 64, "unpaired": True} if method == "lut3d" else {"illumination": True}
     model = as_model(benchkit.load(method, **settings), device)
     objective = Paired(Setup(model, Recipe(**recipe), dataset, "test", device))
     objective.store.fill()
@@ -139,7 +139,7 @@ def take_step(objective, size, seed=0):
     return objective.learn(Batch(objective.gather(examples, rng), size, 0, 0.5))
 
 
-@pytest.mark.parametrize(("method", "term"), [("lut3d", "l1"), ("upe", "cosine")])
+@pytest.mark.parametrize(("method", "term"), [("lut3d", "l1"), ("hdrnet", "cosine")])
 def test_crops_in_one_group_have_the_loss_and_gradients_of_each_by_itself(tiny, stand_in, method, term):
     recipe = {"augment": JITTER, "loss": {term: 1, "l2": 2, "smoothness": 0.1}}
     plain, padded = (paired(tiny, device, method, **recipe) for device in (CPU, stand_in))
@@ -180,7 +180,9 @@ def test_no_step_waits(tiny, stand_in, tmp_path, monkeypatch, method, name):
     values = methods()[method].recipes[name]
     first = {"operators": values["operators"] | {"scenes": 2}} if "operators" in values else {}
     loss = {term: weight for term, weight in values.get("loss", {"l1": 1}).items() if term not in PRETRAINED}
-    recipe = Recipe(**values | first | {"loss": loss})
+    small = {"model": values.get("model", {}) | light(method)}
+    small |= {"augment": values["augment"] | {"resize": 32}} if method == "cyclegan" else {}
+    recipe = Recipe(**values | first | small | {"loss": loss})
     setup = Setup(as_model(benchkit.load(method, **recipe.model), stand_in), recipe, tiny, "test", stand_in)
     for objective in plan_phases(setup).values():
         objective.store.fill()
