@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from benchkit.models.contract import Model
 from benchkit.models.parts.filters import FILTERS
 from benchkit.models.tensorflow_files import their_shape, to_our_axes
-from benchkit.ops import resize, to_float
+from benchkit.ops import resize
 from benchkit.ops.pieces import Places
 from benchkit.ops.resizing import Probe
 
@@ -108,10 +108,11 @@ class WhiteBox(Model[list[Step]]):
 
     def look(self, image: Tensor) -> Tensor:
         size, side = (self.side, self.side), torch.sym_min(*image.shape[2:])
-        square = image.narrow(2, (image.shape[2] - side) // 2, side).narrow(3, (image.shape[3] - side) // 2, side)
-        if torch.compiler.is_exporting():
-            return resize(self.linear(to_float(square)), size)
-        probe = Probe.of(square, [size])
+        top, left = ((length - side) // 2 for length in image.shape[2:])
+        if torch.compiler.is_exporting():  # It cannot tell that a slice of free size holds any pixels.
+            lines = torch.arange(side, device=image.device)
+            return resize(self.linear(image.index_select(2, lines + top).index_select(3, lines + left)), size)
+        probe = Probe.of(image[:, :, top : top + side, left : left + side], [size])
         return probe._replace(pixels=self.linear(probe.pixels.nan_to_num(0, 1, 0))).resize(size)
 
     def consider(self, look: Tensor, state: Tensor) -> tuple[Tensor, list[Tensor]]:
