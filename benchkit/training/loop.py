@@ -28,6 +28,7 @@ from benchkit.training.replay import stepper
 from benchkit.training.state import Progress, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10
+USUAL_SAVE = 0.5  # Seconds. A state that takes longer to write is written as much less often.
 
 
 class Hooks(NamedTuple):
@@ -76,7 +77,7 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
 
     journal, take_step = Journal(name, progress, hooks.after_epoch), stepper(objective)
     # The first step is saved, so a run that cannot take it leaves nothing.
-    saved, clock = -math.inf, time.monotonic()
+    next_save, clock = -math.inf, time.monotonic()
     objective.store.fill()
     with closing(objective.examples(order)) as examples:
         for step in track(range(progress.step, total), f"Training ({name})", total, progress.step):
@@ -89,7 +90,7 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
             seen = objective.learn(Batch(groups, size, epoch, (step + 0.5) / total), take_step)
             journal.unread.append(entry := Entry(epoch, size / len(objective), seen, None))
 
-            due = time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS or step + 1 == total
+            due = time.monotonic() > next_save or step + 1 == total
             if batch + 1 == per_epoch:
                 progress.spend(time.monotonic() - clock)
                 try:
@@ -105,7 +106,8 @@ def _run_phase(name: str, objective: Objective, seed: int, progress: Progress, s
             if due or objective.device.type == "cpu":  # There it costs nothing.
                 read_journal()
             if due:
-                progress.spend(time.monotonic() - clock)
+                progress.spend((began := time.monotonic()) - clock)
                 save_state(state_path, objective, progress)
                 hooks.after_checkpoint()
-                saved = clock = time.monotonic()
+                clock = time.monotonic()
+                next_save = clock + SECONDS_BETWEEN_CHECKPOINTS * max(1, (clock - began) / USUAL_SAVE)
