@@ -129,8 +129,12 @@ def test_two_finish_in_chromium_by_keyboard_and_on_a_phone(folder, serve, browse
             assert serve(urlsplit(link).port) == link
             desk.reload()
             assert at(desk, number) == screen
-        for key in ("1", "e", "ArrowRight", "Enter", "ArrowRight", "Enter"):
+        for key in ("1", "e", "ArrowRight", "Enter", "ArrowRight"):
             desk.keyboard.press(key)
+        if number == 2:  # Enter still votes after the mouse has moved the focus.
+            desk.get_by_alt_text("Result 1").click()
+            desk.keyboard.press("Escape")
+        desk.keyboard.press("Enter")
     phone.goto(link)
     for number in range(1, 5):
         at(phone, number)

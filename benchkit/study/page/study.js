@@ -49,8 +49,8 @@ function press(event) {
   } else if (place) choose(place);
   else if (step) choose(chosen ? ((chosen + step + choices.length - 2) % (choices.length - 1)) + 1 : 1);
   else if (key === "e") enlarge(chosen);
-  else if (key === "enter" && event.repeat) event.preventDefault(); // A key that is held down casts no vote.
-  else return;
+  else if (key !== "enter") return;
+  else if (!event.repeat) find("#vote").click(); // Wherever the focus is. A key that is held down casts no vote.
   event.preventDefault();
 }
 
@@ -81,3 +81,4 @@ find("#next").onclick = () => enlarge(enlarged + 1);
 find("#zoom").onclick = zoom;
 find("#choose").onclick = () => choose(enlarged);
 find("#close").onclick = () => dialog.close();
+dialog.onclose = () => form.querySelector(".picture:focus")?.blur(); // Its ring would single out one result.
