@@ -41,7 +41,7 @@ def score(
     from benchkit.experiments.outside import record_outputs
     from benchkit.experiments.run import open_scored
     from benchkit.experiments.scoring import Annotations, metrics_for, score_alone, score_folders
-    from benchkit.metrics.choice import choose_metrics
+    from benchkit.metrics.choice import check_used, choose_metrics
     from benchkit.metrics.protocols import find_protocol
     from benchkit.progress import printable
     from benchkit.reporting.tables.formats import Table, print_table
@@ -55,6 +55,7 @@ def score(
         raise UsageError("a dataset has its own masks and groups; leave out --mask, --groups and --group-by")
     with users_prints_aside():
         chosen, where, evaluation = choose_metrics(metrics, *given.has), choose_device(device), None
+        check_used(chosen, *given.has)
         if dataset is not None and name is not None and not target_dir:
             data = open_scored(dataset, split, or_unpaired=bool(metrics))
             evaluation = record_outputs(

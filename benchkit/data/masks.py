@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping
 from functools import reduce
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pyvips
 import torch
+from PIL import Image
 from torch import Tensor
 
 from benchkit.data.matching import match
@@ -20,6 +22,7 @@ from benchkit.imaging.readers import open_picture
 from benchkit.storage import name_key
 
 LEAST_OBLONG = 1.1  # The ratio of sides from which a picture is plainly upright or lying.
+LOSSY = ("JPEG", "WebP", "AVIF", "HEIC")  # Their black is not 0 near an edge.
 
 
 def match_masks(targets: Mapping[str, str], masks: Iterable[str]) -> dict[str, str]:
@@ -34,15 +37,30 @@ def match_masks(targets: Mapping[str, str], masks: Iterable[str]) -> dict[str, s
     return max(match(targets, masks).target_of, through_targets, key=len)
 
 
+def _levels(colours: Iterable[np.ndarray], alpha: np.ndarray | None, format: str | None) -> np.ndarray:
+    """(H, W), 0 on the background."""
+    if alpha is not None and alpha.min() < alpha.max():
+        return alpha  # A cut-out.
+    levels: np.ndarray = reduce(np.maximum, colours)
+    return np.where(levels > levels.max() // 2, levels, 0) if format in LOSSY else levels
+
+
+def levels_of(image: Image.Image) -> np.ndarray:
+    """(H, W), 0 on the background. A palette that shows no black only colours labels, of which 0 is the background."""
+    shown = np.atleast_3d(image if image.mode[0] in "IF" else image.convert("RGBA")).transpose(2, 0, 1)
+    format = {"WEBP": "WebP", "HEIF": "HEIC"}.get(image.format or "", image.format)
+    levels = _levels(shown[:3], shown[3] if len(shown) > 3 else None, format)
+    return np.asarray(image) if image.mode == "P" and 0 < levels.min() < levels.max() else levels
+
+
 def read_mask(data: bytes, source: Path, size: tuple[int, int]) -> tuple[Tensor, bool]:
     """(1, H, W) uint8 at `size`, 255 on people and 0 elsewhere; and whether it had another size."""
     with readable(source):
         picture, bands = interpret(open_picture(data, source), source, "srgb")
-        levels = reduce(np.maximum, picture.pixels.numpy())
-        if bands.hasalpha() and (alpha := bands[bands.bands - 1].numpy()).min() < alpha.max():
-            levels = alpha  # A cut-out.
-    if format_of(data) == "JPEG":  # Its black is not 0 near an edge.
-        levels = np.where(levels > levels.max() // 2, levels, 0)
+        alpha = bands[bands.bands - 1].numpy() if bands.hasalpha() else None
+        levels = _levels(picture.pixels.numpy(), alpha, format_of(data))
+        if levels.all() and format_of(data) == "PNG" and (image := Image.open(BytesIO(data))).mode == "P":
+            levels = levels_of(image)  # libvips gives only the colours.
     own, wanted = (math.log(height / width) for height, width in (levels.shape, size))
     if own * wanted < 0 and min(abs(own), abs(wanted)) > math.log(LEAST_OBLONG):
         sizes = f"{levels.shape[1]}×{levels.shape[0]} but its photo is {size[1]}×{size[0]}"

@@ -1,6 +1,8 @@
 """Pictures as users hold them in memory, made into batches."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from benchkit.data.masks import levels_of
 from benchkit.errors import BenchkitError
 from benchkit.imaging.files import decode
 from benchkit.ops import to_float
@@ -41,7 +44,8 @@ def as_masks(masks: Pictures, shape: torch.Size) -> Tensor:
     """(B, 1, H, W) uint8, for pictures of this shape. Any value but 0 counts alike, so no type needs a white."""
     count, _, height, width = shape
     if isinstance(masks, Image.Image):
-        masks = _from_pillow(masks, "the mask")
+        with _readable("the mask"):
+            masks = levels_of(masks)
     if isinstance(masks, np.ndarray | Tensor):
         masks = torch.as_tensor(masks != 0)
         masks = masks[:, None] if masks.shape == (count, height, width) else masks
@@ -63,12 +67,18 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
 
 def _from_pillow(image: Image.Image, what: str) -> Tensor | np.ndarray[Any, Any]:
     """One with a colour profile is converted as its file would be."""
-    try:
+    with _readable(what):
         is_opaque = image.mode[-1] != "A" or np.asarray(image.getchannel("A")).min() == 255
         if is_opaque and (image.mode in ("CMYK", "LAB") or image.info.get("icc_profile")):
             image.copy().save(file := BytesIO(), "TIFF", compression="raw")
             return decode(file.getvalue(), Path(what), only_srgb=True).pixels
         return np.asarray(image if image.mode in ("L", "RGB", "F") or image.mode[0] == "I" else image.convert("RGBA"))
+
+
+@contextmanager
+def _readable(what: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError) as error:
         raise BenchkitError(f"{what} cannot be read ({error}); open it again from a sound file") from None
 

@@ -44,6 +44,14 @@ def check_annotated(
             raise UsageError(f"{name} needs groups of related shots, and there are none; {remedies[1]}")
 
 
+def check_used(metrics: Mapping[str, Metric], has_masks: bool, has_groups: bool) -> None:
+    """Or `psnr` with a mask would be taken for that of the people."""
+    if has_masks and not any(metric.needs_mask for metric in metrics.values()):
+        raise UsageError("none of these metrics uses masks; add psnr_hc or delta_e_hc, or leave the masks out")
+    if has_groups and not any(metric.over_group for metric in metrics.values()):
+        raise UsageError("none of these metrics uses groups; add glc, or leave the groups out")
+
+
 def named_metrics(asked: Asked) -> dict[str, Metric]:
     """By the names that their scores go under, which a mapping gives itself."""
     if not isinstance(asked, Mapping):

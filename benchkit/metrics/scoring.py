@@ -19,6 +19,7 @@ from benchkit.metrics.choice import (
     call_users,
     check_annotated,
     check_need_no_target,
+    check_used,
     choose_metrics,
     named_metrics,
 )
@@ -139,6 +140,7 @@ def score(
     has = mask is not None, groups is not None
     chosen, outputs = choose_metrics(metrics, *has), as_batch(output, "the output")
     check_annotated(chosen, *has, ("pass mask=", "pass groups="))
+    check_used(chosen, *has)
     masks = None if mask is None else as_masks(mask, outputs.shape)
     labels = [] if groups is None else [*(groups.tolist() if isinstance(groups, Tensor) else groups)]
     if groups is not None and len(labels) != len(outputs):

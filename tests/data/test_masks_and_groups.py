@@ -12,6 +12,7 @@ from benchkit.data.groups import listed_groups
 from benchkit.data.masks import match_masks, read_mask, resized
 from benchkit.data.prepare.folders import prepare_pairs
 from benchkit.errors import BenchkitError
+from benchkit.metrics.batches import as_masks
 from benchkit.storage import digest
 from tests.data.files import write
 from tests.data.test_ppr10k import mask_png, prepared
@@ -81,15 +82,20 @@ def test_masks_are_named_after_inputs_or_targets():
     assert match_masks({"a": "a", "a_2": "a_2"}, ["a"]) == {"a": "a"}
 
 
-@pytest.mark.parametrize("kind", ["1", "P", "ones", "deep", "red", "cut-out", "JPEG"])
+@pytest.mark.parametrize("kind", ["1", "P", "ones", "deep", "red", "cut-out", "labels", "JPEG", "WEBP"])
 def test_masks_as_they_are_saved(kind):
-    people = np.tile(np.arange(24) < 11, (16, 1))
+    people = np.tile(np.arange(24) < 11, (16, 1)) & (np.arange(16) > 4)[:, None]
     white, black = people.astype(np.uint8) * 255, np.zeros((16, 24), np.uint8)
     bands = {"red": [white, black, black], "cut-out": [black, black, black, white]}
     levels = {"ones": people.astype(np.uint8), "deep": people.astype(np.uint16)}.get(kind, white)
     image = Image.fromarray(np.dstack(bands[kind]) if kind in bands else levels)
-    (image.convert(kind) if len(kind) == 1 else image).save(file := BytesIO(), "JPEG" if kind == "JPEG" else "PNG")
+    if kind == "labels":
+        (image := Image.fromarray(white // 255)).putpalette([68, 1, 84, 253, 231, 37])
+    (image.convert(kind) if len(kind) == 1 else image).save(
+        file := BytesIO(), kind if kind in ("JPEG", "WEBP") else "PNG"
+    )
     assert np.array_equal(read_mask(file.getvalue(), Path("m"), (16, 24))[0][0], white)
+    assert np.array_equal(as_masks(Image.open(file), (1, 3, 16, 24))[0, 0], people)
 
 
 @pytest.mark.parametrize("size", [(12, 17), (90, 100)])
@@ -145,6 +151,7 @@ def test_every_command_gives_the_same_measures(cli, annotated):
     folders = cli.json(f"score input target {given}")
     assert folders["mean"] == pytest.approx(mean) and "glc" not in folders["per_image"]
     assert "psnr_hc needs masks" in cli.error("score input target --metric psnr_hc", status=2)
+    assert "uses masks" in cli.error("score input target --mask masks --metric psnr", status=2)
     cli("score target --dataset own --name best --trained-on none --metric glc")
     best = cli.json("score target --dataset own --name best --trained-on none --metric psnr_hc")
     assert "GLC" in cli("report leaderboard --no-photos")

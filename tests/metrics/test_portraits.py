@@ -41,6 +41,8 @@ def test_each_group_counts_once_with_its_sample_variance(groups, expected):
         ({"metrics": ["glc"]}, "pass groups="),
         ({"mask": HALF}, "masks are 1 of 400×300"),
         ({"groups": [1, 2]}, "2 entries"),
+        ({"mask": torch.ones(16, 16), "metrics": ["psnr"]}, "uses masks"),
+        ({"groups": [1], "metrics": ["psnr"]}, "uses groups"),
     ],
 )
 def test_what_is_refused(given, said):
