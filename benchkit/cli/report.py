@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from benchkit.cli.common import RUNS, Json, Runs, print_json, users_prints_aside
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, UsageError
 from benchkit.metrics.protocols import PROTOCOLS
 
 if TYPE_CHECKING:
@@ -101,6 +101,8 @@ def luts(
         list[str] | None,
         typer.Option("--row", metavar="RUN[=LABEL]", help="Repeatable.", show_default="the best, and a fixed LUT"),
     ] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="If the rows share several.")] = None,
+    split: Annotated[str | None, typer.Option(help="If the rows share several.", show_default="test")] = None,
     protocol: Protocol = None,
     runs: Runs = RUNS,
     out: Out = None,
@@ -109,13 +111,16 @@ def luts(
     """Slices of lut3d's basis LUTs, and of the first row's blends for three photos, beside each row's results."""
     from benchkit.reporting.choosing import choose_rows
     from benchkit.reporting.figures.luts import write_best_luts, write_chosen_luts
+    from benchkit.reporting.figures.shown import common_board
 
     out = out or runs / "report"
-    files = (
-        write_chosen_luts(choose_rows(runs, rows), protocol, out)
-        if rows
-        else write_best_luts(_boards(runs, protocol), out)
-    )
+    if rows:
+        choices = choose_rows(runs, rows)
+        files = write_chosen_luts(choices, common_board(choices, dataset, split, protocol), out)
+    elif dataset or split:
+        raise UsageError("--dataset and --split choose among the scores of a --row; add one, or leave them out")
+    else:
+        files = write_best_luts(_boards(runs, protocol), out)
     _show([], files, as_json)
 
 

@@ -59,14 +59,15 @@ def test_chosen_luts_and_random_photos_are_drawn(cli, tiny, monkeypatch):
     cli(f"{train} three")
     cli(f"{train} fixed --set model.luts=1 --set model.adaptive=false")
     cli("run --dataset tiny --method auto --metric psnr --name auto")
-    cli("report luts --row three --row fixed=One")
+    cli("report luts --row three --row fixed=One --dataset tiny --split test")
     (_, bases), (columns, blends) = drawn
     assert [label.split()[0] for label, _ in bases] == ["three"] * 3 + ["One"] and columns[-2:] == ["three", "One"]
     assert not torch.equal(*blends[1][1][-2:])
     assert "no basis LUTs" in cli.error("report luts --row auto", status=2)
+    assert "--row" in cli.error("report luts --dataset tiny", status=2)
     cli("report gallery --random 2 --difference l2")
     (_, first), (_, second) = drawn[-2:]
-    assert {cells[0].sum().item() for _, cells in first} == {cells[0].sum().item() for _, cells in second}
+    assert all(torch.equal(one[0], other[0]) for (_, one), (_, other) in zip(first, second, strict=True))
     _, output, target, distance = first[0][1]
     assert len(first) == 2 and torch.allclose(distance**2, (output - target).square().sum(0))
 

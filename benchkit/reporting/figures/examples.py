@@ -21,7 +21,7 @@ LONG_SIDE = 720
 class Example(NamedTuple):
     """Pictures are float (3, H, W) for display, no larger than LONG_SIDE."""
 
-    kind: str
+    kind: str  # A random one's is its name.
     name: str
     psnr: float
     before: Tensor
@@ -39,23 +39,21 @@ def shrunk(image: Tensor) -> Tensor:
 def find_examples(outputs: Outputs, protocol: str = "standard", random: int | None = None) -> list[Example]:
     scores = outputs.evaluation.scores
     if not scores.has_targets:
-        raise BenchkitError(
-            f"{outputs.evaluation.dataset} has no targets to tell best from worst; use `report compare`"
-        )
+        raise BenchkitError(f"{outputs.evaluation.dataset} has no targets to set results against; use `report compare`")
     psnrs = scores.psnrs(protocol)
     order = sorted(range(len(psnrs)), key=psnrs.__getitem__)
     kinds, examples = {order[len(order) // 2]: "median", order[0]: "worst", order[-1]: "best"}, []
     if random and random > len(order):
         raise BenchkitError(f"only {len(order)} photos of {outputs.evaluation.dataset} were scored; ask for no more")
-    if random:  # The same for every method.
-        kinds = dict.fromkeys(Random(0).sample(range(len(order)), random), "random")
+    if random:  # The same for every method, and in one order.
+        kinds = {scores.images.index(name): name for name in Random(0).sample(sorted(scores.images), random)}
     for index, kind in kinds.items():
         name = scores.images[index]
         pixels, target = outputs.dataset.read_pair(outputs.pairs[name])
         before, after, target = map(shrunk, (outputs.as_seen(pixels), outputs.output(name, pixels, target), target))
         error = (to_lab(after) - to_lab(target)).square().sum(0).sqrt()
         examples.append(Example(kind, name, psnrs[index], before, after, target, error, outputs.model_input(pixels)))
-    return sorted(examples, key=lambda example: -example.psnr)
+    return examples if random else sorted(examples, key=lambda example: -example.psnr)
 
 
 @torch.no_grad()

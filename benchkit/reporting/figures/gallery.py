@@ -14,7 +14,7 @@ from benchkit.reporting.boards import Board
 from benchkit.reporting.figures.examples import Example, find_examples, find_stages
 from benchkit.reporting.figures.grids import Difference, draw_grid
 from benchkit.reporting.figures.outputs import Outputs
-from benchkit.reporting.figures.style import figure_files, render
+from benchkit.reporting.figures.style import figure_files, render, wrap
 from benchkit.reporting.rows import Row
 from benchkit.storage import folder_name
 
@@ -34,7 +34,7 @@ def figure_stem(kind: str, board: Board, run: Evaluation, out: Path) -> Path:
 
 
 def _label(example: Example) -> str:
-    return f"{example.kind}, {example.psnr:.1f} dB"
+    return wrap(f"{example.kind}, {example.psnr:.1f} dB", 20)
 
 
 def write_before_after(path: Path, evaluation: Evaluation) -> Path:

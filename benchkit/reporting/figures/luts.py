@@ -18,7 +18,7 @@ from benchkit.reporting.figures.examples import find_examples, shrunk
 from benchkit.reporting.figures.gallery import figure_stem
 from benchkit.reporting.figures.grids import draw_grid
 from benchkit.reporting.figures.outputs import Outputs
-from benchkit.reporting.figures.shown import common_board, one_seed
+from benchkit.reporting.figures.shown import one_seed
 from benchkit.reporting.figures.style import figure_files, wrap
 
 SLICES = 5
@@ -69,8 +69,7 @@ def _files(board: Board, rows: dict[str, Outputs], out: Path) -> dict[Path, byte
     return bases | figure_files(_draw_blends(board, rows), figure_stem("blended-luts", board, run, out))
 
 
-def write_chosen_luts(choices: Sequence[Choice], protocol: str | None, out: Path) -> list[Path]:
-    board = common_board(choices, None, None, protocol)
+def write_chosen_luts(choices: Sequence[Choice], board: Board, out: Path) -> list[Path]:
     rows = {choice.label: Outputs(one_seed(choice, board, None).run) for choice in choices}
     return Ledger().write(_files(board, rows, out))
 
