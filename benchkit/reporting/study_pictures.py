@@ -41,11 +41,13 @@ def render_study(
         raise UsageError(f"only {len(groups)} photos were scored; ask for no more with --photos")
     names = random.Random(seed).sample(sorted(groups), photos or min(USUAL_PHOTOS, len(groups)))
 
+    ties = []
+
     def pictures(name: str) -> list[bytes]:
         pixels, target = sources[0].dataset.read_pair(sources[0].pairs[name])
         results = [_for_a_screen(source.output(name, pixels, target)) for source in sources]
         if len({*results}) < len(results):
-            note(f"On {name}, two rows have the very same result, so they will split its votes.")
+            ties.append(name)
         return [_for_a_screen(sources[0].as_seen(pixels)), *results]
 
     design = Study(
@@ -54,4 +56,7 @@ def render_study(
         rows=[Row(label=row.label, run=row.run.folder.name, is_ranked=row.is_ranked) for row in rows],
         photos=[Photo(name=name, group=groups[name]) for name in names],
     )
-    return create_study(folder, design, map(pictures, track(names, "Rendering", len(names))))
+    study = create_study(folder, design, map(pictures, track(names, "Rendering", len(names))))
+    if ties:
+        note(f"On {len(ties)} of the photos, such as {ties[0]!r}, rows with the very same result will split its votes.")
+    return study
