@@ -52,6 +52,7 @@ def sweep(
                 "Job": str(each.job),
                 "Status": "cannot run" if dry_run and each.error else each.status,
                 "PSNR": "" if each.psnr is None else f"{each.psnr:.2f}",
+                **({} if each.niqe is None else {"NIQE": f"{each.niqe:.2f}"}),
                 "Run": each.path.name if each.path else "",
             }
             for number, each in enumerate(outcomes.values(), 1)
@@ -60,7 +61,8 @@ def sweep(
         for number, each in enumerate(outcomes.values(), 1):
             if each.error:
                 causes.setdefault(each.error, []).append(str(number))
-        print_table(Table(name, rows, ["#", "PSNR"], [f"{', '.join(n)}: {cause}" for cause, n in causes.items()]))
+        notes = [f"{', '.join(numbers)}: {cause}" for cause, numbers in causes.items()]
+        print_table(Table(name, rows, ["#", "PSNR", "NIQE"], notes))
         for table in speed_tables(speeds):
             print_table(table)
     if failed and not dry_run:

@@ -42,6 +42,7 @@ class Outcome(Fields):
     job: Job
     status: Literal["to do", "finished", "already finished", "failed"]
     psnr: float | None = None
+    niqe: float | None = None
     path: Path | None = None
     error: str | None = None
 
@@ -87,8 +88,8 @@ def _inspect(job: Job, runs: Path, code: str | None, has_lpips: Callable[[], boo
         word = candidate.provenance.trained_on if candidate.provenance.declared else None
         has_this_word = word == (stored.trained_on if stored.declared else None)
         if has_these_images and has_this_word and _is_complete(stored.scores, metrics, code, has_lpips):
-            psnr = stored.scores.protocols["standard"].mean.get("psnr")
-            return Outcome(job=job, status="already finished", psnr=psnr, path=candidate.folder)
+            mean, path = stored.scores.protocols["standard"].mean, candidate.folder
+            return Outcome(job=job, status="already finished", psnr=mean.get("psnr"), niqe=mean.get("niqe"), path=path)
     return Outcome(job=job, status="to do", path=candidate.folder)
 
 
@@ -121,8 +122,8 @@ def _work(job: Job, place: Place) -> Outcome:
     except Exception as error:
         is_crowded_out = place.per_gpu > 1 and is_out_of_memory(error)
         return Outcome(job=job, status="to do") if is_crowded_out else _failure(job, error)
-    psnr = evaluation.scores.protocols["standard"].mean.get("psnr") if evaluation else None
-    return Outcome(job=job, status="finished", psnr=psnr, path=folder)
+    mean = evaluation.scores.protocols["standard"].mean if evaluation else {}
+    return Outcome(job=job, status="finished", psnr=mean.get("psnr"), niqe=mean.get("niqe"), path=folder)
 
 
 def run_jobs(
