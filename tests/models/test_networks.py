@@ -89,14 +89,17 @@ def test_mirnet_is_its_authors(shared):
     check(shared, entry, benchkit.load("mirnet", "model_fivek.pth")(picture(shared, entry)))
 
 
-@pytest.mark.parametrize(("name", "settings"), [("dpe", {"side": 64, "width": 2}), ("pix2pix", {"width": 2})])
-@torch.no_grad()
-def test_bands_join_into_the_whole(name, settings):
+@pytest.mark.parametrize(("name", "settings"), [("dpe", {"side": 64, "width": 2}), ("pix2pix", {"width": 4})])
+def test_bands_join_into_the_whole_and_their_margin_is_all_that_a_band_sees(name, settings):
     model, image = benchkit.load(name, **settings), torch.rand(1, 3, 733, 21)
-    for each in model.parameters():  # With no signs to cancel, the far ends of the reach count.
-        each.copy_(torch.rand_like(each) * 2 / each[0].numel() if each.ndim > 1 else each)
-    model.cpu_pixels = 1
-    assert_close(infer(model, image, clamp=False).image, model.plain(image)[0], atol=1e-5, rtol=1e-5)
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.reset_parameters()
+    model.cpu_pixels, pixels = 1, torch.rand(1, 3, 240, 16, requires_grad=True)
+    assert_close(infer(model, image, clamp=False).image, model.plain(image)[0])
+    model.edit(model.plan_for(image), pixels, places_of(pixels))[:, :, 112:128].sum().backward()
+    first, *_, last = pixels.grad.any((0, 1, 3)).nonzero().flatten().tolist()
+    assert model.tile_margin - 8 <= max(112 - first, last - 127) <= model.tile_margin
 
 
 @pytest.mark.parametrize("name", ["cyclegan", "mirnet"])

@@ -15,9 +15,8 @@ UNMIXED = 5 / 60  # The share of the training that comes first.
 class Mixup(Paired):
     def learn(self, batch: Batch, step: Callable[[Batch], float | Tensor] | None = None) -> dict[str, float | Tensor]:
         """Blended before the step, which can then be replayed."""
-        return super().learn(
-            batch._replace(groups=map(blended, batch.groups)) if batch.progress > UNMIXED else batch, step
-        )
+        groups = map(blended, batch.groups) if batch.progress > UNMIXED else batch.groups
+        return super().learn(batch._replace(groups=groups), step)
 
 
 def blended(group: Group) -> Group:
