@@ -45,7 +45,8 @@ BY_GRADIENT = [name for name in LEARNED if name not in AGENTS]
 
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_parameter_count(name):
-    assert count_parameters(benchkit.load(name)) == PARAMETERS[name]
+    with torch.device("meta"):
+        assert count_parameters(benchkit.load(name)) == PARAMETERS[name]
 
 
 @pytest.mark.parametrize("name", methods())

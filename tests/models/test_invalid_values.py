@@ -36,7 +36,7 @@ class Scaled(nn.Module):
 @torch.no_grad()
 def test_one_bad_pixel_spoils_only_itself(name):
     model, image = gentle(name), to_float(sample_photo()[None])
-    image = image[..., :64, :64] if name == "pix2pix" else image  # Which is slow.
+    image = image[..., :64, :64] if name in ("pix2pix", "cyclegan", "mirnet") else image  # Which are slow.
     sound = model(image)
     for value in (torch.nan, torch.inf, -torch.inf):
         image[..., 40, 50] = value
