@@ -9,9 +9,10 @@ from torch.testing import assert_close
 import benchkit
 from benchkit import ops
 from benchkit.data.prepare.folders import prepare_pairs
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, TooLarge, UsageError
 from benchkit.models.architectures import bpam
-from benchkit.models.catalog import count_parameters
+from benchkit.models.catalog import count_parameters, methods
+from benchkit.models.infer import check_size
 from benchkit.models.parts import vgg
 from benchkit.training.augment import random_window
 from benchkit.training.losses import LOSSES
@@ -26,10 +27,11 @@ def released(shared):
     return next(shared.glob("mirror/*/LabShuHangGU/BPAM/*/pretrained/FiveK_retouching.pth"))
 
 
-@pytest.mark.parametrize("pointwise", [False, True])
+@pytest.mark.parametrize(("pointwise", "thumbnail"), [(False, None), (True, None), (True, 16)])
 @pytest.mark.parametrize("size", [(1, 1), (3, 40), (70, 45)])
-def test_tiles_and_bands_give_what_the_whole_picture_does(monkeypatch, pointwise, size):
-    model, image = perturbed("bpam", pointwise=pointwise), pictures(2, 70, 45)[..., : size[0], : size[1]]
+def test_tiles_and_bands_give_what_the_whole_picture_does(monkeypatch, pointwise, thumbnail, size):
+    model = perturbed("bpam", pointwise=pointwise, thumbnail=thumbnail)
+    image = pictures(2, 70, 45)[..., : size[0], : size[1]]
     for parameter in model.guides.parameters():
         parameter.data *= 3  # Or the farthest pixels would count for nothing.
     model.heads[1].bias.data += 0.1 * torch.randn_like(model.heads[1].bias)
@@ -47,6 +49,29 @@ def test_the_guides_never_see_more_than_a_tile(monkeypatch):
     model.guides[1].register_forward_pre_hook(lambda _, maps: sides.extend(maps[0].shape[2:]))
     model(pictures(1, 96, 96))
     assert (len(sides), max(sides)) == (2 * 9, 32 + 2 * 8)
+
+
+@pytest.mark.parametrize("size", [(37, 53), (333, 500)])
+@torch.no_grad()
+def test_the_fast_recipe_trains_on_the_grids_that_the_whole_photo_gets(size):
+    model, photo, side = perturbed("bpam"), pictures(1, *size), methods()["bpam"].recipes["fast"]["augment"]["resize"]
+    assert_close(model.plan_for(photo), model.plan_for(ops.resize(photo, (side, side))))
+
+
+def test_a_thumbnail_has_no_black_border():
+    assert_close(perturbed("bpam").look(torch.ones(1, 3, 37, 53)), torch.ones(1, 3, 8, 8))
+
+
+def test_only_growing_grids_limit_the_size():
+    check_size(perturbed("bpam"), 10_000, 10_000)
+    with pytest.raises(TooLarge, match="26 megapixels"):
+        check_size(perturbed("bpam", thumbnail=None), 10_000, 10_000)
+
+
+@pytest.mark.parametrize(("settings", "cause"), [({"thumbnail": 20}, "multiple of 8"), ({"stride": 8}, "no stride")])
+def test_settings_that_do_not_suit_a_thumbnail_are_refused(settings, cause):
+    with pytest.raises(UsageError, match=cause):
+        perturbed("bpam", **settings)
 
 
 def test_an_identity_start_changes_little():

@@ -6,17 +6,18 @@ Each pixel goes through its own 3→8→3 perceptron. A U-shaped network predict
 import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise, product
-from typing import Any
+from typing import Annotated, Any
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from benchkit.errors import UsageError
 from benchkit.models.contract import Model
 from benchkit.models.parts.mixing import mix_overall
 from benchkit.models.parts.naf import ChannelNorm, gate
-from benchkit.ops import from_float, to_float
+from benchkit.ops import from_float, resize, to_float
 from benchkit.ops.pieces import Places, joined_bands
 from benchkit.ops.samples import saturate
 from benchkit.ops.sliced_layer import Frame, sliced_layer
@@ -25,7 +26,9 @@ from benchkit.progress import note
 LAYERS = ((3, 8), (8, 3))  # The perceptron's inputs and outputs.
 DEPTH, LEVELS, GUIDE_WIDTH = 8, 3, 16
 MULTIPLE = 1 << LEVELS  # Of the sides of a look.
+STRIDE = 2  # As published.
 CELL = 4  # Pixels of the look to a side of a grid's cell.
+SAMPLES = 4  # To a side of a thumbnail's pixel. Single ones would let the picture's texture into the grids.
 CPU_TILE, GPU_TILE, BAND_VALUES = 384, 1024, 1 << 19
 
 
@@ -88,21 +91,29 @@ def _guide(inputs: int, pointwise: bool) -> nn.Module:
 
 
 class Bpam(Model[list[Tensor]]):
-    """Its plan is the two grids, each (B, Gy, Gx, inputs + 1, DEPTH, outputs). They grow with the image."""
+    """Its plan is the two grids, each (B, Gy, Gx, inputs + 1, DEPTH, outputs).
+
+    Args:
+        thumbnail: the side at which the grid network sees every image. Without it, the grids grow with the image,
+            as published.
+    """
 
     tile_margin = None  # `edit` takes whole images, and `edit_fused` makes its own tiles.
-    most_pixels = 26_000_000
 
     def __init__(
         self,
         width: PositiveInt = 16,
         blocks: PositiveInt = 2,
-        stride: PositiveInt = 2,
+        stride: PositiveInt = STRIDE,
         pointwise: bool = False,
         identity_start: bool = False,
+        thumbnail: Annotated[int, Field(ge=MULTIPLE, le=512, multiple_of=MULTIPLE)] | None = None,
     ) -> None:
         super().__init__()
-        self.stride = stride
+        if thumbnail and stride != STRIDE:
+            raise UsageError("bpam has no stride with a thumbnail; leave out model.stride, or set model.thumbnail=none")
+        self.stride, self.thumbnail = stride, thumbnail
+        self.most_pixels = None if thumbnail else 26_000_000
         self.reach = 0 if pointwise else 8  # A pixel for each convolution of the guides.
         self.backbone = Backbone(width, blocks)
         self.heads = nn.ModuleList(nn.Conv2d(width, (a + 1) * DEPTH * b, CELL, stride=CELL) for a, b in LAYERS)
@@ -121,7 +132,9 @@ class Bpam(Model[list[Tensor]]):
             bias.copy_(layer.repeat(1, DEPTH).flatten())
 
     def look(self, image: Tensor) -> Tensor:
-        """Every `stride`th pixel, on black up to the size that the backbone takes."""
+        """The thumbnail, or every `stride`th pixel on black up to the size that the backbone takes."""
+        if self.thumbnail:
+            return F.avg_pool2d(resize(image, (SAMPLES * self.thumbnail,) * 2).nan_to_num(0, 1, 0), SAMPLES)
         rows, columns = (torch.sym_max(side // self.stride, 1) for side in image.shape[2:])
         kept = to_float(image[:, :, :: self.stride, :: self.stride].narrow(2, 0, rows).narrow(3, 0, columns))
         below, beside = ((side + MULTIPLE - 1) // MULTIPLE * MULTIPLE - side for side in (rows, columns))
