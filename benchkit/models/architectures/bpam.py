@@ -135,9 +135,10 @@ class Bpam(Model[list[Tensor]]):
         """The thumbnail, or every `stride`th pixel on black up to the size that the backbone takes."""
         if self.thumbnail:
             return F.avg_pool2d(resize(image, (SAMPLES * self.thumbnail,) * 2).nan_to_num(0, 1, 0), SAMPLES)
-        rows, columns = (torch.sym_max(side // self.stride, 1) for side in image.shape[2:])
+        sides: list[Any] = [torch.sym_max(side // self.stride, 1) for side in image.shape[2:]]  # Free in an export.
+        rows, columns = sides
         kept = to_float(image[:, :, :: self.stride, :: self.stride].narrow(2, 0, rows).narrow(3, 0, columns))
-        below, beside = ((side + MULTIPLE - 1) // MULTIPLE * MULTIPLE - side for side in (rows, columns))
+        below, beside = ((side + MULTIPLE - 1) // MULTIPLE * MULTIPLE - side for side in sides)
         return F.pad(kept.nan_to_num(0, 1, 0), (0, beside, 0, below))
 
     def plan(self, look: Tensor) -> list[Tensor]:
