@@ -18,7 +18,8 @@ from benchkit.storage import name_key
 
 BY_FOLDER = "folder"
 
-_GROUP_HEADING = re.compile(r"(group|scene|session|shoot|burst|series|set)s?[ _-]?(id|name|no\.?|number)?", re.I)
+_GROUP_HEADING = re.compile(r"(group|scene|session|shoot|burst|series)s?[ _-]?(id|name|no\.?|number)?", re.I)
+_NAME_HEADING = re.compile(r"name|file|path|image|photo", re.I)
 _LABELLED = re.compile(r"^([^,;\t:]+):\s")
 _ADD_HEADING = "write a name and its group on each line, under the heading name,group"
 
@@ -127,8 +128,17 @@ def _entries(rows: Sequence[Row], find: Finder, source: object) -> Iterator[tupl
     places = [place for place, _ in rows]
     if heading:
         titled = [n for n, title in enumerate(heading) if _GROUP_HEADING.fullmatch(title)]
-        at = min(titled, key=lambda n: "group" not in heading[n].lower())
-        names = max(columns[:at] + columns[at + 1 :], key=naming)
+        at, *rivals = [n for n in titled if "group" in heading[n].lower()] or titled
+        if rivals:
+            both = f"{heading[at]!r} and {heading[rivals[0]]!r}"
+            raise BenchkitError(f"{source} has the columns {both}; rename them so that only one is `group`")
+
+        def likelihood(n: int) -> tuple[float, ...]:
+            """Where pairs are numbered, a column that counts the lines seems to name them too."""
+            share, is_titled = naming(columns[n]), any(map(_NAME_HEADING.search, heading[n : n + 1]))
+            return share > 0.5, not all(map(str.isdigit, columns[n])), is_titled, share
+
+        names = columns[max((n for n in range(width) if n != at), key=likelihood)]
         if not any(any(column) for column in columns[len(heading) :]):  # Or else each line lists a group's members.
             yield from zip(places, names, columns[at], strict=True)
             return

@@ -47,7 +47,15 @@ def test_lists_of_groups(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["1,1\n2,1\n3,1\n4,2\n5,2", "1 1\n1 2\n1 3\n2 4\n2 5", "1 2 3\n4 5", "1: 1 2 3\n2: 4 5"]
+    "text",
+    [
+        "1,1\n2,1\n3,1\n4,2\n5,2",
+        "1 1\n1 2\n1 3\n2 4\n2 5",
+        "1 2 3\n4 5",
+        "1: 1 2 3\n2: 4 5",
+        "id,shot,group\n1,5.png,y\n2,4.png,y\n3,3.png,x\n4,2.png,x\n5,1.png,x",
+        "id,name,set,scene\n1,5,test,y\n2,4,train,y\n3,3,train,x\n4,2,train,x\n5,1,train,x",
+    ],
 )
 def test_groups_that_are_numbered_as_the_photos_are(text):
     assert together(text, NUMBERS) == [0, 0, 0, 3, 3]
@@ -68,6 +76,7 @@ def test_a_target_stands_for_its_pairs_and_an_unlisted_pair_is_alone(capsys):
         ("b\nc", "does not show which column"),
         ("b,5,x\nc,4,x", "does not show which column"),
         ("bb,x\nc,x\nd,y", "line 1: no pair is named 'bb'"),
+        ("name,scene,session\nb,x,1\nc,x,2", "only one is `group`"),
         ("q,x", "names none of the pairs"),
     ],
 )
