@@ -58,3 +58,4 @@ def test_a_study_holds_the_scored_results_and_is_never_replaced(tiny, cli):
         assert torch.equal(first, same) and torch.equal(auto, read_image(outputs / f"{name}.png"))
     assert "may hold votes" in cli.error("study create poll --row auto --row same")
     assert len(cli.json("list runs")) == 2
+    assert cli.attempt("study create twins --row auto=A --row auto=B").err.count("very same result") == 1
