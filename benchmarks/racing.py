@@ -1,15 +1,21 @@
 """Contenders take turns within each round, on the same number of threads, so a busy machine slows them alike."""
 
+import argparse
 import statistics
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+import benchkit
 from benchkit import ops
-from benchkit.experiments.meters import time_once
+from benchkit.experiments.meters import peak_memory, time_once
+from benchkit.imaging.files import read_image
+from benchkit.progress import format_bytes
 from benchkit.reporting.tables.formats import Table, print_table
 from benchkit.reporting.tables.numbers import format_amount
 
@@ -57,6 +63,20 @@ def copy_of(image: Tensor) -> Job:
 
 def resized(photo: Tensor, width: int, height: int) -> Tensor:
     return F.interpolate(ops.to_float(photo[None]), (height, width), mode="bicubic").clamp(0, 1).contiguous()
+
+
+def model_and_photo(method: str, weights: str, description: str) -> tuple[Any, Tensor, int]:
+    """From the command line: the model, an 8-bit photo and the rounds. It prints their peak memory."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("photo", type=Path)
+    parser.add_argument("--size", type=int, nargs=2, default=(4000, 3000), metavar=("WIDTH", "HEIGHT"))
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    model = benchkit.load(method, weights).to(given.device)
+    image = ops.from_float(resized(read_image(given.photo), *given.size), torch.uint8).to(given.device)
+    print(f"Peak memory: {format_bytes(peak_memory(lambda: model(image), given.device))}")
+    return model, image, given.rounds
 
 
 def by_grid_sample(image: Tensor, luts: Tensor) -> Tensor:

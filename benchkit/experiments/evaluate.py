@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchkit.data.dataset import Dataset
 from benchkit.devices import full_precision
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, TooLarge
 from benchkit.experiments.candidates import Candidate, as_shown, label_dataset
 from benchkit.experiments.environment import describe_environment
 from benchkit.experiments.leaks import is_unseen, overlapping
@@ -22,7 +22,9 @@ from benchkit.metrics.scoring import check_size
 from benchkit.models.adapter import as_model
 from benchkit.models.architectures.identity import Identity
 from benchkit.models.catalog import count_parameters, methods
+from benchkit.models.contract import Model
 from benchkit.models.counting import usual_counts
+from benchkit.models.infer import check_size as check_limit
 from benchkit.models.infer import infer
 from benchkit.models.weights import expected_input
 from benchkit.ops import from_float, to_float
@@ -53,6 +55,18 @@ def check_scorable(dataset: Dataset, split: Split) -> None:
     pairs = dataset.divide(split)[1]
     for pair, (_, target) in zip(pairs, map_ahead(dataset.read_pair, pairs), strict=True):
         check_size(target.shape[1], target.shape[2], pair.name)
+
+
+def check_within_limit(model: nn.Module, dataset: Dataset, split: Split) -> None:
+    """So that a model which states a limit spends no hours before it meets a picture that it refuses."""
+    if not (isinstance(model, Model) and model.most_pixels):
+        return
+    pairs = dataset.divide(split)[1]
+    for pair, image in zip(pairs, map_ahead(dataset.read, [pair.input for pair in pairs]), strict=True):
+        try:
+            check_limit(model, image.shape[1], image.shape[2])
+        except TooLarge as error:
+            raise TooLarge(f"{pair.name}: {error}") from None
 
 
 def _save_output(path: Path, output: Tensor, ledger: Ledger) -> None:

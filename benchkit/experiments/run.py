@@ -9,18 +9,19 @@ from pydantic import ConfigDict, Field
 
 from benchkit import users
 from benchkit.data import synthetic
+from benchkit.data.cards import card_names
 from benchkit.data.dataset import Dataset, open_dataset, prepared_names
 from benchkit.errors import BenchkitError, UsageError
 from benchkit.experiments import candidates, folds, starts, trainings
 from benchkit.experiments.candidates import Candidate
-from benchkit.experiments.evaluate import evaluate, outputs_folder
+from benchkit.experiments.evaluate import check_within_limit, evaluate, outputs_folder
 from benchkit.experiments.leaks import on_the_users_word
 from benchkit.experiments.naming import under_name
 from benchkit.experiments.scoring import as_scored, metrics_for, try_metrics
 from benchkit.metrics.choice import choose_metrics
 from benchkit.models.catalog import Method, count_parameters, find_method
 from benchkit.records.lookup import find_weights
-from benchkit.records.runs import Evaluation, HeldOut, Split
+from benchkit.records.runs import Evaluation, HeldOut, Provenance, Split
 from benchkit.storage import Fields
 from benchkit.training.resolve import resolve_recipe
 from benchkit.user_toml import model_settings, parse_settings
@@ -76,7 +77,7 @@ def find(job: Job, runs: Path) -> tuple[Candidate, Dataset]:
         if job.seed not in (0, candidate.provenance.seed):
             raise UsageError("--weights trains nothing, so --seed has no effect; leave it out")
         candidate = candidate._replace(provenance=on_the_users_word(candidate.provenance, job.trained_on))
-        return candidate, open_scored(job.dataset or candidate.provenance.trained_on, job.scope, bool(job.metrics))
+        return candidate, open_scored(job.dataset or _own_dataset(candidate.provenance), job.scope, bool(job.metrics))
     if job.trained_on is not None and job.init is None:
         raise UsageError("--trained-on describes weights from elsewhere; add --weights or --init, or leave it out")
     if not _learns(method, job):
@@ -120,6 +121,9 @@ def run(
         try_metrics(metrics, dataset, job.scope, device)
     if tensorboard and not candidate.recipe:
         raise UsageError("nothing is trained, so there is nothing to --log; leave it out")
+    is_scored = bool(job.metrics) or not dataset.manifest.unpaired.get("target")
+    if is_scored:
+        check_within_limit(candidate.module, *as_scored(dataset, job.scope))
 
     def train(start: Candidate, data: Dataset, split: Split = "test") -> Candidate:
         return trainings.trained(start, data, split, device, wait, tensorboard)
@@ -127,12 +131,18 @@ def run(
     with under_name(name, job, candidate, dataset, runs) as name:
         if candidate.recipe:
             candidate = folds.trained_in_turn(candidate, train) if job.folds else train(candidate, dataset, job.split)
-        if dataset.manifest.unpaired.get("target") and not job.metrics:
+        if not is_scored:
             return Result(None, candidate.folder)
         dataset, scope = as_scored(dataset, job.scope)
         evaluation = evaluate(candidate, dataset, scope, device, save_outputs, download, metrics)
     outputs = outputs_folder(candidate.folder, dataset, scope) if save_outputs else None
     return Result(evaluation.model_copy(update={"name": name}), candidate.folder, outputs)
+
+
+def _own_dataset(weights: Provenance) -> str | None:
+    """Authors' weights may be of a split or a rendering that nothing prepares, such as fivek-uie."""
+    is_a_dataset = weights.training_fingerprint or weights.trained_on in {*card_names(), *prepared_names()}
+    return weights.trained_on if is_a_dataset else None
 
 
 def _learns(method: Method, job: Job) -> bool:

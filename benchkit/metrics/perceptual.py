@@ -18,6 +18,7 @@ from benchkit.metrics.strips import as_floats, reads_in_parts
 from benchkit.models.checkpoints import read_tensors
 from benchkit.models.parts import vgg
 from benchkit.models.pretrained import Pretrained
+from benchkit.ops.pieces import spans
 
 ALEXNET = Pretrained(
     "AlexNet",
@@ -85,7 +86,8 @@ def _distance(layers: list[Layer], scaling: Tensor, output: Tensor, target: Tens
     """Each layer's mean over the whole of a (B, 3, H, W) pair, summed. With its margin, a tile's features are exact."""
     side = CPU_TILE if target.is_cpu else GPU_TILE
     totals, counts = [torch.zeros((), device=target.device) for _ in layers], [0] * len(layers)
-    for (rows, own_rows), (columns, own_columns) in product(*(_spans(length, side) for length in target.shape[2:])):
+    sides = (spans(length, side, _MARGIN_BEFORE, _MARGIN_AFTER, _STRIDES[-1]) for length in target.shape[2:])
+    for (rows, own_rows), (columns, own_columns) in product(*sides):
         tiles = (_features(layers, scaling, image[:, :, rows, columns], signed) for image in (output, target))
         for index, (first, second) in enumerate(zip(*tiles, strict=True)):
             stride = _STRIDES[index]
@@ -94,14 +96,6 @@ def _distance(layers: list[Layer], scaling: Tensor, output: Tensor, target: Tens
             totals[index] += (gaps.sum((0, 1, 2)) * layers[index].head).sum()
             counts[index] += gaps.shape[:3].numel()
     return torch.stack([total / count for total, count in zip(totals, counts, strict=True)]).sum()
-
-
-def _spans(length: int, most: int) -> Iterator[tuple[slice, slice]]:
-    """Even tiles along one side: the pixels to read, and which of those are the tile's own."""
-    step = math.ceil(length / math.ceil(length / most) / _STRIDES[-1]) * _STRIDES[-1]
-    for first in range(0, length, step):
-        start = max(0, first - _MARGIN_BEFORE)
-        yield slice(start, first + step + _MARGIN_AFTER), slice(first - start, first - start + step)
 
 
 def _features(layers: list[Layer], scaling: Tensor, image: Tensor, signed: bool) -> Iterator[Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchkit.errors import UsageError
 from benchkit.imaging.input_kind import InputKind
 from benchkit.imaging.sliders import slider_name
-from benchkit.models.infer import at_its_precision, cropped, infer, padded
+from benchkit.models.infer import at_its_precision, check_size, cropped, infer, padded
 from benchkit.models.recompute import recomputed
 from benchkit.ops import from_float, resize, to_float
 from benchkit.ops.cpu import on_one_thread
@@ -130,6 +130,8 @@ class Model(nn.Module, ABC, Generic[Plan]):
     @at_its_precision
     def plain(self, image: Tensor, strengths: Strengths | None = None) -> tuple[Tensor, Plan]:
         """The differentiable twin of `infer`, not clamped, which training and export run."""
+        if not (image.is_meta or torch.compiler.is_exporting()):
+            check_size(self, image.shape[-2], image.shape[-1], "train on crops or reduced pictures")
         plan, pixels = self.plan_for(image, strengths), self.padded(to_float(image))
         return cropped(self, self.edit(plan, pixels, places_of(pixels)), image), plan
 

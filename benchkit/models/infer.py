@@ -71,7 +71,7 @@ def infer(
     if torch.compiler.is_exporting():
         output, plan = model.plain(model_input(model, image, kind), strengths)
         return Result(saturate(output) if clamp else output, plan)
-    check_size(model, *image.shape[-2:])
+    check_size(model, image.shape[-2], image.shape[-1])
     converts = _converts(model, kind)
     palette = find_palette(image) if converts or (model.edits_by_colour() and not model.is_quick) else None
     pixels = model_input(model, palette.colours if palette else image, kind)
@@ -88,11 +88,11 @@ def infer(
     return Result(palette.paint(output) if palette else output, plan)
 
 
-def check_size(model: "Model[Any]", height: int, width: int) -> None:
+def check_size(model: "Model[Any]", height: int, width: int, remedy: str = "reduce the picture") -> None:
     if model.most_pixels and height * width > model.most_pixels:
         raise TooLarge(
             f"{width}×{height} is more than the {model.most_pixels / 1e6:.3g} megapixels that this model takes; "
-            "reduce the picture, or use a method that has no limit, such as lut3d"
+            f"{remedy}, or use a method that has no limit, such as lut3d"
         )
 
 

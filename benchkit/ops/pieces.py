@@ -1,5 +1,6 @@
 """Parts of an image: where their pixels lie in the whole, and working through a large image part by part."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import torch
@@ -29,6 +30,14 @@ def bands(image: Tensor, cpu_pixels: int, margin: int = 0, multiple: int = 1) ->
     for top in range(0, height, step):
         start = max(0, top - margin)
         yield slice(start, top + step + margin), slice(top - start, top - start + step)
+
+
+def spans(length: int, most: int, before: int, after: int, multiple: int = 1) -> Iterator[tuple[slice, slice]]:
+    """Even tiles along one side: the pixels to read, with margins, and which of those are the tile's own."""
+    step = math.ceil(length / math.ceil(length / most) / multiple) * multiple
+    for first in range(0, length, step):
+        start = max(0, first - before)
+        yield slice(start, first + step + after), slice(first - start, first - start + step)
 
 
 def in_pieces(

@@ -90,6 +90,10 @@ def test_uie_scores_as_its_authors_code_does(shared, cli):
     assert result["mean"]["psnr"] == pytest.approx(22.91, abs=0.05)
 
 
+def test_weights_of_a_split_that_nothing_prepares_ask_for_a_dataset(shared, cli):
+    assert "pass --dataset" in cli.error("run --method uie --weights fivek", status=2)
+
+
 def test_white_boxs_filters(shared):
     for case, image in operators(shared, "whitebox"):
         own = FILTERS[case["operator"]]

@@ -40,7 +40,8 @@ def test_features_are_taken_before_the_relu(tmp_path, monkeypatch):
 def test_the_code_is_the_first_linear_layer(tmp_path, monkeypatch):
     network = as_published(use_seeded_vgg(VGG16, tmp_path, monkeypatch), (2, 2, 3, 3, 3))
     image = torch.rand(1, 3, 224, 224)
-    torch.testing.assert_close(vgg.code(image), network.classifier(network.features(normalised(image)).flatten(1)))
+    found = vgg.code(image, vgg.read_weights(VGG16, VGG16.find(), tuple(vgg.layers_of(VGG16)), image.device))
+    torch.testing.assert_close(found, network.classifier(network.features(normalised(image)).flatten(1)))
 
 
 def test_vgg16_has_its_published_size():

@@ -70,7 +70,7 @@ class Editor:
 
     @torch.no_grad()
     def __call__(self, planes: Planes, time: float) -> None:
-        check_size(self.model, *planes[0].shape)
+        check_size(self.model, planes[0].shape[0], planes[0].shape[1])
         if not (self.steadier.last or self.unsteady):
             self.unsteady = self._why_unsteady(self._plan(self._seen(self._upright(planes))))
         glance = glance_at(planes, self.coding)

@@ -4,7 +4,7 @@ Each pixel goes through its own 3→8→3 perceptron. A U-shaped network predict
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise, product
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from benchkit.models.contract import Model
 from benchkit.models.parts.mixing import mix_overall
 from benchkit.models.parts.naf import ChannelNorm, gate
 from benchkit.ops import from_float, resize, to_float
-from benchkit.ops.pieces import Places, joined_bands
+from benchkit.ops.pieces import Places, joined_bands, spans
 from benchkit.ops.samples import saturate
 from benchkit.ops.sliced_layer import Frame, sliced_layer
 from benchkit.progress import note
@@ -154,8 +154,9 @@ class Bpam(Model[list[Tensor]]):
 
     def edit_fused(self, plan: list[Tensor], image: Tensor, clamp: bool) -> Tensor:
         out, (height, width) = torch.empty_like(image), image.shape[2:]
-        spans = (_spans(side, CPU_TILE if image.is_cpu else GPU_TILE, self.reach) for side in (height, width))
-        for (rows, own_rows), (columns, own_columns) in product(*spans):
+        tile = CPU_TILE if image.is_cpu else GPU_TILE
+        sides = (spans(length, tile, self.reach, self.reach) for length in (height, width))
+        for (rows, own_rows), (columns, own_columns) in product(*sides):
             pixels = to_float(image[:, :, rows, columns]).nan_to_num(0, 1, 0)
             edited = self._through_the_layers(plan, pixels, (rows.start, columns.start, height, width))
             own = (saturate(edited) if clamp else edited)[:, :, own_rows, own_columns]
@@ -168,14 +169,6 @@ class Bpam(Model[list[Tensor]]):
             depths = guide(maps).mul_(2).sigmoid_()  # (1 + tanh) / 2, in less time.
             maps = sliced_layer(maps, depths, grid, frame).relu_()
         return maps
-
-
-def _spans(length: int, most: int, margin: int) -> Iterator[tuple[slice, slice]]:
-    """Even tiles along one side: the pixels to read, and which of those are the tile's own."""
-    count = -(-length // most)
-    for first, end in pairwise(length * n // count for n in range(count + 1)):
-        start = max(0, first - margin)
-        yield slice(start, end + margin), slice(first - start, end - start)
 
 
 _RENAMED = {

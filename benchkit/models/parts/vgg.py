@@ -1,4 +1,4 @@
-"""torchvision's ImageNet VGG-16 and VGG-19, frozen. They are fetched on first use, and stored with no model.
+"""torchvision's ImageNet VGG-16 and VGG-19, frozen. They are fetched on first use, unless a model holds its own.
 
 Images are sRGB, (B, 3, H, W) in [0, 1].
 """
@@ -68,10 +68,9 @@ def features(network: Pretrained, image: Tensor, names: Collection[str], own: We
     return found
 
 
-def code(image: Tensor, own: Weights | None = None) -> Tensor:
-    """(B, 3, 224, 224) -> (B, 4096): VGG-16's first linear layer, before its ReLU. A model may bring its weights."""
-    [maps] = features(VGG16, image, ["conv5_3"], own)
-    weights = own or _load(VGG16, VGG16.find(), ("fc6",), image.device)
+def code(image: Tensor, weights: Weights) -> Tensor:
+    """(B, 3, 224, 224) -> (B, 4096): VGG-16's first linear layer, before its ReLU."""
+    [maps] = features(VGG16, image, ["conv5_3"], weights)
     return F.linear(F.max_pool2d(maps, 2).relu().flatten(1), *weights["fc6"])
 
 
