@@ -98,6 +98,13 @@ def test_another_scene_or_another_light_is_a_cut(other):
     assert followed([SHOT, SHOT, other], [0, 0, 1]) == [0, 0, 1]
 
 
+def test_a_cut_is_found_in_a_restless_shot():
+    """Parts that move each in their own way, as traffic does, leave a mismatch that no shift explains."""
+    halves = (pan(PHOTO[:, rows], 16, 6, 48, 128) for rows in (slice(50, 98), slice(98, 146)))
+    frames = torch.cat([next(halves), next(halves).flip(0)], dim=2)
+    assert followed([*frames, PHOTO[:, -96:, -128:]], [0, 0, 0, 1, 1, 1, 2])[-2:] == [pytest.approx(0.1, abs=0.1), 2]
+
+
 @pytest.mark.parametrize("gains", [[1.15], [3], [3, 1.8], [1.6, 3, 1.5]])
 def test_a_flash_leaves_no_trace(gains):
     frames = [SHOT / 2 * gain for gain in (1, 1, *gains, 1)]

@@ -15,7 +15,7 @@ MOST_LEVELS = 15  # as long as the picture changes by no more 8-bit levels than 
 SIDE = 32  # Of a glance.
 LEAST_OVERLAP = 0.5
 CUT = 0.2  # The mismatch of two frames at a cut is at least this,
-ABRUPT, RECENT_SECONDS = 2.5, 0.1  # and so many times that of the frames just before.
+ABRUPT, RECENT_SECONDS = 0.15, 0.1  # and this much above that of the frames just before, which motion leaves.
 FLASH_SECONDS = 0.3  # A shot that is back within this time never ended.
 STEADY_LIGHT = 0.2  # The log of the light may seem to rise by this in a second, from noise and motion alone.
 HASTE = 8  # While it rises faster, a plan weighs as this power of the light that it was made for.
@@ -92,7 +92,8 @@ class Steadier:
     def _same_shot(self, last: Moment, time: float, glance: Tensor) -> tuple[Moment | None, float]:
         """The latest moment of this frame's shot, if it has any, and how far the light is rising."""
         mismatch, rise = change_between(last.glance, glance)
-        is_cut = mismatch > max(CUT, ABRUPT * self.unrest)
+        fading = max(0, -self.rise)  # Each step of a fade to black is a larger share of what is left.
+        is_cut = mismatch > max(CUT, ABRUPT + self.unrest + fading)
         self.unrest = max(mismatch, self.unrest * math.exp((last.time - time) / RECENT_SECONDS))
         lasting_rise, self.rise = min(rise, self.rise), rise  # A flash rises only once.
         before = self.before_cut if time - self.cut_at <= FLASH_SECONDS else None
