@@ -90,7 +90,8 @@ def bake(enhancer: Enhancer, paths: Sequence[Path], exposure: float, tolerance: 
     model = enhancer.model
     if not model.is_global:
         raise BenchkitError(
-            f"{enhancer.method} is not a global method: a LUT cannot hold edits that differ in different places; "
+            f"{enhancer.method} is not a global method{' with these settings' * bool(enhancer.settings)}: "
+            "a LUT cannot hold edits that differ in different places; "
             f"use {'' if model.why_no_onnx else '`export onnx`, or '}a global method such as lut3d"
         )
     looks, samples = [] if paths else [_only_look(enhancer, exposure)], []

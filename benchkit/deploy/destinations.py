@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from benchkit.deploy.video.containers import is_clip, result_suffix
 from benchkit.errors import BenchkitError
+from benchkit.imaging.containers import is_clip, result_suffix
 from benchkit.imaging.folders import pictures_in
 from benchkit.imaging.formats import is_picture
 from benchkit.imaging.photos import Format, usual_format

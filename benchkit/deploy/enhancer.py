@@ -1,6 +1,7 @@
 """A model together with the conversions that let it take ordinary photos."""
 
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from typing import Any, NamedTuple
 
 import torch
@@ -36,8 +37,8 @@ class Enhancer(NamedTuple):
 def load_enhancer(
     name: str | None, weights: str | None, settings: Mapping[str, object], device: torch.device
 ) -> Enhancer:
-    """Without `weights`, the method's first released ones. Without `name`, the method that they imply."""
-    if not (name or weights):
+    """Without `weights`, the method's first released ones. Without `name`, the one that they or `settings` imply."""
+    if not (name or weights) and (_takes(DEFAULT[0], settings) or not _takes(LIKELIEST_METHOD, settings)):
         name, weights = DEFAULT
     name = name or implied_method(weights, LIKELIEST_METHOD)
     method = find_method(name)
@@ -50,6 +51,10 @@ def load_enhancer(
     if not convertible(SRGB, expects := expected_input(provenance, SRGB)):
         raise BenchkitError(f"these weights expect {expects}, which no photo converts to; choose other --weights")
     return Enhancer(name, as_model(module, device, expects), _terms(method, provenance, release), provenance.model)
+
+
+def _takes(name: str, settings: Mapping[str, object]) -> bool:
+    return settings.keys() <= signature(find_method(name).load_factory()).parameters.keys()
 
 
 def _terms(method: Method, provenance: Provenance, release: str | None) -> str:

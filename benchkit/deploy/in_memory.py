@@ -52,7 +52,7 @@ class Loaded:
     ) -> Any:
         _check_within("strength", strength, 0, MAX_STRENGTH)
         _check_within("input_exposure", input_exposure, -MAX_STOPS, MAX_STOPS)
-        if not isinstance(adjust, Mapping | None):
+        if not isinstance(adjust, Mapping | None) or any(isinstance(each, str) for each in (adjust or {}).values()):
             raise UsageError(f"adjust is {adjust!r}; write it like {{'exposure': 0.2}}")
 
         def edit(pixels: Tensor, encoding: Encoding, dtype: torch.dtype) -> Tensor:

@@ -146,6 +146,7 @@ def test_the_options_are_the_commands(cli):
         (ARRAY, {"strength": 3}, "from 0 to 2"),
         (ARRAY, {"input_exposure": float("nan")}, "from -10 to 10"),
         (ARRAY, {"adjust": "exposure=1"}, "write it like"),
+        (ARRAY, {"adjust": {"exposure": "1"}}, "write it like"),
         (ARRAY, {"adjust": {"exposure": 1}}, "no exposure operator"),
         (ARRAY, {"strenght": 1}, "strenght"),
         (ARRAY, {"method": torch.nn.Identity()}, "name it"),
@@ -154,6 +155,22 @@ def test_the_options_are_the_commands(cli):
 def test_what_is_in_doubt_is_refused(picture, options, message):
     with pytest.raises(benchkit.BenchkitError, match=message):
         benchkit.enhance(picture, **{"method": "auto"} | options)
+
+
+def test_a_clip_and_a_closed_image_are_not_called_damaged():
+    Path("a.mp4").write_bytes(b"\0\0\0\x10ftypisom\0\0\0\0")
+    write_png(Path("a.png"), PICTURE)
+    with Image.open("a.png") as closed, Image.open("a.png") as read:
+        assert benchkit.enhance(read, "identity").size == read.size
+    assert benchkit.enhance(read, "identity").size == read.size
+    for picture, message in (("a.mp4", "is a video"), (closed, "was closed")):
+        with pytest.raises(benchkit.BenchkitError, match=message):
+            benchkit.enhance(picture, "identity")
+
+
+@pytest.mark.parametrize(("settings", "method"), [({"tone_mapping": 0.5}, "lut3d"), ({"thumbnail": 128}, "neurop")])
+def test_settings_alone_choose_a_method_that_has_them(shared, settings, method):
+    assert benchkit.enhancer(**settings).terms.startswith(method)
 
 
 def test_the_default_mends_tungsten_light_and_keeps_the_shadows(shared):

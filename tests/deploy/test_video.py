@@ -5,6 +5,7 @@ from pathlib import Path
 import av
 import pytest
 import torch
+from PIL import ExifTags, Image
 
 import benchkit
 from benchkit.deploy.video import editing
@@ -151,6 +152,61 @@ def test_strip_leaves_out_the_place_and_the_owner(cli):
         cli(f"{SAME} a.mov {flag}")
         assert [Path("out/a.mov").read_bytes().count(each) for each in (b"48.8577", b"Ada")] == [count, count]
     assert [each["codec_type"] for each in probe("out/a.mov")["streams"]] == ["video", "audio"]
+
+
+def test_strip_leaves_out_what_the_frames_carry(cli):
+    (exif := Image.Exif())[ExifTags.Base.Artist] = "Ada Lovelace"
+    Image.new("RGB", (32, 32), "teal").save("a.png", exif=exif)
+    ffmpeg("-i a.png -c copy a.mov")
+    cli(f"{SAME} a.mov --strip")
+    assert b"Lovelace" in Path("a.mov").read_bytes() and b"Lovelace" not in Path("out/a.mov").read_bytes()
+
+
+def test_strip_changes_no_sample_time_or_colour_tag(cli):
+    make("a.mkv", f"{tagged('bt709', 'pc')} -pix_fmt yuv420p10le -c:v ffv1")
+    cli(f"{SAME} a.mkv --strip")
+    cli("enhance a.mkv --out whole --method identity")
+    assert shown("out/a.mkv").equal(shown("whole/a.mkv")) and timing("out/a.mkv") == timing("a.mkv")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "size"),
+    [
+        ("a.webm", "-deadline realtime -pix_fmt yuv420p", (64, 96)),
+        ("a.mkv", "-c:v ffv1 -pix_fmt yuv420p", (16, 600)),
+        ("a.mkv", "-c:v prores_ks -pix_fmt yuv422p10le", (64, 96)),
+        ("a.mkv", "-c:v libsvtav1 -pix_fmt yuv420p", (64, 96)),
+    ],
+)
+def test_matroska_states_the_pixel_aspect_that_a_codec_cannot(cli, name, options, size):
+    cli(SAME, make(name, f"-s {size[1]}x{size[0]} -vf setsar=4/3 -aspect {size[1] * 4}:{size[0] * 3} {options}"))
+    [before], [after] = (probe(path)["streams"] for path in (name, f"out/{name}"))
+    assert (after["sample_aspect_ratio"], after["codec_name"]) == ("4:3", before["codec_name"])
+    assert "stereo" not in str(after).lower() and (shown(f"out/{name}", size) - shown(name, size)).abs().mean() < 4
+
+
+def test_tracks_of_unknown_formats_are_left_out_and_named(cli):
+    """As an iPhone's timed metadata and spatial sound."""
+    Path("a.srt").write_text("1\n00:00:00,000 --> 00:00:00,100\nA\n")
+    tracks = "-map 0 -map 1 -map 1 -map 2 -c:a:1 pcm_s16be -c:s mov_text -tag:s tx3g -pix_fmt yuv420p"
+    path = Path(make("a.mov", tracks, inputs=f"{SOUND} -i a.srt"))
+    path.write_bytes(path.read_bytes().replace(b"tx3g", b"mebx").replace(b"sbtl", b"meta").replace(b"twos", b"apac"))
+    outcome = cli.attempt(SAME, path)
+    assert outcome.status == 0 and outcome.err.count("does not know its format") == 2, outcome.err
+    assert [each["codec_name"] for each in probe("out/a.mov")["streams"]] == ["h264", "aac"]
+
+
+def test_a_3gp_keeps_its_amr_sound(cli):
+    Path("a.amr").write_bytes(b"#!AMR\n" + (b"\x3c" + bytes(31)) * 16)
+    cli(SAME, make("a.3gp", "-c:a copy -c:v mpeg4", inputs="-i a.amr"))
+    assert [each["codec_name"] for each in probe("out/a.3gp")["streams"]] == ["mpeg4", "amr_nb"]
+
+
+def test_a_tape_keeps_its_field_order_and_a_disc_its_duration(cli):
+    make("tape.avi", "-s 720x576 -r 25 -frames:v 2 -vf setfield=bff -pix_fmt yuv420p -c:v dvvideo")
+    cli(SAME, "tape.avi", make("disc.vob", "-r 25 -output_ts_offset 600"))
+    assert probe("out/tape.mkv")["streams"][0]["field_order"] == "bb"
+    assert float(probe("out/disc.mkv")["format"]["duration"]) == pytest.approx(len(shown("disc.vob")) / 25)
 
 
 def test_a_folder_of_photos_and_clips_is_done_once_and_replaces_nothing_foreign(cli):

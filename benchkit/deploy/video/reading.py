@@ -17,10 +17,11 @@ from av.video.stream import VideoStream
 from torch import Tensor
 
 from benchkit.deploy.video.colours import FULL, HDR, Tags
-from benchkit.deploy.video.containers import Container, container_at, is_cut_short
 from benchkit.deploy.video.editing import Turn
 from benchkit.errors import BenchkitError
 from benchkit.imaging.colours import Colours
+from benchkit.imaging.containers import Container, container_at, is_cut_short
+from benchkit.progress import note
 
 MOST_PACKETS = 64  # In a step, for sound may go on long after the picture.
 MISTIMED_SECONDS = 1  # That a sound file's times may be out by.
@@ -131,6 +132,8 @@ def _described(path: Path, container: Container, source: InputContainer) -> Clip
             f"{path} has colours that cannot be converted (matrix {tags.colorspace}, primaries {tags.color_primaries} "
             f"and transfer {tags.color_trc} of H.273); export it as BT.709"
         )
+    if "SPHERICAL" in side_data:
+        note(f"{path} is 360° video, which PyAV cannot mark its result as; tag that again before you upload it.")
     matrix = struct.unpack("9i", bytes(side_data["DISPLAYMATRIX"])) if "DISPLAYMATRIX" in side_data else None
     return Clip(
         path, container, source, video, first, tags, colours, matrix, _alike(path, chain(opening, steps), first)

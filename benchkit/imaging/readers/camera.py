@@ -7,6 +7,7 @@ import pyvips
 
 from benchkit.errors import BenchkitError
 from benchkit.imaging.captions import RAW_SETTINGS, without
+from benchkit.imaging.containers import container_at, is_clip
 from benchkit.imaging.exif import IPTC, XMP, Exif, content, parse_exif
 from benchkit.imaging.formats import RAW_SUFFIXES
 from benchkit.imaging.opened import Opened, from_array
@@ -29,6 +30,8 @@ def open_unknown(data: bytes, source: Path) -> Opened:
     """LibRaw knows some cameras whose files have no signature."""
     if source.suffix.lower() in RAW_SUFFIXES or sensor_of(data).pixels:
         return open_raw(data, source)
+    if container_at(source) and is_clip(source):
+        raise BenchkitError(f"{source} is a video, which only the command `benchkit enhance` takes; give a photo")
     raise BenchkitError(
         f"{source} is truncated, damaged or not an image in a format that benchkit reads; "
         "save it again as JPEG, PNG or TIFF"

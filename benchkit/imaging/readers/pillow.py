@@ -19,7 +19,13 @@ def open_pillow(image: Image.Image, source: Path) -> Opened:
             f"{source} has mode {image.mode}, which does not say where white is; "
             "pass its file's path, or an array of uint8, uint16 or floats in [0, 1]"
         )
-    image.load()  # Pillow turns a TIFF upright only now, and finds what follows a PNG's pixels.
+    was_closed = (file := getattr(image, "fp", True)) is None or getattr(file, "closed", False)
+    try:
+        image.load()  # Pillow turns a TIFF upright only now, and finds what follows a PNG's pixels.
+    except Exception as error:  # Of a kind that depends on the format.
+        if was_closed:
+            raise BenchkitError(f"{source} was closed before Pillow read it; use it inside its `with` block") from error
+        raise
     space = _SPACES.get(image.mode, "grey" if Image.getmodebase(image.mode) == "L" else "rgb")
     mode = ("L" if space == "grey" else "RGB") + "A" * image.has_transparency_data
     is_ready = image.mode in (mode, *_SPACES) or image.mode.startswith("I;16")

@@ -3,6 +3,7 @@
 Only these containers are opened, each by its own demuxer. So FFmpeg never guesses that a file is a playlist.
 """
 
+import mmap
 import os
 import re
 from contextlib import suppress
@@ -23,6 +24,7 @@ class Container(NamedTuple):
 MATROSKA = Container(rb"\x1a\x45\xdf\xa3", "matroska", ".mkv", "matroska")
 CONTAINERS = (
     Container(rb"....(ftypqt  |moov|mdat|wide|free|skip)", "mov", ".mov .qt", "mov"),
+    Container(rb"....ftyp3g", "mov", ".3gp .3g2 .mp4", "3gp"),  # MP4's muxer refuses its AMR sound.
     Container(rb"....ftyp", "mov", ".mp4 .m4v .3gp .3g2", "mp4"),
     Container(rb"\x1a\x45\xdf\xa3.{,40}\x84webm", "matroska", ".webm", "webm"),
     MATROSKA,
@@ -36,6 +38,7 @@ CONTAINERS = (
     Container(rb"OggS.{24}(fishead|\x80theora)", "ogg", ".ogv"),
     Container(rb"YUV4MPEG2 ", "yuv4mpegpipe", ".y4m"),
 )
+PLACEHOLDER = {"stereo_mode": "left_right"}  # See `state_display_size`.
 _SUFFIXES = {suffix for each in CONTAINERS for suffix in each.suffixes.split()} - {".ts", ".mts"}  # Also TypeScript's.
 _SOUND_AND_PREVIEWS = {".m4a", ".m4b", ".m4r", ".mka", ".weba", ".wma", ".lrv", ".lrf"}
 
@@ -51,9 +54,8 @@ def container_at(path: Path) -> Container | None:
 def is_clip(path: Path) -> bool:
     """Whether it is named as one, even if damaged, or begins as one. A HEIC begins much as an MP4 does."""
     suffix = path.suffix.lower()
-    return (suffix in _SUFFIXES or (suffix not in _SOUND_AND_PREVIEWS and bool(container_at(path)))) and not format_at(
-        path
-    )
+    seems_one = suffix in _SUFFIXES or (suffix not in _SOUND_AND_PREVIEWS and bool(container_at(path)))
+    return seems_one and not format_at(path)
 
 
 def result_suffix(path: Path) -> str:
@@ -89,3 +91,17 @@ def is_cut_short(file: BinaryIO, container: Container) -> bool:
             return False
         place += length
     return place > size
+
+
+def state_display_size(path: Path, width: int, height: int) -> None:
+    """In a Matroska file that was written with PLACEHOLDER and without checksums.
+
+    PyAV cannot give the muxer a pixel aspect. For a stereo picture, though, it writes a mode and a display size, and
+    the true size takes their place, so that nothing else in the file moves.
+    """
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        found = re.search(rb"\x53\xb8\x81\x01\x54\xb0(\x81.|\x82..)\x54\xba(\x81.|\x82..)", data, re.DOTALL)
+        assert found
+        start, end = found.span()
+        room = end - start - 9  # For the width, beside two names, two lengths and the height.
+        data[start:end] = b"\x54\xb0%c%b\x54\xba\x83%b" % (0x80 + room, width.to_bytes(room), height.to_bytes(3))
