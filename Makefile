@@ -51,13 +51,11 @@ reports: install
 	$(BIN)/benchkit report leaderboard --runs reports/records --out reports/fivek-sample --no-photos \
 		--note "A 263-pair sample of FiveK in another rendering: not comparable with published figures."
 
-# Makes the records again, which takes over half an hour on two cores.
+# Makes the records again, which takes over an hour on two cores.
 sample-runs: install
 	$(BIN)/benchkit prepare pairs --name fivek-sample --input $(SAMPLE)/input --target $(SAMPLE)/target \
 		--test-list $(SAMPLE)/test.txt --input-exposure -1.5
 	$(BIN)/benchkit sweep reports/fivek-sample.toml --runs build/runs
-	$(BIN)/benchkit speed --runs build/runs --time-limit 300 \
-		--resolution 500x300 --resolution 1200x900 --resolution 1920x1080
 	rm -rf reports/records && mkdir reports/records
 	cd build/runs && tar c */evaluations speed | tar x -C ../../reports/records
 

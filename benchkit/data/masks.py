@@ -47,7 +47,8 @@ def _levels(colours: Iterable[np.ndarray], alpha: np.ndarray | None, format: str
 
 def levels_of(image: Image.Image) -> np.ndarray:
     """(H, W), 0 on the background. A palette that shows no black only colours labels, of which 0 is the background."""
-    shown = np.atleast_3d(np.asarray(image if image.mode[0] in "IF" else image.convert("RGBA"))).transpose(2, 0, 1)
+    samples: np.ndarray = np.asarray(image if image.mode[0] in "IF" else image.convert("RGBA"))
+    shown = np.atleast_3d(samples).transpose(2, 0, 1)
     format = {"WEBP": "WebP", "HEIF": "HEIC"}.get(image.format or "", image.format)
     levels = _levels(shown[:3], shown[3] if len(shown) > 3 else None, format)
     return np.asarray(image) if image.mode == "P" and 0 < levels.min() < levels.max() else levels

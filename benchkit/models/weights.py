@@ -143,8 +143,10 @@ def _of_release(method: Method, name: str) -> Provenance:
 
 
 def _of_authors(method: Method, settings: dict[str, Any]) -> Provenance:
-    known = method.authors and {"code": method.declared, **method.authors.model_dump(include={"input", "trained_on"})}
-    return Provenance(method=method.name, model=settings, **known or {})
+    known: dict[str, Any] = {}
+    if method.authors:
+        known = {"code": method.declared, **method.authors.model_dump(include={"input", "trained_on"})}
+    return Provenance(method=method.name, model=settings, **known)
 
 
 def _locate(source: str | Path, kind: str, released: Iterable[str]) -> tuple[Path, str | None]:

@@ -132,7 +132,7 @@ def _comparison(image: Tensor, random: Random) -> Comparison:
     frame = [1, 2, height + 3, width + 5]
     return (
         lambda image, *others: torch.ops.benchkit.sliced_layer(to_float(image), *others, frame),
-        lambda image, *others: plain_sliced_layer(to_float(image), *others, frame),
+        lambda image, guides, grid: plain_sliced_layer(to_float(image), guides, grid, frame),
         [random(batch, 4, height, width), random(batch, 2, 9, 4, 8, outputs)],
     )
 

@@ -291,6 +291,7 @@ def test_a_raw_file_is_read_developed_and_planned_once(shared, cli, monkeypatch)
 
     # Looking for a signature in its first bytes is not reading it.
     monkeypatch.setattr("benchkit.imaging.photos.format_at", lambda _: "raw")
+    monkeypatch.setattr("benchkit.imaging.containers.head_of", lambda *_: b"")
     count(Path, "open", lambda path, *_: path == source)
     count(camera, "develop")
     count(Sequential, "plan_for")

@@ -35,8 +35,8 @@ def mirrored(image: Tensor, height: Any, width: Any) -> Tensor:
 def framed(image: Tensor, side: int) -> Tensor:
     """A square that holds the picture, which is reduced if it does not fit."""
     longest = torch.sym_max(torch.sym_max(*image.shape[2:]), side)  # Export keeps the sides free.
-    height, width = (torch.sym_max((2 * own * side + longest) // (2 * longest), 1) for own in image.shape[2:])
-    return mirrored(resize(image, (height, width)), side, side)
+    size: list[Any] = [torch.sym_max((2 * own * side + longest) // (2 * longest), 1) for own in image.shape[2:]]
+    return mirrored(resize(image, (size[0], size[1])), side, side)
 
 
 class Halving(nn.Conv2d):

@@ -36,6 +36,8 @@ from benchkit.reporting.tabulating import metric_of
 SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
 MOST_NAMES = 40  # Beside their points. The rest go in a key.
 UNRANKED: Look = {"color": INK, "marker": "o", "fillstyle": "none"}
+# The objectives whose loss is a critic's verdict or a reward, which has no scale and need not fall.
+UNSCALED = ("unpaired", "two-way-wgan", "policy-gradient", "actor-critic", "q-learning")
 
 Points = list[tuple[float, float]]
 
@@ -184,7 +186,7 @@ def draw_curves(board: Board) -> Figure | None:
     series, missing, look = [], [], _looks(board)
     for row in (row for row in board.ranked if row.pool[0].curve):
         *_, (phase, losses) = row.pool[0].curve.items()
-        if phase != "unpaired" and losses and losses[0] > 0:  # A critic's verdict has no scale, and need not fall.
+        if phase not in UNSCALED and losses and losses[0] > 0:
             points = [(100 * n / len(losses), loss / losses[0]) for n, loss in enumerate(losses, 1)]
             series.append(Series(row.name, look[row.name], points))
         else:

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchkit.models.architectures.lut3d import feature_extractor, predict
+from benchkit.models.parts.backbone import feature_extractor, predict
 from benchkit.ops import resize
 from benchkit.training.augment import Cut
 from benchkit.training.critics import gradient_penalty
