@@ -131,6 +131,15 @@ class Method(Versioned):
             raise BenchkitError(f"{self.factory} has lazy layers; call the model once before returning it")
         return model
 
+    def outline(self) -> "nn.Module":
+        """The default model without values, where only names and shapes are needed. Some models are huge."""
+        import torch
+
+        from benchkit.seeds import seeded
+
+        with seeded(0), torch.device("meta"):
+            return self.build({})
+
 
 def read_card(path: Path) -> Method:
     try:

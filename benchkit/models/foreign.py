@@ -15,7 +15,6 @@ from benchkit.models.checkpoints import read_checkpoint, tensors_digest
 from benchkit.models.state_dicts import Found, State, as_named_in, first_of, nearest_to, state_dicts_in
 from benchkit.progress import note
 from benchkit.records.stored import damaged
-from benchkit.seeds import seeded
 from benchkit.storage import digest, file_digest
 
 REMEDY = "copy or save it again"
@@ -64,8 +63,7 @@ def methods_that_fit(path: Path) -> list[str]:
     """Those of ours whose tensors it names, or of whose authors' files it is one."""
     found, names = _found_in(read_checkpoint(path, REMEDY), path), []
     for method in methods().values():
-        with seeded(0), torch.device("meta"):  # Only names are needed, and some models are huge.
-            wanted = method.build({}).state_dict(keep_vars=True)
+        wanted = method.outline().state_dict(keep_vars=True)
         is_split = bool(_own_part(method, path))
         for each, ours in zip(found, _candidates(method, wanted, found), strict=True):
             is_part = is_split and _is_authors(method, each) and not wanted.keys().isdisjoint(ours.state)

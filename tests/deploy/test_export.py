@@ -35,7 +35,6 @@ def photo():
     write_png(Path("photo.png"), sample_photo())
 
 
-@pytest.mark.parametrize("interpolation", [ocio.INTERP_LINEAR, ocio.INTERP_TETRAHEDRAL])
 @pytest.mark.parametrize(
     ("options", "levels"),
     [
@@ -45,19 +44,20 @@ def photo():
         ("csrnet --weights own.safetensors", 2),
     ],
 )
-def test_opencolorio_applies_a_cube_as_enhance_does(cli, photo, request, interpolation, options, levels):
+def test_opencolorio_applies_a_cube_as_enhance_does(cli, photo, request, options, levels):
     if options.startswith(("lut3d", "neurop")):
         request.getfixturevalue("shared")
     with_own_weights("csrnet", encoding="prophoto")
     exported = cli.json(f"export cube --image photo.png --out look.cube --tolerance {levels} --method {options}")
     cli(f"enhance photo.png --out out --method {options}")
     ocio.ClearAllCaches()
-    transform = ocio.FileTransform(exported["path"], interpolation=interpolation)
-    pixels = np.array(to_float(read_image(Path("photo.png"))).permute(1, 2, 0).numpy(), order="C")
-    ocio.Config.CreateRaw().getProcessor(transform).getDefaultCPUProcessor().applyRGB(pixels)
-    gap = 255 * torch.from_numpy(pixels).permute(2, 0, 1).clamp(0, 1) - read_image(Path("out/photo.png"))
     assert Path("look.cube").read_text().startswith("LUT_3D_SIZE")
-    assert gap.round().abs().max() <= levels and gap.abs().max() <= exported["error"] + 0.6
+    for interpolation in (ocio.INTERP_LINEAR, ocio.INTERP_TETRAHEDRAL):
+        transform = ocio.FileTransform(exported["path"], interpolation=interpolation)
+        pixels = np.array(to_float(read_image(Path("photo.png"))).permute(1, 2, 0).numpy(), order="C")
+        ocio.Config.CreateRaw().getProcessor(transform).getDefaultCPUProcessor().applyRGB(pixels)
+        gap = 255 * torch.from_numpy(pixels).permute(2, 0, 1).clamp(0, 1) - read_image(Path("out/photo.png"))
+        assert gap.round().abs().max() <= levels and gap.abs().max() <= exported["error"] + 0.6
 
 
 @pytest.mark.parametrize(

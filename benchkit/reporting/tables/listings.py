@@ -45,7 +45,7 @@ def methods() -> Rows:
     return [
         {
             "name": name,
-            "parameters": catalog.count_parameters(method.build({})),
+            "parameters": catalog.count_parameters(method.outline()),
             "recipes": list(method.recipes),
             "summary": method.summary,
         }
