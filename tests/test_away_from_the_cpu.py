@@ -1,5 +1,6 @@
 """Every method on the stand-in device, which refuses any tensor that was left on the CPU."""
 
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,8 @@ def test_inference_never_waits(there, method):
 def test_every_metric_scores_as_on_the_cpu(with_lpips, there):
     target = sample_photo()[:, :200, :200]
     output, metrics = ops.to_float(target) ** 1.2, dict(BUILT_IN)
-    expected = score_pair(output, target, PROTOCOLS, metrics, "a photo")
-    for protocol, scores in score_pair(output.to(there), target.to(there), PROTOCOLS, metrics, "a photo").items():
-        assert scores == pytest.approx(expected[protocol], rel=1e-4)
+    mask = (target[:1] > 128).to(torch.uint8) * 255
+    expected = score_pair(output, target, PROTOCOLS, metrics, "a photo", mask)
+    found = score_pair(output.to(there), target.to(there), PROTOCOLS, metrics, "a photo", mask.to(there))
+    for protocol, name in product(PROTOCOLS, metrics):
+        assert found[protocol][name] == pytest.approx(expected[protocol][name], rel=1e-4)

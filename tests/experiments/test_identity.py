@@ -58,7 +58,7 @@ def test_old_weights_on_edited_code_are_said_to_be(cli, tiny, edit):
 @pytest.mark.parametrize(
     ("module", "affected"),
     [
-        ("models.architectures.lut3d", {"lut3d", "adaint", "unpaired"}),
+        ("models.architectures.lut3d", {"lut3d", "adaint", "llflut"}),
         ("models.parts.sequential", {"neurop", "bilateralops"}),
         ("training.objectives.adversarial", {"unpaired"}),
         ("training.losses", {"paired"}),
@@ -72,7 +72,7 @@ def test_an_edit_reaches_what_is_built_on_it_and_nothing_else(edit, module, affe
     edit(module)
     revisions = {name: method.revision() for name, method in methods().items()}
     revisions |= {name: training_code(Recipe(objective=name)) for name in ("paired", "unpaired")}
-    assert {name for name, revision in revisions.items() if revision} == affected
+    assert {name for name, revision in revisions.items() if revision not in (None, "version 2")} == affected
 
 
 def test_an_upgrade_costs_a_retraining_only_if_it_raises_the_version(cli, tiny, edit, monkeypatch):

@@ -19,7 +19,7 @@ from tests.pictures import write_pairs
 
 PAPERS = sorted(named_sweeps().keys() - {"released"})
 SHORTER = {
-    "bilateralops": {"operators": "none", "model.thumbnail": 16},
+    "bilateralops": {"operators": "none", "model.thumbnail": 64},
     "neurop": {"operators.epochs": 1, "operators.scenes": 1, "operators.levels": 2, "model.thumbnail": 16},
     "lut3d": {"model.size": 5},
     "dpe": {"model.width": 1},
