@@ -36,7 +36,8 @@ class Scaled(nn.Module):
 @torch.no_grad()
 def test_one_bad_pixel_spoils_only_itself(name):
     model, image = gentle(name), to_float(sample_photo()[None])
-    image = image[..., :64, :64] if name in ("pix2pix", "cyclegan", "mirnet") else image  # Which are slow.
+    side = {"pix2pix": 64, "mirnet": 64, "cyclegan": 256}.get(name)  # Which are slow.
+    image = image[..., :side, :side]
     sound = model(image)
     for value in (torch.nan, torch.inf, -torch.inf):
         image[..., 40, 50] = value
