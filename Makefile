@@ -31,7 +31,10 @@ lint: install
 benchmark: install
 	$(BIN)/python benchmarks/kernels.py $(PHOTO)
 	$(BIN)/python benchmarks/inference.py $(PHOTO)
+	$(BIN)/python benchmarks/bpam.py $(PHOTO)
+	$(BIN)/python benchmarks/llflut.py $(PHOTO)
 	$(BIN)/python benchmarks/enhance.py $(PHOTO)
+	$(BIN)/python benchmarks/video.py $(PHOTO) --frames 60
 	$(BIN)/python benchmarks/training.py $(PHOTO)
 
 gpu-check: export BENCHKIT_TEST_DEVICE = cuda:0
@@ -56,6 +59,7 @@ sample-runs: install
 	$(BIN)/benchkit prepare pairs --name fivek-sample --input $(SAMPLE)/input --target $(SAMPLE)/target \
 		--test-list $(SAMPLE)/test.txt --input-exposure -1.5
 	$(BIN)/benchkit sweep reports/fivek-sample.toml --runs build/runs
+	$(BIN)/benchkit speed --runs build/runs --method cyclegan dpe whitebox disrec --resolution 1920x1080
 	rm -rf reports/records && mkdir reports/records
 	cd build/runs && tar c */evaluations speed | tar x -C ../../reports/records
 
