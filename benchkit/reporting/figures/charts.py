@@ -34,8 +34,7 @@ from benchkit.reporting.tables.emphasis import directed
 from benchkit.reporting.tabulating import metric_of
 
 SERIES_A_PANEL, MAX_PANELS = 12, 6  # Past both, panels grow more crowded.
-MOST_NAMES = 40  # Beside their points. The rest go in a key.
-UNRANKED: Look = {"color": INK, "marker": "o", "fillstyle": "none"}
+MOST_NAMES = 24  # Beside their points. With more, their lines would tangle, so all but the front go in a key.
 # The objectives whose loss is a critic's verdict or a reward, which has no scale and need not fall.
 UNSCALED = ("unpaired", "two-way-wgan", "policy-gradient", "actor-critic", "q-learning")
 
@@ -102,10 +101,10 @@ def pareto_front(rows: Sequence[Row]) -> list[Row]:
     return front
 
 
-def _name_points(axes: Axes, room: Sequence[float], series: Sequence[Series], line: Points) -> list[Series]:
-    """Beside their points, as far as there is room off the `line`. Returns the rest."""
+def _name_points(axes: Axes, room: Sequence[float], series: Sequence[Series], count: int, line: Points) -> list[Series]:
+    """The first `count` beside their points, as far as there is room off the `line`. Returns the rest."""
     to_inches = axes.transData + axes.transAxes.inverted() + Affine2D().scale(*room)
-    texts = [wrap(each.name, 28) for each in series[:MOST_NAMES]]
+    texts = [wrap(each.name, 28) for each in series[:count]]
     sizes = np.array([(text_width(text, 8), LINE * count_lines(text)) for text in texts])
     corners = to_inches.transform(np.reshape(line, (-1, 2)))
     dots = np.concatenate(
@@ -133,15 +132,21 @@ def draw_quality_against_time(board: Board) -> Figure | None:
     if not timed:
         return None
     front, look = pareto_front([row for row in timed if row.rank]), _looks(board)
+    unranked = [row for row in timed if not row.rank]
+    hollow = {
+        row.name: own | {"fillstyle": "none"}
+        for row, own in zip(unranked, looks([r.method for r in unranked]), strict=True)
+    }
     points = {row.name: (row.milliseconds or 0, row.mean["psnr"] or 0) for row in timed}
     series = [
         Series(row.name, look[row.name], [points[row.name]])
         if row.rank
-        else Series(row.name.removesuffix(" (unranked)") + "†", UNRANKED, [points[row.name]])
+        else Series(row.name.removesuffix(" (unranked)") + "†", hollow[row.name], [points[row.name]])
         for row in {row.name: row for row in (*front, *timed)}.values()  # The front has the first choice of places.
     ]
     dashed = " The Pareto front is dashed." * (len(front) > 1)
     chart = Chart("Quality against time", f"{board.title}. Timed at {board.timed_on}.{dashed}")
+    named = len(series) if len(series) <= MOST_NAMES else max(1, min(len(front), MOST_NAMES))
     lines = sum(count_lines(wrap(each.name, 28)) for each in series[:MOST_NAMES])
     axes = chart.axes(height := min(2.4 + 0.05 * lines, 6))
     for each in series:
@@ -152,7 +157,7 @@ def draw_quality_against_time(board: Board) -> Figure | None:
     axes.set(xscale="log", xlabel="Time (ms)", ylabel="PSNR (dB)", xmargin=0.15, ymargin=0.12)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # Names must not move them.
     plain_log_ticks(axes.xaxis)
-    if rest := _name_points(axes, (WIDTH - 1, height), series, steps):
+    if rest := _name_points(axes, (WIDTH - 1, height), series, named, steps):
         chart.key([each.name for each in rest[:LOOKS]], [each.look for each in rest[:LOOKS]])
     if rest[LOOKS:]:
         chart.paragraph(f"The last {len(rest) - LOOKS:,} rows of the table are drawn without their names.")
