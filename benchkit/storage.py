@@ -16,7 +16,7 @@ import filelock
 import platformdirs
 from pydantic import BaseModel, ConfigDict
 
-from benchkit.errors import BenchkitError
+from benchkit.errors import BenchkitError, UsageError
 from benchkit.progress import format_bytes
 
 
@@ -56,6 +56,11 @@ def check_space(folder: Path, needed: int, purpose: object) -> None:
 def name_key(name: str) -> str:
     """macOS stores accents apart from their letters; other systems do not."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def check_folder_name(name: str, of_what: str) -> None:
+    if not re.fullmatch(r"[^\W_][\w.-]{0,79}", name):
+        raise UsageError(f"{name!r} cannot name a {of_what}; use up to 80 letters, digits, '.', '_' and '-'")
 
 
 def folder_name(*words: object) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from benchkit.study.shares import shares
+from benchkit.reporting.shares import shares
 
 LIKING = np.log([0.35, 0.27, 0.2, 0.13, 0.05])
 

@@ -1,7 +1,6 @@
 """A prepared dataset: its manifest, its splits and its pictures."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,12 +10,12 @@ from torch import Tensor
 from benchkit.data.cards import FORMER_DIGESTS, card_names, find_card
 from benchkit.data.splits import draw, link
 from benchkit.data.stored_pictures import File, identify, read_picture
-from benchkit.errors import BenchkitError, UsageError, nearest
+from benchkit.errors import BenchkitError, nearest
 from benchkit.imaging.encodings import convert_pixels
 from benchkit.imaging.input_kind import InputKind
 from benchkit.records.runs import Split
 from benchkit.records.stored import Stored, damaged
-from benchkit.storage import Fields, digest, home
+from benchkit.storage import Fields, check_folder_name, digest, home
 
 MANIFEST = "manifest.json"
 VALIDATION_FRACTION = 0.1
@@ -254,8 +253,7 @@ class Dataset(NamedTuple):
 
 
 def dataset_folder(name: str, kind: str = "datasets") -> Path:
-    if not re.fullmatch(r"[^\W_][\w.-]{0,79}", name):
-        raise UsageError(f"{name!r} cannot name a dataset; use up to 80 letters, digits, '.', '_' and '-'")
+    check_folder_name(name, "dataset")
     return home() / kind / name
 
 

@@ -1,7 +1,6 @@
 """A model together with the conversions that let it take ordinary photos."""
 
 from collections.abc import Mapping, Sequence
-from inspect import signature
 from typing import Any, NamedTuple
 
 import torch
@@ -54,7 +53,7 @@ def load_enhancer(
 
 
 def _takes(name: str, settings: Mapping[str, object]) -> bool:
-    return settings.keys() <= signature(find_method(name).load_factory()).parameters.keys()
+    return settings.keys() <= {*find_method(name).settings()}
 
 
 def _terms(method: Method, provenance: Provenance, release: str | None) -> str:

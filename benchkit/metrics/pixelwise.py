@@ -17,7 +17,12 @@ def psnr(output: Tensor, target: Tensor) -> float:
 
 @reads_in_parts
 def delta_e(output: Tensor, target: Tensor) -> float:
-    return mean_over_strips(lambda x, y: (to_lab(x) - to_lab(y)).square().sum(0).sqrt(), output, target)
+    return mean_over_strips(colour_distances, output, target)
+
+
+def colour_distances(first: Tensor, second: Tensor) -> Tensor:
+    """sRGB (3, H, W) -> each pixel's ΔE76, (H, W)."""
+    return (to_lab(first) - to_lab(second)).square().sum(0).sqrt()
 
 
 @reads_in_parts

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from benchkit.imaging.encodings import to_lab
+from benchkit.metrics.pixelwise import colour_distances
 from benchkit.metrics.strips import mean_over_strips, reads_in_parts
 
 BACKGROUND = 0.5  # Its weight, where people have 1. Means are over the pixels, not over the weights.
@@ -24,10 +25,7 @@ def psnr_hc(output: Tensor, target: Tensor, mask: Tensor) -> float:
 
 @reads_in_parts
 def delta_e_hc(output: Tensor, target: Tensor, mask: Tensor) -> float:
-    def weighted(x: Tensor, y: Tensor, people: Tensor) -> Tensor:
-        return (to_lab(x) - to_lab(y)).square().sum(0).sqrt() * _weights(people)
-
-    return mean_over_strips(weighted, output, target, mask)
+    return mean_over_strips(lambda x, y, people: colour_distances(x, y) * _weights(people), output, target, mask)
 
 
 @reads_in_parts

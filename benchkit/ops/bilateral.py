@@ -10,6 +10,7 @@ from torch import Tensor
 from benchkit.ops.backend import has_kernel
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import Cuda, as_image, blocks_over
+from benchkit.ops.mirroring import mirrored
 from benchkit.ops.registration import register, register_cost
 from benchkit.ops.samples import check_image, from_float, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
@@ -45,14 +46,6 @@ def plain_bilateral_filter(image: Tensor, radius: int, space_sigma: float, colou
         weight = (exponent + _fall(space_sigma) * (down**2 + across**2)).clamp(min=LEAST_EXPONENT).exp2()
         total, weights = total.addcmul_(weight, change), weights.add_(weight)
     return from_float(centre + total / weights, image.dtype)
-
-
-def mirrored(maps: Tensor, axis: int, before: int, after: int) -> Tensor:
-    """Padded along an axis without repeating the edge, however short that axis is."""
-    length = maps.shape[axis]
-    period = max(1, 2 * length - 2)
-    places = torch.arange(-before, length + after, device=maps.device) % period
-    return maps.index_select(axis, torch.minimum(places, period - places))
 
 
 def _disc(radius: int, stride: int) -> Iterator[tuple[int, int]]:

@@ -10,6 +10,7 @@ from benchkit.ops.backend import has_kernel, needs_gradient
 from benchkit.ops.cpu import Cpu
 from benchkit.ops.cuda.launcher import Cuda, Struct, as_image
 from benchkit.ops.lut import apply_lut, checked_luts, packed_lattice
+from benchkit.ops.mirroring import mirrored_places
 from benchkit.ops.registration import register, register_cost
 from benchkit.ops.samples import check_image, to_float
 from benchkit.ops.self_check import Comparison, Random, register_check
@@ -47,9 +48,7 @@ def smoothed(maps: Tensor, taps: Sequence[float], step: int = 1) -> Tensor:
     """(B, C, H, W) under five taps along each axis. They are plain sums, which neither autocast nor TF32 rounds."""
     for axis in (2, 3):
         side = maps.shape[axis]
-        period = max(2 * side - 2, 1)
-        places = torch.arange(-2, side + 2, device=maps.device) % period
-        mirrored = torch.minimum(places, period - places)
+        mirrored = mirrored_places(side, 2, 2, maps.device)
         wide = torch.cat([maps.index_select(axis, mirrored[:2]), maps, maps.index_select(axis, mirrored[-2:])], axis)
         a, b, c, d, e = (wide[(slice(None),) * axis + (slice(k, k + side, step),)] for k in range(5))
         maps = (taps[0] * c).add_(b + d, alpha=taps[1]).add_(a + e, alpha=taps[2])

@@ -47,14 +47,14 @@ def compare(rows: Sequence[Floats], learned: Sequence[bool], groups: Sequence[fl
     _, members, sizes = np.unique(np.asarray(groups)[usable], return_inverse=True, return_counts=True)
     means = scores[:, usable if usable.any() else ~usable].mean(1)
     margins = np.full((len(rows), len(rows)), math.inf)
-    if len(rows) > 1 and len(sizes) >= MIN_GROUPS and _effective_count(sizes) >= 2:
+    if len(rows) > 1 and len(sizes) >= MIN_GROUPS and effective_count(sizes) >= 2:
         finite = [np.zeros((1, usable.sum())) if perfect[n] else row[:, usable] for n, row in enumerate(rows)]
         seeds = _seed_luck(finite) * learned
         margins = np.sqrt(_image_luck(finite, members, sizes) + seeds[:, None] + seeds + ROUNDING**2)
     return Comparison(means, margins, int(usable.sum()), len(sizes))
 
 
-def _effective_count(sizes: NDArray[np.intp]) -> float:
+def effective_count(sizes: NDArray[np.intp]) -> float:
     """Of groups. A group's sum has a variance between its size and the square of that, as its images agree."""
     variances = sizes**1.5
     return variances.sum() ** 2 / (variances**2).sum()
@@ -66,7 +66,7 @@ def _image_luck(rows: Sequence[Floats], members: NDArray[np.intp], sizes: NDArra
     moves = sums / (len(members) - sizes)
     products = moves @ moves.T
     variances = (products.diagonal()[:, None] + products.diagonal() - 2 * products).clip(min=0)
-    return _pair_quantile(len(rows), _effective_count(sizes) - 1) ** 2 * variances
+    return _pair_quantile(len(rows), effective_count(sizes) - 1) ** 2 * variances
 
 
 def _seed_luck(rows: Sequence[Floats]) -> Floats:

@@ -10,9 +10,9 @@ from matplotlib.ticker import PercentFormatter
 from benchkit.errors import BenchkitError
 from benchkit.ownership import Ledger
 from benchkit.reporting.figures.style import INK, Chart, figure_files, looks, styled
+from benchkit.reporting.shares import Share, shares
 from benchkit.reporting.tables.formats import LATEX_HEAD, Table, to_csv, to_latex, to_markdown
 from benchkit.study.design import Row, Study, open_study
-from benchkit.study.shares import Share, shares
 from benchkit.study.votes import Votes
 
 

@@ -1,6 +1,5 @@
 """What a study shows. It is fixed when the study is made, so that every participant sees the same pictures."""
 
-import re
 import secrets
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from benchkit.errors import BenchkitError, UsageError, unknown
 from benchkit.ownership import Ledger, replacing_folder
 from benchkit.records.runs import DatasetLabel
 from benchkit.records.stored import Stored, damaged
-from benchkit.storage import Fields, digest
+from benchkit.storage import Fields, check_folder_name, digest
 from benchkit.study.votes import Votes
 
 FOLDER, DESIGN_FILE = "studies", "study.json"
@@ -38,8 +37,7 @@ class Study(Stored):
 
 
 def study_folder(runs: Path, name: str) -> Path:
-    if not re.fullmatch(r"[^\W_][\w.-]{0,79}", name):
-        raise UsageError(f"{name!r} cannot name a study; use up to 80 letters, digits, '.', '_' and '-'")
+    check_folder_name(name, "study")
     return runs / FOLDER / name
 
 

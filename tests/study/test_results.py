@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from benchkit.imaging.files import read_image
+from benchkit.reporting.shares import shares
 from benchkit.study.design import open_study
-from benchkit.study.shares import shares
 from benchkit.study.votes import Votes
 from benchmarks.study import simulate
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchkit.imaging.encodings import luma
-from benchkit.ops.bilateral import mirrored
+from benchkit.ops.mirroring import mirrored
 
 HAZIEST_ONE_IN = 1000
 SMOOTHING = 1e-4 / 255**2

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from benchkit.data.alignment import scaled
 from benchkit.errors import BenchkitError
-from benchkit.imaging.encodings import to_lab
+from benchkit.metrics.pixelwise import colour_distances
 from benchkit.models.catalog import methods
 from benchkit.models.contract import Stage
 from benchkit.ops import to_float
@@ -51,7 +51,7 @@ def find_examples(outputs: Outputs, protocol: str = "standard", random: int | No
         name = scores.images[index]
         pixels, target = outputs.dataset.read_pair(outputs.pairs[name])
         before, after, target = map(shrunk, (outputs.as_seen(pixels), outputs.output(name, pixels, target), target))
-        error = (to_lab(after) - to_lab(target)).square().sum(0).sqrt()
+        error = colour_distances(after, target)
         examples.append(Example(kind, name, psnrs[index], before, after, target, error, outputs.model_input(pixels)))
     return examples if random else sorted(examples, key=lambda example: -example.psnr)
 

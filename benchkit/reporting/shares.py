@@ -1,4 +1,4 @@
-"""Each row's share of the votes, with an interval that counts the luck of both participants and photos.
+"""Each row's share of a study's votes, with an interval that counts the luck of both participants and photos.
 
 Votes are not independent: a participant has a taste, and a photo suits a method. `benchmarks/study.py` measures how
 often the intervals cover the truth.
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special  # type: ignore[import-untyped]
 
-LEVEL = 0.95
+from benchkit.reporting.ranking import LEVEL, effective_count
 
 
 class Share(NamedTuple):
@@ -24,8 +24,7 @@ def _jackknife(residuals: NDArray[np.float64], clusters: ArrayLike) -> tuple[NDA
     """(votes, rows) -> each row's variance from leaving out one cluster at a time, and its degrees of freedom."""
     _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     moves = np.array([np.bincount(members, row) for row in residuals.T]) / (len(members) - sizes)
-    weights = sizes**1.5  # Few of many participants may have cast most of the votes.
-    return (moves**2).sum(1) * (len(sizes) - 1) / len(sizes), max(1, weights.sum() ** 2 / (weights**2).sum() - 1)
+    return (moves**2).sum(1) * (len(sizes) - 1) / len(sizes), max(1, effective_count(sizes) - 1)
 
 
 def shares(chosen: ArrayLike, participants: ArrayLike, groups: ArrayLike, rows: int) -> list[Share]:
