@@ -37,7 +37,9 @@ def essential(factory: Callable[..., Any], settings: Mapping[str, Any]) -> dict[
 
 
 def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    if inspect.isclass(factory) and factory.__init__.__qualname__ == "Module.__init__":
+    from torch import nn
+
+    if inspect.isclass(factory) and factory.__init__ is nn.Module.__init__:
         return {}  # PyTorch's seems to take any, and takes none.
     try:
         return inspect.signature(factory, eval_str=True).parameters

@@ -157,6 +157,14 @@ def test_what_is_in_doubt_is_refused(picture, options, message):
         benchkit.enhance(picture, **{"method": "auto"} | options)
 
 
+def test_an_unknown_setting_is_named_after_the_compiler_has_wrapped_modules(monkeypatch):
+    """As `torch.compile` and ONNX export do, for the rest of the process."""
+    real = torch.nn.Module.__init__
+    monkeypatch.setattr(torch.nn.Module, "__init__", lambda *given, **named: real(*given, **named))
+    with pytest.raises(benchkit.BenchkitError, match="strenght"):
+        benchkit.enhance(ARRAY, "auto", strenght=1)
+
+
 def test_a_clip_and_a_closed_image_are_not_called_damaged():
     Path("a.mp4").write_bytes(b"\0\0\0\x10ftypisom\0\0\0\0")
     write_png(Path("a.png"), PICTURE)
